@@ -1,0 +1,17 @@
+"""Boltzmann machines, deep belief nets and baselines, scored by normalised log-likelihood."""
+
+from skdbn.likelihood.estimate import log_likelihood
+from skdbn.likelihood.results import LikelihoodEstimate, LikelihoodWarning, PartitionEstimate
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "LikelihoodEstimate",
+    "LikelihoodWarning",
+    "PartitionEstimate",
+    "log_likelihood",
+]
+
+# Pickles name a class by its module, so this keeps the file layout out of saved models.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

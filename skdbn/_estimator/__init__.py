@@ -1,0 +1,1 @@
+"""What every scikit-learn shell shares: validation, saving and the density interface."""

@@ -1,0 +1,111 @@
+"""Base classes of the estimators."""
+
+from abc import ABCMeta, abstractmethod
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.utils.validation import check_is_fitted
+
+from skdbn._estimator.parameters import RandomState, check_integer, make_rng
+from skdbn._runtime.limits import check_fits_in_memory
+
+FORMAT_VERSION = 1
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def all_or_nothing(fit: Method) -> Method:
+    """Restore the estimator if `fit` fails or is interrupted.
+
+    The snapshot is shallow, so `fit` must rebind attributes and never change one in place.
+    """
+
+    @wraps(fit)
+    def guarded(self: Any, *args: Any, **kwargs: Any) -> Any:
+        before = dict(vars(self))
+        try:
+            return fit(self, *args, **kwargs)
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    return cast(Method, guarded)
+
+
+class SavedEstimator(BaseEstimator):
+    """An estimator whose pickle is its attributes and a format version.
+
+    Attributes hold only arrays, built-in values and public estimators. Renaming one, private or
+    not, changes the format: raise `FORMAT_VERSION` and migrate in `__setstate__`.
+    """
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "format_version": FORMAT_VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        version = state.pop("format_version")
+        if version > FORMAT_VERSION:
+            raise ValueError(
+                f"This {type(self).__name__} was saved in format {version}, and this skdbn reads "
+                f"formats up to {FORMAT_VERSION}. Upgrade skdbn."
+            )
+        vars(self).update(state)
+
+
+class DensityModel(DensityMixin, SavedEstimator, metaclass=ABCMeta):
+    """A model with a normalised log-likelihood, which can be sampled."""
+
+    n_features_in_: int
+
+    @abstractmethod
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Return the log-likelihood of each row, in nats."""
+
+    @abstractmethod
+    def _sample(self, n_samples: int, rng: np.random.Generator) -> np.ndarray: ...
+
+    def _is_discrete(self) -> bool:
+        """Tell whether the fitted model gives probabilities of 0/1 rows, not densities."""
+        return False
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Return the mean log-likelihood of the rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to score.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        float
+            Nats per row, normalised, in the units of `X`. Higher is better.
+        """
+        return float(np.mean(self.score_samples(X)))
+
+    def sample(self, n_samples: int = 1, random_state: RandomState = None) -> np.ndarray:
+        """Draw rows from the model.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+            Number of rows.
+        random_state : int, RandomState, Generator or None, default=None
+            Seeds the draw. With None each call gives new rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+            Rows in the units of the training data.
+        """
+        check_is_fitted(self)
+        check_integer("n_samples", n_samples, 1)
+        size = int(n_samples) * self.n_features_in_
+        check_fits_in_memory(size, f"{n_samples:,} samples", "Draw them in several calls.")
+        return self._sample(int(n_samples), make_rng(random_state))

@@ -1,0 +1,114 @@
+"""Checks and summaries of input rows. None copies or densifies the whole input."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils import get_tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from skdbn._runtime.blocks import dense_blocks, row_slices
+from skdbn._runtime.warn import warn
+
+# Listed types are kept, so that a memory map or a bool matrix is converted block by block.
+_KEPT_TYPES = [np.dtype(code).type for code in "f8 f4 f2 i8 i4 i2 i1 u8 u4 u2 u1 ?".split()]
+
+# Squares of larger values, or of their ratios to a small scale, overflow float64.
+MAX_MAGNITUDE = 1e150
+
+
+def check_rows(estimator: Any, X: Any, *, reset: bool, min_rows: int = 1) -> Any:
+    """Return `X` as a finite 2-D array of any numeric type, or CSR if the tags allow it.
+
+    `reset=True` records the width and the feature names; `reset=False` requires a fitted
+    estimator and compares them.
+    """
+    if not reset:
+        check_is_fitted(estimator)
+    X = validate_data(
+        estimator,
+        X,
+        reset=reset,
+        dtype=_KEPT_TYPES,
+        accept_sparse="csr" if get_tags(estimator).input_tags.sparse else False,
+        ensure_min_samples=min_rows,
+    )
+    if X.dtype == np.float64 and max(map(abs, value_range(X))) > MAX_MAGNITUDE:
+        raise ValueError(
+            f"X holds values beyond {MAX_MAGNITUDE:g}, whose squares overflow. Rescale X, or "
+            "remove the rows if those values are placeholders."
+        )
+    return X
+
+
+def value_range(X: Any) -> tuple[float, float]:
+    """Return the smallest and the largest value."""
+    return float(X.min()), float(X.max())
+
+
+def is_binary(X: Any) -> bool:
+    """Tell whether every value is 0 or 1."""
+    return _all_among(X, 0, 1)
+
+
+def _all_among(X: Any, low: float, high: float) -> bool:
+    values = X.data[:, None] if sparse.issparse(X) else X
+    blocks = (values[rows] for rows in row_slices(*values.shape))
+    return all(((block == low) | (block == high)).all() for block in blocks)
+
+
+def warn_if_not_probabilities(X: Any, *, scoring: bool) -> None:
+    """Say what a binary model will do to `X`: clip it to [0, 1] and, to score, round it."""
+    low, high = value_range(X)
+    if low < 0 or high > 1:
+        warn(
+            f"A binary model needs values in [0, 1], but X ranges from {low:g} to {high:g} and "
+            f"is clipped{' and rounded' if scoring else ''}. That reads -1/+1 spins and 0/255 "
+            "pixels as 0/1; pass X > 0 to do so without this warning. Scale other data to "
+            "[0, 1] (MinMaxScaler), threshold it (Binarizer), or use a model of real values "
+            "such as GaussianRBM or MoG.",
+            DataConversionWarning,
+        )
+    elif scoring and not is_binary(X):
+        warn(
+            "Only rows of 0 and 1 have a likelihood under a binary model, so X is rounded for "
+            "scoring. Binarize X first to choose the threshold.",
+            DataConversionWarning,
+        )
+
+
+def as_probabilities(block: np.ndarray) -> np.ndarray:
+    """Return what a binary model trains on and transforms."""
+    return np.clip(block, 0, 1)
+
+
+def as_bits(block: np.ndarray) -> np.ndarray:
+    """Return what a binary model scores."""
+    return (block > 0.5).astype(block.dtype)
+
+
+def column_moments(X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return each column's mean, its scale, and whether it is constant.
+
+    The scale is the standard deviation. A constant column has none and gets its magnitude (1 if
+    that is 0), so that a floor set relative to the scale still follows a change of units.
+    """
+    n_rows = X.shape[0]
+    origin = next(dense_blocks(X[:1]))[0]  # sums about a row keep their digits at large offsets
+    shift = sum((block - origin).sum(axis=0) for block in dense_blocks(X)) / n_rows
+    mean = origin + shift
+    squares = sum(np.square(block - mean).sum(axis=0) for block in dense_blocks(X))
+    deviation = np.sqrt(squares / n_rows)
+    constant = deviation <= 4 * np.finfo(float).eps * np.abs(mean)
+    return mean, np.where(constant, np.where(mean == 0, 1.0, np.abs(mean)), deviation), constant
+
+
+def warn_floor(what: str) -> None:
+    """Say that a variance floor, not the data, decides the score. `what` names where it binds."""
+    warn(
+        f"A variance floor decides the score: {what}. A density has no upper bound on constant, "
+        "duplicated, linearly dependent or discrete columns, or on fewer distinct rows than the "
+        "model can memorise. Drop such columns, add noise as wide as the rounding step, or use "
+        "a smaller model."
+    )

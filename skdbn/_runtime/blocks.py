@@ -1,0 +1,39 @@
+"""Walk over rows in blocks, so that sparse and memory-mapped input is never dense at once."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+BLOCK_ELEMENTS = 2**20
+
+
+def row_slices(n_rows: int, width: int, elements: int = BLOCK_ELEMENTS) -> list[slice]:
+    """Cut `n_rows` into slices that hold about `elements` numbers at `width` numbers a row."""
+    step = max(1, elements // max(1, width))
+    return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+
+
+def dense(rows: Any, dtype: Any = np.float64) -> np.ndarray:
+    """Return the rows as a C-ordered array, which may be the input itself."""
+    return np.ascontiguousarray(rows.toarray() if sparse.issparse(rows) else rows, dtype=dtype)
+
+
+def dense_blocks(X: Any, width: int = 0) -> Iterator[np.ndarray]:
+    """Yield float64 blocks of `X`. `width` is the widest row that the caller will make."""
+    for rows in row_slices(X.shape[0], max(width, X.shape[1])):
+        yield dense(X[rows])
+
+
+def map_rows(function: Callable[[np.ndarray], np.ndarray], X: Any, width: int = 0) -> np.ndarray:
+    """Apply `function` to float64 blocks of `X` and gather the results by row."""
+    result, start = None, 0
+    for block in dense_blocks(X, width):
+        part = function(block)
+        if result is None:
+            result = np.empty((X.shape[0], *part.shape[1:]), part.dtype)
+        result[start : start + len(part)] = part
+        start += len(part)
+    assert result is not None
+    return result

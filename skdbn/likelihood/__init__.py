@@ -1,0 +1,1 @@
+"""Partition functions and likelihood estimators. Import the public names from `skdbn`."""

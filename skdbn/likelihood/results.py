@@ -1,0 +1,180 @@
+"""What the likelihood estimators return."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from skdbn._runtime.warn import warn
+
+
+class LikelihoodWarning(UserWarning):
+    """Warns that an estimated log-likelihood cannot be trusted, and says what to try.
+
+    Examples
+    --------
+    Make a grid search fail on such a model, so that it cannot be selected:
+
+    >>> import warnings
+    >>> from skdbn import LikelihoodWarning
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("error", LikelihoodWarning)
+    """
+
+
+@dataclass(frozen=True)
+class PartitionEstimate:
+    """The log partition function, as `log_partition` returns it.
+
+    Attributes
+    ----------
+    value : float
+        log Z in nats. If not `reliable`, the larger of the estimates, which lowers the score.
+    std_error : float
+        Monte Carlo standard error in nats; 0 for enumeration.
+    method : {"exact", "ais"}
+        How it was computed.
+    reliable : bool
+        Whether every check that was run passed.
+    problems : tuple of str
+        What the failed checks saw, and what to try.
+    n_chains, n_steps : int
+        Size of the last forward run from the data's base distribution.
+    forward, reverse, bennett : float or None
+        log Z from the forward runs alone, from the reverse runs alone, and from Bennett's
+        acceptance ratio of the two. None where not run.
+    ess : float or None
+        Effective number of forward chains.
+    mode_masses : tuple of float
+        Share of Z in each region that was annealed to separately, the data's region first.
+    forward_log_weights, reverse_log_weights : ndarray of shape (n_chains,)
+        Each chain's own estimate of the log mass of the heaviest region.
+
+    Examples
+    --------
+    >>> from skdbn import BernoulliRBM
+    >>> rbm = BernoulliRBM.from_parameters([[0.0, 0.0]], [0.0, 0.0], [0.0])
+    >>> log_z = rbm.log_partition()
+    >>> round(log_z.value, 4), log_z.method, log_z.reliable
+    (2.0794, 'exact', True)
+    """
+
+    value: float
+    std_error: float
+    method: str
+    reliable: bool
+    problems: tuple[str, ...] = ()
+    n_chains: int = 0
+    n_steps: int = 0
+    forward: float | None = None
+    reverse: float | None = None
+    bennett: float | None = None
+    ess: float | None = None
+    mode_masses: tuple[float, ...] = ()
+    forward_log_weights: np.ndarray = field(
+        default_factory=lambda: np.empty(0), repr=False, compare=False
+    )
+    reverse_log_weights: np.ndarray = field(
+        default_factory=lambda: np.empty(0), repr=False, compare=False
+    )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LikelihoodEstimate:
+    """The log-likelihood of some rows with its errors, as `log_likelihood` returns it.
+
+    Attributes
+    ----------
+    per_sample : ndarray of shape (n_samples,)
+        Log-likelihood of each row, in nats.
+    n_features : int
+        Components in a row.
+    lower_bound : float
+        A deep belief net's mean variational lower bound, in nats. Equal to `mean` where no
+        hidden states were sampled.
+    mc_error : float
+        Monte Carlo error of `mean` in nats, from log Z and importance sampling together. 0 for
+        an exact score.
+    ess : ndarray of shape (n_samples,)
+        Effective number of importance samples of each row; infinite where none were needed.
+    n_importance_samples : ndarray of shape (n_samples,)
+        Importance samples drawn for each row; 0 where none were needed.
+    problems : tuple of str
+        What the failed checks saw, and what to try.
+
+    Examples
+    --------
+    >>> from skdbn import BernoulliRBM, log_likelihood
+    >>> coins = BernoulliRBM.from_parameters([[0.0, 0.0]], [0.0, 0.0], [0.0])
+    >>> estimate = log_likelihood(coins, [[0, 1], [1, 1]])
+    >>> round(estimate.bits_per_component, 6), estimate.mc_error, estimate.reliable
+    (1.0, 0.0, True)
+    """
+
+    per_sample: np.ndarray
+    n_features: int
+    lower_bound: float
+    mc_error: float
+    ess: np.ndarray
+    n_importance_samples: np.ndarray
+    problems: tuple[str, ...] = ()
+
+    @property
+    def mean(self) -> float:
+        """Mean log-likelihood, in nats per row. Higher is better."""
+        return float(self.per_sample.mean())
+
+    @property
+    def bits_per_component(self) -> float:
+        """Negative mean log-likelihood, in bits per feature. Lower is better."""
+        return float(-self.mean / self.n_features / np.log(2))
+
+    @property
+    def sampling_error(self) -> float:
+        """Standard error of `mean` from the finite number of rows, in nats; infinite for one."""
+        n_rows = len(self.per_sample)
+        if n_rows < 2 or not np.isfinite(self.per_sample).all():
+            return np.inf
+        unit = max(1.0, np.abs(self.per_sample).max())  # an outlier's square could overflow
+        return float(unit * (self.per_sample / unit).std(ddof=1) / np.sqrt(n_rows))
+
+    @property
+    def reliable(self) -> bool:
+        """Whether every check that was run passed."""
+        return not self.problems
+
+    def __repr__(self) -> str:
+        return (
+            f"LikelihoodEstimate(mean={self.mean:.4f}, mc_error={self.mc_error:.4f}, "
+            f"sampling_error={self.sampling_error:.4f}, "
+            f"bits_per_component={self.bits_per_component:.4f}, reliable={self.reliable})"
+        )
+
+
+def without_sampling(
+    per_sample: np.ndarray, n_features: int, problems: tuple[str, ...] = ()
+) -> LikelihoodEstimate:
+    """Describe scores for which no hidden states were sampled."""
+    ess, counts = (np.broadcast_to(value, per_sample.shape) for value in (np.inf, 0))
+    mean = float(per_sample.mean())
+    return LikelihoodEstimate(per_sample, n_features, mean, 0.0, ess, counts, problems)
+
+
+def shifted(estimate: LikelihoodEstimate, shift: np.ndarray | float) -> LikelihoodEstimate:
+    """Add an exact term, such as a log-Jacobian, to each row's score."""
+    bound = estimate.lower_bound + float(np.mean(shift))
+    return replace(estimate, per_sample=estimate.per_sample + shift, lower_bound=bound)
+
+
+def normalised(estimate: LikelihoodEstimate, log_z: PartitionEstimate) -> LikelihoodEstimate:
+    """Subtract log Z. All rows share its error, so more rows do not shrink it."""
+    return replace(
+        shifted(estimate, -log_z.value),
+        mc_error=float(np.hypot(estimate.mc_error, log_z.std_error)),
+        problems=log_z.problems + estimate.problems,
+    )
+
+
+def warn_if_unreliable(estimate: LikelihoodEstimate | PartitionEstimate) -> None:
+    """Raise a `LikelihoodWarning` that lists the estimate's problems, if it has any."""
+    if estimate.problems:
+        warn(" ".join(["This likelihood is not reliable.", *estimate.problems]), LikelihoodWarning)
