@@ -1,13 +1,23 @@
 """Boltzmann machines, deep belief nets and baselines, scored by normalised log-likelihood."""
 
+from skdbn.baselines.ica import ICA
+from skdbn.baselines.mob import MoB
+from skdbn.baselines.moec import MoEC
+from skdbn.baselines.mog import MoG
+from skdbn.baselines.moig import MoIG
 from skdbn.likelihood.estimate import log_likelihood
 from skdbn.likelihood.results import LikelihoodEstimate, LikelihoodWarning, PartitionEstimate
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "ICA",
     "LikelihoodEstimate",
     "LikelihoodWarning",
+    "MoB",
+    "MoEC",
+    "MoG",
+    "MoIG",
     "PartitionEstimate",
     "log_likelihood",
 ]

@@ -1,0 +1,92 @@
+"""Mixtures of Gaussian scale mixtures with mean zero, on whitened rows."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from skdbn._training.em import EMPTY_COUNT, VARIANCE_FLOOR, Statistics, to_posterior, with_ones
+from skdbn._training.em_gaussian import (
+    Gaussians,
+    regularized,
+    start_centred,
+    typical_sizes,
+    weighted_moments,
+)
+
+
+@dataclass(frozen=True)
+class ScaleMixtures:
+    """Each component is one of `shapes`, with its covariance multiplied by a random scale."""
+
+    shapes: Gaussians
+    scales: np.ndarray  # (components, scales)
+    scale_weights: np.ndarray  # (components, scales); each row sums to 1
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self.shapes.weights
+
+    @property
+    def floored(self) -> float:
+        at_floor = (self.scale_weights * (self.scales <= VARIANCE_FLOOR)).sum(axis=1)
+        return max(self.shapes.floored, float(self.weights @ at_floor))
+
+    @cached_property
+    def _log_peaks(self) -> np.ndarray:
+        log_volumes = self.shapes.means.shape[1] / 2 * np.log(self.scales)
+        return self.shapes.log_peaks[:, None] + np.log(self.scale_weights) - log_volumes
+
+    def _log_terms(self, distances: np.ndarray) -> np.ndarray:
+        """Return log p(scale, component, row)."""
+        slopes = (-0.5 / self.scales.T).astype(distances.dtype, order="C")
+        terms = slopes[:, :, None] * distances
+        terms += self._log_peaks.T.astype(distances.dtype)[:, :, None]
+        return terms
+
+    def log_joint(self, block: np.ndarray) -> np.ndarray:
+        return to_posterior(self._log_terms(self.shapes.distances(with_ones(block, np.float64))))
+
+    def expect(self, block: np.ndarray) -> tuple[np.ndarray, Statistics]:
+        columns = self.shapes.columns(block)
+        distances = self.shapes.distances(columns)
+        terms = self._log_terms(distances)
+        flat = terms.reshape(-1, len(block))
+        log_likelihoods = to_posterior(flat)
+        posterior = flat.reshape(terms.shape)
+        precisions = np.einsum("skn,ks->kn", posterior, (1 / self.scales).astype(columns.dtype))
+        return log_likelihoods, (
+            posterior.sum(axis=2).T,
+            np.einsum("skn,kn->ks", posterior, distances),
+            weighted_moments(columns[:-1], precisions),
+        )
+
+    def maximize(self, statistics: Statistics) -> "ScaleMixtures":
+        counts, distances, moments = statistics
+        n_features = moments.shape[1]
+        counts = counts + EMPTY_COUNT
+        totals = counts.sum(axis=1)
+        scale_weights = counts / totals[:, None]
+        scales = (distances / n_features + EMPTY_COUNT * self.scales) / counts
+        # Shape and scales would each make the whole change of size, so take it out of the scales.
+        scales /= np.sum(scale_weights * scales / self.scales, axis=1, keepdims=True)
+        # Only their product matters: keep the scales' geometric mean at 1.
+        sizes = np.exp(np.sum(scale_weights * np.log(scales), axis=1))
+        scatter = (moments + EMPTY_COUNT * np.eye(n_features)) * (sizes / totals)[:, None, None]
+        shapes = regularized(totals, self.shapes.means, scatter, False)
+        scales = np.maximum(scales / sizes[:, None], VARIANCE_FLOOR)
+        return replace(self, shapes=shapes, scales=scales, scale_weights=scale_weights)
+
+    def draw(self, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        picks = rng.multinomial(1, self.scale_weights[labels]).argmax(axis=1)
+        return self.shapes.draw(labels, rng, np.sqrt(self.scales[labels, picks])[:, None])
+
+
+def start(
+    sample: np.ndarray, n_components: int, n_scales: int, rng: np.random.Generator
+) -> ScaleMixtures:
+    """Start components that differ in shape, each with scales that span the rows' sizes."""
+    scales = np.tile(typical_sizes(sample, n_scales), (n_components, 1))
+    scales *= np.exp(np.linspace(-0.5, 0.5, n_scales + 2)[1:-1])  # equal scales would never part
+    shapes = start_centred(sample, np.ones(n_components), rng)
+    return ScaleMixtures(shapes, scales, np.full(scales.shape, 1 / n_scales))

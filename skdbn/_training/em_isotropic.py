@@ -1,0 +1,71 @@
+"""Mixtures of Gaussians that share one isotropic variance, on centred rows of scale 1."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from skdbn._training.em import (
+    EMPTY_COUNT,
+    VARIANCE_FLOOR,
+    Statistics,
+    to_posterior,
+    with_ones,
+    working_type,
+)
+from skdbn._training.em_start import label_sums
+
+
+@dataclass(frozen=True)
+class IsotropicGaussians:
+    weights: np.ndarray  # (components,)
+    means: np.ndarray  # (components, features)
+    variance: float
+
+    @property
+    def floored(self) -> float:
+        return float(self.variance <= VARIANCE_FLOOR)
+
+    @cached_property
+    def _linear(self) -> np.ndarray:
+        """The part of the log joint that depends on the component, acting on `with_ones`."""
+        offsets = np.log(self.weights) - np.square(self.means).sum(axis=1) / (2 * self.variance)
+        return np.column_stack([self.means / self.variance, offsets])
+
+    def _log_kernel(self, squares: np.ndarray) -> np.ndarray:
+        log_volume = self.means.shape[1] * np.log(2 * np.pi * self.variance)
+        return -(squares / self.variance + log_volume) / 2
+
+    def log_joint(self, block: np.ndarray) -> np.ndarray:
+        # Measured from the likeliest mean, so that a small variance does not magnify rounding.
+        linear = self._linear @ with_ones(block, np.float64)
+        best = linear.argmax(axis=0)
+        squares = np.square(block - self.means[best]).sum(axis=1)
+        linear -= linear.max(axis=0)
+        return linear + (np.log(self.weights[best]) + self._log_kernel(squares))
+
+    def expect(self, block: np.ndarray) -> tuple[np.ndarray, Statistics]:
+        columns = with_ones(block, working_type(block, len(self.weights), 100 / self.variance))
+        posterior = self._linear.astype(columns.dtype) @ columns
+        squares = np.einsum("nd,nd->n", block, block)
+        log_likelihoods = to_posterior(posterior) + self._log_kernel(squares)
+        return log_likelihoods, (posterior @ columns.T, squares.sum(keepdims=True))
+
+    def maximize(self, statistics: Statistics) -> "IsotropicGaussians":
+        sums, squares = statistics
+        return _from_sums(sums[:, -1], sums[:, :-1], squares[0])
+
+    def draw(self, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return rng.normal(self.means[labels], np.sqrt(self.variance))
+
+
+def start(sample: np.ndarray, labels: np.ndarray, n_components: int) -> IsotropicGaussians:
+    """Start the components at clusters."""
+    return _from_sums(*label_sums(sample, labels, n_components), np.square(sample).sum())
+
+
+def _from_sums(counts: np.ndarray, sums: np.ndarray, squares: float) -> IsotropicGaussians:
+    counts = counts + EMPTY_COUNT
+    means = sums / counts[:, None]
+    variance = (squares - np.sum(means * sums)) / (counts.sum() * sums.shape[1])
+    return IsotropicGaussians(counts / counts.sum(), means, max(float(variance), VARIANCE_FLOOR))

@@ -1,0 +1,42 @@
+"""The k-means start of mixtures with free means."""
+
+import numpy as np
+from sklearn.cluster import kmeans_plusplus
+
+from skdbn._runtime.blocks import row_slices
+
+_LLOYD_STEPS = 10
+
+
+def start_size(n_components: int) -> int:
+    """Return how many rows a start looks at."""
+    return max(4000, 10 * n_components)
+
+
+def cluster(points: np.ndarray, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
+    """Return a label for each of the points, whose scale is about 1. Some labels may go unused.
+
+    `KMeans` is not used: its OpenMP threads take longer to start than a small fit takes to end.
+    """
+    points = points + 1e-6 * rng.standard_normal(points.shape)  # else rounding would break ties
+    seed = int(rng.integers(2**31))
+    centres, _ = kmeans_plusplus(points, min(n_clusters, len(points)), random_state=seed)
+    for _ in range(_LLOYD_STEPS):
+        labels = _nearest(points, centres)
+        counts, sums = label_sums(points, labels, len(centres))
+        centres = np.where(counts[:, None], sums / np.maximum(counts, 1)[:, None], centres)
+    return labels
+
+
+def label_sums(
+    points: np.ndarray, labels: np.ndarray, n_labels: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the number and the sum of the points with each label."""
+    sums = [np.bincount(labels, column, n_labels) for column in points.T]
+    return np.bincount(labels, minlength=n_labels), np.transpose(sums)
+
+
+def _nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    offsets = np.square(centres).sum(axis=1) / 2
+    blocks = (points[rows] for rows in row_slices(len(points), len(centres)))
+    return np.concatenate([(block @ centres.T - offsets).argmax(axis=1) for block in blocks])

@@ -1,0 +1,178 @@
+"""One ICA layer: the unmixing matrix and the sources' densities, fitted together by L-BFGS."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax, ndtri
+from sklearn.decomposition import FastICA
+from sklearn.exceptions import ConvergenceWarning
+
+from skdbn._kernels.mixture import source_moments
+from skdbn._training.em import Rows, Run
+from skdbn._training.ica_marginal import LOG_ROOT_TWO_PI, Marginal
+
+# The narrowest term, in standard deviations of its source.
+MIN_WIDTH = 3e-3
+
+# Values are held within this, so that their squares stay finite through any number of layers.
+MAX_VALUE = 1e100
+
+# Progress is judged over this many steps, since one L-BFGS step may gain little by chance.
+_WINDOW = 5
+
+
+class Layer(NamedTuple):
+    """An unmixing matrix with rows of length 1, and the terms of each source's density."""
+
+    unmixing: np.ndarray  # (sources, sources)
+    weights: np.ndarray  # (sources, terms)
+    means: np.ndarray
+    widths: np.ndarray
+
+    @property
+    def floored(self) -> float:
+        """The largest share of rows that one source has in terms at the floor."""
+        return float(np.sum(self.weights * (self.widths < 1.5 * MIN_WIDTH), axis=1).max())
+
+    def marginals(self) -> list[Marginal]:
+        fields = np.stack([self.weights, self.means, self.widths], axis=1)
+        return [Marginal(*source[:, :, None]) for source in fields]
+
+    def unmix(self, block: np.ndarray) -> np.ndarray:
+        """Return the sources, of shape (sources, rows)."""
+        return np.clip(self.unmixing @ block.T, -MAX_VALUE, MAX_VALUE)
+
+    def mix(self, sources: np.ndarray) -> np.ndarray:
+        return np.linalg.solve(self.unmixing, np.clip(sources, -MAX_VALUE, MAX_VALUE)).T
+
+    def log_density(self, block: np.ndarray) -> np.ndarray:
+        """Return the log density of the rows under this layer alone."""
+        pairs = zip(self.marginals(), self.unmix(block), strict=True)
+        return sum(marginal.log_density(source) for marginal, source in pairs) + self._log_det()
+
+    def gaussianize(self, block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the next layer's input, and the log-Jacobian of each row."""
+        sources, log_jacobian = self.unmix(block), np.full(len(block), self._log_det())
+        for marginal, source in zip(self.marginals(), sources, strict=True):
+            source[:], log_slopes = marginal.gaussianize(source)
+            log_jacobian += log_slopes
+        return sources.T, log_jacobian
+
+    def degaussianize(self, block: np.ndarray) -> np.ndarray:
+        pairs = zip(self.marginals(), block.T, strict=True)
+        return self.mix(np.array([marginal.degaussianize(column) for marginal, column in pairs]))
+
+    def _log_det(self) -> float:
+        return float(np.linalg.slogdet(self.unmixing)[1])
+
+
+def start(sample: np.ndarray, n_terms: int, rng: np.random.Generator) -> Layer:
+    """Start from a few FastICA steps, with each source's terms spread over its quantiles."""
+    unmixing = _rotation(sample, rng)
+    levels = (np.arange(n_terms) + 0.5) / n_terms
+    means = np.quantile(unmixing @ sample.T, levels, axis=1).T
+    widths = np.clip(means.std(axis=1, keepdims=True), 10 * MIN_WIDTH, None)
+    widths = 0.6 * widths * (1 + np.abs(ndtri(levels)))
+    return Layer(unmixing, np.full(means.shape, 1 / n_terms), 0.6 * means, widths)
+
+
+def _rotation(sample: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    n_rows, n_sources = sample.shape
+    # Made of the rows, so that it turns with them whatever axes the whitening chose.
+    left, _, right = np.linalg.svd(rng.standard_normal((n_sources, n_rows)) @ sample)
+    rotation = left @ right
+    for _ in range(30 if n_sources > 1 else 0):  # a step a call, which lets a failure be dropped
+        with warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            turned = FastICA(whiten=False, w_init=rotation, max_iter=1).fit(sample).components_
+        if not np.allclose(turned @ turned.T, np.eye(n_sources), atol=1e-6):
+            break
+        rotation = turned
+    return rotation
+
+
+def fit_layer(
+    layer: Layer, rows: Rows, max_iter: int, tol: float, advance: Callable[[float], object]
+) -> Run:
+    """Improve `layer` until a step gains less than `tol`. The blocks of `rows` are float32."""
+    n_sources, losses = len(layer.unmixing), []
+
+    def after_step(intermediate_result: Any) -> None:
+        advance(1)
+        losses.append(intermediate_result.fun)
+        if len(losses) > _WINDOW and losses[-_WINDOW - 1] - losses[-1] < _WINDOW * tol:
+            raise StopIteration
+
+    result = minimize(
+        objective,
+        pack(layer),
+        args=(n_sources, rows),
+        jac=True,
+        method="L-BFGS-B",
+        callback=after_step,
+        options={"maxiter": max_iter, "maxfun": 30 * max_iter, "ftol": 0, "gtol": 0},
+    )
+    n_iter = max(1, len(losses))
+    return Run(unpack(result.x, n_sources), -float(result.fun), n_iter, n_iter < max_iter)
+
+
+def pack(layer: Layer) -> np.ndarray:
+    """Return the layer as a vector of unconstrained numbers."""
+    parts = layer.unmixing, np.log(layer.weights), layer.means, np.log(layer.widths - MIN_WIDTH)
+    return np.concatenate(parts, axis=None)
+
+
+def unpack(vector: np.ndarray, n_sources: int) -> Layer:
+    matrix = vector[: n_sources**2].reshape(n_sources, n_sources)
+    logits, means, log_excess = vector[n_sources**2 :].reshape(3, n_sources, -1)
+    return Layer(
+        matrix / np.linalg.norm(matrix, axis=1, keepdims=True),
+        np.exp(np.maximum(log_softmax(logits, axis=1), -60)),
+        means,
+        MIN_WIDTH + np.exp(np.minimum(log_excess, 30)),  # a line search may overshoot wildly
+    )
+
+
+def objective(vector: np.ndarray, n_sources: int, rows: Rows) -> tuple[float, np.ndarray]:
+    """Return minus the log posterior per row, and its gradient."""
+    unmixing, weights, _, widths = layer = unpack(vector, n_sources)
+    total, slopes, (counts, first, second) = _sum_over_rows(layer, rows)
+    log_prior, *prior_gradients = _log_prior(layer)
+
+    by_unmixing = slopes + len(rows) * np.linalg.inv(unmixing).T
+    by_unmixing -= unmixing * np.sum(by_unmixing * unmixing, axis=1, keepdims=True)
+    lengths = np.linalg.norm(vector[: n_sources**2].reshape(unmixing.shape), axis=1, keepdims=True)
+    by_logits = counts - len(rows) * weights + prior_gradients[0]
+    by_means = first / widths + prior_gradients[1]
+    by_log_widths = second - counts + prior_gradients[2]
+    parts = by_unmixing / lengths, by_logits, by_means, by_log_widths * (1 - MIN_WIDTH / widths)
+    loss = -(total + log_prior) / len(rows) - np.linalg.slogdet(unmixing)[1]
+    return float(loss), -np.concatenate(parts, axis=None) / len(rows)
+
+
+def _sum_over_rows(layer: Layer, rows: Rows) -> tuple[float, np.ndarray, np.ndarray]:
+    log_peaks = np.log(layer.weights / layer.widths) - LOG_ROOT_TWO_PI
+    arrays = layer.unmixing, log_peaks, layer.means, 1 / layer.widths
+    unmixing, *terms = (np.ascontiguousarray(array, np.float32) for array in arrays)
+    total, slopes, moments = 0.0, np.zeros(unmixing.shape), np.zeros((3, *layer.means.shape))
+    for block in rows:
+        sources = unmixing @ block.T
+        total += source_moments(sources, *terms, moments)
+        slopes += sources @ block
+    return total, slopes, moments
+
+
+def _log_prior(layer: Layer) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
+    """Return the log prior and its gradients in the logits, the means and the log widths.
+
+    It is worth a few rows. It stops a term from dying, from straying, or from closing in on a
+    handful of rows that happen to lie together.
+    """
+    _, weights, means, widths = layer
+    log_widths = np.log(widths)
+    log_ratios = log_widths - log_widths.mean(axis=1, keepdims=True)
+    value = np.log(weights).sum() - np.log1p(means**2).sum() - 2 * np.square(log_ratios).sum()
+    return value, 1 - weights.shape[1] * weights, -2 * means / (1 + means**2), -4 * log_ratios

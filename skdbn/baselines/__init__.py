@@ -1,0 +1,1 @@
+"""Density models with an exact likelihood, to set beside the Boltzmann machines."""

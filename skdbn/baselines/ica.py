@@ -1,0 +1,237 @@
+"""Independent component analysis as a density, with one layer or several."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import check_array
+
+from skdbn._estimator.data import check_rows
+from skdbn._estimator.parameters import RandomState, check_integer
+from skdbn._runtime.blocks import map_rows
+from skdbn._runtime.limits import check_fits_in_memory
+from skdbn._training.em import Rows, Run
+from skdbn._training.ica import Layer, fit_layer, start
+from skdbn._training.ica_marginal import LOG_ROOT_TWO_PI
+from skdbn.baselines._base import Advance, WhitenedBaseline
+
+_BLOCK_ROWS = 2048
+_START_ROWS = 10_000
+
+
+class _Stack(NamedTuple):
+    layers: list[Layer]
+    floored: float
+
+
+class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WhitenedBaseline):
+    """Complete independent component analysis, by maximum likelihood.
+
+    Each source has its own mixture of Gaussians as a density, so it may be heavy-tailed, flat,
+    skewed or multimodal. With several layers this is hierarchical ICA: each layer maps its
+    sources to standard normals, and the next one models the dependence that is left.
+
+    Parameters
+    ----------
+    n_layers : int, default=1
+        Number of layers, fitted one after the other.
+    n_gaussians : int, default=6
+        Number of Gaussians in each source's density.
+    max_iter : int, default=500
+        Most L-BFGS steps for each layer, from each start.
+    tol : float, default=1e-5
+        Stop when the last few steps gained less than this each, in nats per row and feature.
+    n_init : int, default=1
+        Number of starts. The likeliest result is kept.
+    verbose : int, default=0
+        Show progress bars if positive.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds the starts.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_sources, n_features)
+        The first layer's filters: its sources are ``(X - mean_) @ components_.T``, with variance
+        1. There is a source for each feature, less any direction in which `X` did not vary.
+    mixing_ : ndarray of shape (n_features, n_sources)
+        The first layer's basis vectors, which undo `components_`.
+    mean_ : ndarray of shape (n_features,)
+        The data mean.
+    n_iter_ : int
+        The most steps that a layer of the kept run took.
+    converged_ : bool
+        Whether every layer of that run stopped before `max_iter`.
+    n_features_in_ : int
+        Number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if `X` had string column names.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skdbn import ICA
+    >>> sources = np.random.default_rng(0).laplace(size=(2000, 2))
+    >>> X = sources @ [[2.0, 1.0], [1.0, 1.0]]
+    >>> found = ICA(random_state=0).fit_transform(X)
+    >>> np.abs(np.corrcoef(found.T, sources.T)[:2, 2:]).max(axis=1).round(2).tolist()
+    [1.0, 1.0]
+    """
+
+    def __init__(
+        self,
+        n_layers: int = 1,
+        *,
+        n_gaussians: int = 6,
+        max_iter: int = 500,
+        tol: float = 1e-5,
+        n_init: int = 1,
+        verbose: int = 0,
+        random_state: RandomState = None,
+    ) -> None:
+        self.n_layers = n_layers
+        self.n_gaussians = n_gaussians
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_init = n_init
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Return the exact log-likelihood of each row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to score.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Nats, in the units of `X`.
+        """
+        X = check_rows(self, X, reset=False)
+        whitening, (*lower, top) = self._whitening(), self._layers()
+
+        def log_density(block: np.ndarray) -> np.ndarray:
+            inputs, log_jacobian = _ascend(lower, whitening.whiten(block))
+            return top.log_density(inputs) + log_jacobian + whitening.log_remainder(block)
+
+        return self._map(log_density, X, "Scoring")
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Return the last layer's sources. With one layer the map is affine.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to transform.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_sources)
+            Sources, which the model takes to be independent.
+        """
+        X = check_rows(self, X, reset=False)
+        whitening, (*lower, top) = self._whitening(), self._layers()
+        return self._map(
+            lambda block: top.unmix(_ascend(lower, whitening.whiten(block))[0]).T, X, "Transforming"
+        )
+
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        """Return the rows that have these sources.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_sources)
+            The last layer's sources.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+            Rows in the units of the training data.
+        """
+        whitening, layers, X = self._whitening(), self._layers(), check_array(X)
+        if X.shape[1] != whitening.rank:
+            raise ValueError(f"X has {X.shape[1]} columns, but ICA has {whitening.rank} sources.")
+        return map_rows(lambda block: whitening.color(_descend(layers, block.T)), X, self._width())
+
+    def _check_parameters(self) -> None:
+        check_integer("n_layers", self.n_layers, 1)
+        check_integer("n_gaussians", self.n_gaussians, 1)
+        super()._check_parameters()
+
+    def _steps_per_run(self) -> int:
+        return self.n_layers * self.max_iter
+
+    def _prepare(self, X: Any) -> Rows:
+        n_sources, n_terms = min(X.shape), int(self.n_gaussians)
+        n_copies = 32 + int(self.n_layers)  # L-BFGS keeps a history of the parameters
+        check_fits_in_memory(
+            n_copies * n_sources * (n_sources + 3 * n_terms) + _BLOCK_ROWS * n_terms,
+            f"Fitting ICA to {X.shape[1]:,} features",
+            "Use fewer features, layers or Gaussians.",
+        )
+        whitening = self._fit_whitening(X)
+        return Rows(X, lambda block: whitening.whiten(block).astype(np.float32), _BLOCK_ROWS)
+
+    def _run(self, rows: Rows, tol: float, rng: np.random.Generator, advance: Advance) -> Run:
+        runs: list[Run] = []
+        for _ in range(self.n_layers):
+            if runs:
+                advance(self.max_iter - runs[-1].n_iter)
+                rows = rows.then(partial(_next_input, runs[-1].model))
+            layer = start(rows.some(_START_ROWS, rng).astype(float), self.n_gaussians, rng)
+            runs.append(fit_layer(layer, rows, self.max_iter, tol, advance))
+            if len(runs) > 1:  # count only its gain on the standard normals that it replaces
+                gain = runs[-1].log_likelihood - _normal_log_likelihood(rows)
+                runs[-1] = runs[-1]._replace(log_likelihood=gain)
+        return Run(
+            _Stack([run.model for run in runs], max(run.model.floored for run in runs)),
+            sum(run.log_likelihood for run in runs),
+            max(run.n_iter for run in runs),
+            all(run.converged for run in runs),
+        )
+
+    def _store(self, model: _Stack) -> None:
+        whitening, unmixing = self._whitening(), model.layers[0].unmixing
+        self._layer_fields = [layer._asdict() for layer in model.layers]
+        self.mean_ = whitening.mean
+        self.components_ = unmixing @ whitening.whitener.T / whitening.scale
+        self.mixing_ = (np.linalg.solve(unmixing.T, whitening.colorer) * whitening.scale).T
+        self._n_features_out = whitening.rank
+
+    def _layers(self) -> list[Layer]:
+        return [Layer(**fields) for fields in self._layer_fields]
+
+    def _draw(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
+        layers = self._layers()
+        sources = np.array([marginal.draw(n_samples, rng) for marginal in layers[-1].marginals()])
+        return self._whitening().complete(_descend(layers, sources), rng)
+
+
+def _ascend(layers: Sequence[Layer], block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pass white rows up through `layers`; return the result and each row's log-Jacobian."""
+    total = np.zeros(len(block))
+    for layer in layers:
+        block, log_jacobian = layer.gaussianize(block)
+        total += log_jacobian
+    return block, total
+
+
+def _descend(layers: Sequence[Layer], sources: np.ndarray) -> np.ndarray:
+    """Return the white rows that have these top sources, of shape (sources, rows)."""
+    block = layers[-1].mix(sources)
+    for layer in reversed(layers[:-1]):
+        block = layer.degaussianize(block)
+    return block
+
+
+def _next_input(layer: Layer, block: np.ndarray) -> np.ndarray:
+    return layer.gaussianize(block)[0].astype(np.float32)
+
+
+def _normal_log_likelihood(rows: Rows) -> float:
+    costs = (np.sum(np.square(block) / 2 + LOG_ROOT_TWO_PI, dtype=float) for block in rows)
+    return -float(sum(costs)) / len(rows)
