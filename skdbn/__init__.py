@@ -6,19 +6,35 @@ from skdbn.baselines.moec import MoEC
 from skdbn.baselines.mog import MoG
 from skdbn.baselines.moig import MoIG
 from skdbn.likelihood.estimate import log_likelihood
+from skdbn.likelihood.partition import AIS, Exact
 from skdbn.likelihood.results import LikelihoodEstimate, LikelihoodWarning, PartitionEstimate
+from skdbn.model_selection.compare import compare_models
+from skdbn.model_selection.results import ModelComparison, ModelScore
+from skdbn.model_selection.transformed import TransformedDensity
+from skdbn.rbm.bernoulli import BernoulliRBM
+from skdbn.rbm.gaussian import GaussianRBM
+from skdbn.rbm.semi_restricted import SemiRestrictedRBM
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "AIS",
     "ICA",
+    "BernoulliRBM",
+    "Exact",
+    "GaussianRBM",
     "LikelihoodEstimate",
     "LikelihoodWarning",
     "MoB",
     "MoEC",
     "MoG",
     "MoIG",
+    "ModelComparison",
+    "ModelScore",
     "PartitionEstimate",
+    "SemiRestrictedRBM",
+    "TransformedDensity",
+    "compare_models",
     "log_likelihood",
 ]
 

@@ -1,0 +1,1 @@
+"""Jacobians and model comparison. Import the public names from `skdbn`."""

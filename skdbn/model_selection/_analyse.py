@@ -1,0 +1,156 @@
+"""Work out which change of variables a fitted transformer is."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.compose import ColumnTransformer
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    MaxAbsScaler,
+    MinMaxScaler,
+    PowerTransformer,
+    RobustScaler,
+    StandardScaler,
+)
+
+from skdbn.images import PatchPreprocessor
+from skdbn.model_selection._affine import affine_stage, measure_affine
+from skdbn.model_selection._elementwise import UFUNCS
+from skdbn.model_selection._stages import Stage, forward
+from skdbn.model_selection._wrappers import call, is_passthrough
+
+
+def analyse(step: Any, X: np.ndarray) -> Stage:
+    """Return the stage that equals a fitted transformer, given its training rows, or refuse it."""
+    if isinstance(step, FrozenEstimator):
+        return analyse(step.estimator, X)
+    if is_passthrough(step):
+        return _chain([])
+    if hasattr(step, "log_jacobian"):
+        return {"kind": "custom", "step": step}
+    if isinstance(step, Pipeline):
+        return _pipeline(step, X)
+    # By exact type, since a subclass may transform in another way.
+    stage = _KNOWN[type(step)](step, X) if type(step) in _KNOWN else None
+    return stage or _any_affine(step, X)
+
+
+def _chain(parts: list[Stage]) -> Stage:
+    return {"kind": "chain", "parts": parts}
+
+
+def _function(name: str, parameter: Any) -> Stage:
+    return {"kind": "function", "name": name, "parameter": parameter}
+
+
+def _scale(origin: np.ndarray, slope: np.ndarray, image: np.ndarray) -> Stage:
+    return {"kind": "scale", "origin": origin, "slope": slope, "image": image}
+
+
+def _pipeline(pipeline: Pipeline, X: np.ndarray) -> Stage:
+    parts = []
+    for _, step in pipeline.steps:
+        parts.append(analyse(step, X))
+        X, _ = forward(parts[-1], X)
+    return _chain(parts)
+
+
+def _any_affine(step: Any, X: np.ndarray) -> Stage:
+    name = type(step).__name__
+    if (measured := measure_affine(step, X)) is None:
+        raise ValueError(
+            f"The Jacobian of {name} is unknown: it is not affine (it may be curved, or clip, or "
+            "bin its input), and not a known elementwise function. If it is invertible, give it a "
+            "method log_jacobian(X) that returns log |det dz/dx| for each row. Otherwise use a "
+            "plain Pipeline, which scores in the transformed space."
+        )
+    return affine_stage(name, X, *measured)
+
+
+def _scaler(step: Any, X: np.ndarray) -> Stage:
+    if getattr(step, "clip", False):
+        raise ValueError(
+            f"{type(step).__name__}(clip=True) maps many rows to one, so it has no Jacobian. Set "
+            "clip=False."
+        )
+    scale = np.ones(X.shape[1]) if step.scale_ is None else step.scale_.astype(float)
+    slope = scale if isinstance(step, MinMaxScaler) else 1 / scale
+    # Measured from where the output is 0, an unscaled 0/1 column stays exactly 0/1.
+    origin = np.asarray(step.inverse_transform(np.zeros((1, X.shape[1]))), float)
+    return _scale(origin[0], slope, call(step, "transform", origin)[0].astype(float))
+
+
+def _function_transformer(step: FunctionTransformer, X: np.ndarray) -> Stage | None:
+    if step.func is None:
+        return _chain([])
+    is_known = isinstance(step.func, np.ufunc) and step.func in UFUNCS and not step.kw_args
+    return _function(*UFUNCS[step.func]) if is_known else None
+
+
+def _power_transformer(step: PowerTransformer, X: np.ndarray) -> Stage:
+    power = _function(step.method, step.lambdas_.astype(float))
+    if not step.standardize:
+        return power
+    # The scaler inside is private, so read it off the ends of each column.
+    ends = np.array([X.min(axis=0), X.max(axis=0)])
+    ends[1] += np.where(ends[0] == ends[1], np.maximum(np.abs(ends[1]), 1), 0)
+    before, after = forward(power, ends)[0], call(step, "transform", ends)
+    if (flat := (before[1] <= before[0]) | (after[1] <= after[0])).any():
+        raise ValueError(
+            f"PowerTransformer maps all of column {flat.argmax()} to one value, so it has no "
+            "Jacobian. Put a StandardScaler before it, or drop the column if it is constant."
+        )
+    slope = (after[1] - after[0]) / (before[1] - before[0])
+    return _chain([power, _scale(before[0], slope, after[0])])
+
+
+def _patch_preprocessor(step: PatchPreprocessor, X: np.ndarray) -> Stage:
+    log = _chain([]) if step.log_knee_ is None else _function("extended log", step.log_knee_)
+    X, _ = forward(log, X)
+    matrix = step.components_.T
+    image = (X.mean(axis=0) - step.mean_) @ matrix
+    return _chain([log, affine_stage("PatchPreprocessor", X, matrix, image)])
+
+
+def _column_transformer(step: ColumnTransformer, X: np.ndarray) -> Stage | None:
+    """Describe one that treats each column once. Any other can still be affine as a whole."""
+    used = [
+        (part, _column_indices(step, columns), step.output_indices_[name])
+        for name, part, columns in step.transformers_
+        if step.output_indices_[name].stop > step.output_indices_[name].start
+    ]
+    inputs = [columns for _, columns, _ in used]
+    covered = sorted(index for columns in inputs for index in columns)
+    if step.transformer_weights or covered != list(range(X.shape[1])):
+        return None
+    return {
+        "kind": "columns",
+        "parts": [analyse(part, X[:, columns]) for part, columns, _ in used],
+        "inputs": inputs,
+        "outputs": [np.arange(output.start, output.stop) for _, _, output in used],
+    }
+
+
+def _column_indices(step: ColumnTransformer, columns: Any) -> np.ndarray:
+    by_name = {name: index for index, name in enumerate(getattr(step, "feature_names_in_", ()))}
+    if isinstance(columns, slice):  # a slice by name includes its end
+        stop = by_name[columns.stop] + 1 if columns.stop in by_name else columns.stop
+        columns = slice(by_name.get(columns.start, columns.start), stop, columns.step)
+    else:
+        columns = [by_name.get(column, column) for column in np.atleast_1d(columns)]
+    return np.arange(step.n_features_in_)[columns]
+
+
+_KNOWN: dict[type, Callable[[Any, np.ndarray], Stage | None]] = {
+    StandardScaler: _scaler,
+    RobustScaler: _scaler,
+    MinMaxScaler: _scaler,
+    MaxAbsScaler: _scaler,
+    FunctionTransformer: _function_transformer,
+    PowerTransformer: _power_transformer,
+    PatchPreprocessor: _patch_preprocessor,
+    ColumnTransformer: _column_transformer,
+}

@@ -1,0 +1,66 @@
+"""One way to handle foreign estimators, also inside pipelines, searches and frozen ones."""
+
+import copy
+import inspect
+from typing import Any
+
+import numpy as np
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+
+from skdbn._runtime.blocks import dense
+
+
+def is_passthrough(step: Any) -> bool:
+    """Tell whether a pipeline step stands for doing nothing."""
+    return step is None or (isinstance(step, str) and step == "passthrough")
+
+
+def unwrap(model: Any) -> tuple[list[Any], Any]:
+    """Return the transformers that a fitted model applies, and the estimator that then scores."""
+    if isinstance(model, FrozenEstimator):
+        return unwrap(model.estimator)
+    if hasattr(model, "best_estimator_"):
+        return unwrap(model.best_estimator_)
+    if isinstance(model, Pipeline):
+        inner_steps, last = unwrap(model[-1])
+        steps = [step for _, step in model.steps[:-1] if not is_passthrough(step)]
+        return steps + inner_steps, last
+    return [], model
+
+
+def is_discrete(model: Any) -> bool:
+    """Tell whether a fitted model gives probabilities, not densities."""
+    _, last = unwrap(model)
+    return hasattr(last, "_is_discrete") and bool(last._is_discrete())
+
+
+def draw(model: Any, n_samples: int, rng: np.random.Generator) -> np.ndarray:
+    """Sample from a fitted model of this package or of scikit-learn."""
+    if not hasattr(model, "sample"):
+        raise TypeError(f"{type(model).__name__} has no sample method.")
+    seed = int(rng.integers(2**31))
+    if "random_state" in inspect.signature(model.sample).parameters:
+        return np.asarray(model.sample(n_samples, random_state=seed), float)
+    # scikit-learn's mixtures use their own seed, and return sorted rows together with labels.
+    model = copy.copy(model)
+    model.random_state = seed
+    rows = model.sample(n_samples)
+    return rng.permutation(np.asarray(rows[0] if isinstance(rows, tuple) else rows, float))
+
+
+def with_names(X: np.ndarray, names: Any) -> Any:
+    """Return `X` as a data frame if there are column names, since a step may select by them."""
+    if names is None:
+        return X
+    try:
+        import pandas as pd
+    except ImportError as error:
+        raise ImportError("Named columns need pandas: pip install 'skdbn[pandas]'.") from error
+    return pd.DataFrame(X, columns=names)
+
+
+def call(step: Any, method: str, X: np.ndarray) -> np.ndarray:
+    """Call a fitted step on a copy of `X`, in the form it was fitted on, and return an array."""
+    result = getattr(step, method)(with_names(X.copy(), getattr(step, "feature_names_in_", None)))
+    return dense(result, dtype=None)
