@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.special import logit
 
-from skdbn._runtime.blocks import dense
 from skdbn._training.em import EMPTY_COUNT, Statistics, to_posterior
+from skdbn._training.em_start import spread_rows
 
 
 @dataclass(frozen=True)
@@ -49,11 +49,10 @@ class Bernoullis:
 
 
 def start(sample: Any, n_components: int, rng: np.random.Generator) -> Bernoullis:
-    """Start each component near the overall means, leaning towards a row of its own."""
-    n_rows = sample.shape[0]
-    overall = _smoothed(np.asarray(sample.sum(axis=0, dtype=float)).ravel(), n_rows)
-    rows = dense(sample[rng.choice(n_rows, n_components, replace=n_rows < n_components)])
-    lean = rng.uniform(0.05, 0.15, rows.shape)  # random, so that equal rows part
+    """Start each component about halfway from the overall means to a row of its own."""
+    overall = _smoothed(np.asarray(sample.sum(axis=0, dtype=float)).ravel(), sample.shape[0])
+    rows = np.resize(spread_rows(sample, n_components, rng), (n_components, len(overall)))
+    lean = rng.uniform(0.25, 0.75, rows.shape)  # random, so that equal rows part
     return Bernoullis(np.full(n_components, 1 / n_components), overall + lean * (rows - overall))
 
 

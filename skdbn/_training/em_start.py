@@ -1,5 +1,7 @@
 """The k-means start of mixtures with free means."""
 
+from typing import Any
+
 import numpy as np
 from sklearn.cluster import kmeans_plusplus
 
@@ -13,14 +15,19 @@ def start_size(n_components: int) -> int:
     return max(4000, 10 * n_components)
 
 
+def spread_rows(points: Any, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Return up to `count` of the dense or sparse points, far apart, by k-means++."""
+    seed = int(rng.integers(2**31))
+    return kmeans_plusplus(points, min(count, points.shape[0]), random_state=seed)[0]
+
+
 def cluster(points: np.ndarray, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
     """Return a label for each of the points, whose scale is about 1. Some labels may go unused.
 
-    `KMeans` is not used: its OpenMP threads take longer to start than a small fit takes to end.
+    `KMeans` is not used: it warns about repeated rows, and its sums depend on its threads.
     """
     points = points + 1e-6 * rng.standard_normal(points.shape)  # else rounding would break ties
-    seed = int(rng.integers(2**31))
-    centres, _ = kmeans_plusplus(points, min(n_clusters, len(points)), random_state=seed)
+    centres = spread_rows(points, n_clusters, rng)
     for _ in range(_LLOYD_STEPS):
         labels = _nearest(points, centres)
         counts, sums = label_sums(points, labels, len(centres))

@@ -1,14 +1,11 @@
 """One ICA layer: the unmixing matrix and the sources' densities, fitted together by L-BFGS."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, ndtri
-from sklearn.decomposition import FastICA
-from sklearn.exceptions import ConvergenceWarning
 
 from skdbn._kernels.mixture import source_moments
 from skdbn._training.em import Rows, Run
@@ -22,6 +19,8 @@ MAX_VALUE = 1e100
 
 # Progress is judged over this many steps, since one L-BFGS step may gain little by chance.
 _WINDOW = 5
+
+_FASTICA_STEPS = 30
 
 
 class Layer(NamedTuple):
@@ -51,7 +50,8 @@ class Layer(NamedTuple):
     def log_density(self, block: np.ndarray) -> np.ndarray:
         """Return the log density of the rows under this layer alone."""
         pairs = zip(self.marginals(), self.unmix(block), strict=True)
-        return sum(marginal.log_density(source) for marginal, source in pairs) + self._log_det()
+        terms = [marginal.log_density(source) for marginal, source in pairs]
+        return np.sum(terms, axis=0) + self._log_det()
 
     def gaussianize(self, block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the next layer's input, and the log-Jacobian of each row."""
@@ -69,6 +69,15 @@ class Layer(NamedTuple):
         return float(np.linalg.slogdet(self.unmixing)[1])
 
 
+def snapped(block: np.ndarray) -> np.ndarray:
+    """Return training rows in float32, on a grid far finer than `MIN_WIDTH`.
+
+    L-BFGS magnifies differences in the last bit until they reach its tolerance. The grid removes
+    those that a change of units leaves, so that the fit is the same in any units.
+    """
+    return (np.rint(block * 2**13) / 2**13).astype(np.float32)
+
+
 def start(sample: np.ndarray, n_terms: int, rng: np.random.Generator) -> Layer:
     """Start from a few FastICA steps, with each source's terms spread over its quantiles."""
     unmixing = _rotation(sample, rng)
@@ -80,24 +89,25 @@ def start(sample: np.ndarray, n_terms: int, rng: np.random.Generator) -> Layer:
 
 
 def _rotation(sample: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    n_rows, n_sources = sample.shape
+    """Take symmetric FastICA steps. Unlike scikit-learn's, they hold up on degenerate rows."""
     # Made of the rows, so that it turns with them whatever axes the whitening chose.
-    left, _, right = np.linalg.svd(rng.standard_normal((n_sources, n_rows)) @ sample)
-    rotation = left @ right
-    for _ in range(30 if n_sources > 1 else 0):  # a step a call, which lets a failure be dropped
-        with warnings.catch_warnings(), np.errstate(all="ignore"):
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            turned = FastICA(whiten=False, w_init=rotation, max_iter=1).fit(sample).components_
-        if not np.allclose(turned @ turned.T, np.eye(n_sources), atol=1e-6):
-            break
-        rotation = turned
+    rotation = _nearest_rotation(rng.standard_normal(sample.shape[::-1]) @ sample)
+    for _ in range(_FASTICA_STEPS):
+        responses = np.tanh(rotation.astype(sample.dtype) @ sample.T)
+        slopes = 1 - np.square(responses).mean(axis=1, keepdims=True)
+        rotation = _nearest_rotation(responses @ sample / len(sample) - slopes * rotation)
     return rotation
+
+
+def _nearest_rotation(matrix: np.ndarray) -> np.ndarray:
+    left, _, right = np.linalg.svd(matrix)
+    return left @ right
 
 
 def fit_layer(
     layer: Layer, rows: Rows, max_iter: int, tol: float, advance: Callable[[float], object]
 ) -> Run:
-    """Improve `layer` until a step gains less than `tol`. The blocks of `rows` are float32."""
+    """Improve `layer` until a step gains less than `tol`. The rows are `snapped`."""
     n_sources, losses = len(layer.unmixing), []
 
     def after_step(intermediate_result: Any) -> None:
@@ -172,7 +182,9 @@ def _log_prior(layer: Layer) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]
     handful of rows that happen to lie together.
     """
     _, weights, means, widths = layer
-    log_widths = np.log(widths)
-    log_ratios = log_widths - log_widths.mean(axis=1, keepdims=True)
-    value = np.log(weights).sum() - np.log1p(means**2).sum() - 2 * np.square(log_ratios).sum()
-    return value, 1 - weights.shape[1] * weights, -2 * means / (1 + means**2), -4 * log_ratios
+    log_ratios = np.log(widths) - np.log(widths).mean(axis=1, keepdims=True)
+    offsets = means / widths
+    pulls = 4 * offsets / (1 + offsets**2)
+    value = np.sum(3 * np.log(weights) - 2 * np.log1p(offsets**2) - 3 * log_ratios**2)
+    by_logits = 3 * (1 - weights.shape[1] * weights)
+    return value, by_logits, -pulls / widths, pulls * offsets - 6 * log_ratios

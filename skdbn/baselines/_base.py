@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from skdbn._estimator.base import DensityModel, all_or_nothing
@@ -158,7 +160,7 @@ class Baseline(DensityModel):
 
     def _sample(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
         samples = np.empty((n_samples, self.n_features_in_))
-        for rows in row_slices(n_samples, self.n_features_in_):
+        for rows in row_slices(n_samples, max(self.n_features_in_, 32)):
             samples[rows] = self._draw(rows.stop - rows.start, rng)
         return samples
 
@@ -264,6 +266,8 @@ class Mixture(Baseline):
         """
         return self._map_joint(lambda log_joint: log_joint.argmax(axis=0), X)
 
+    # scikit-learn takes any estimator with predict_proba and sparse input for a classifier.
+    @available_if(lambda self: not get_tags(self).input_tags.sparse)
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the posterior probability of each component.
 

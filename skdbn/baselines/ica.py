@@ -13,7 +13,7 @@ from skdbn._estimator.parameters import RandomState, check_integer
 from skdbn._runtime.blocks import map_rows
 from skdbn._runtime.limits import check_fits_in_memory
 from skdbn._training.em import Rows, Run
-from skdbn._training.ica import Layer, fit_layer, start
+from skdbn._training.ica import Layer, fit_layer, snapped, start
 from skdbn._training.ica_marginal import LOG_ROOT_TWO_PI
 from skdbn.baselines._base import Advance, WhitenedBaseline
 
@@ -165,6 +165,9 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WhitenedBaseline):
     def _steps_per_run(self) -> int:
         return self.n_layers * self.max_iter
 
+    def _width(self) -> int:
+        return max(self.n_features_in_, 8 * int(self.n_gaussians))
+
     def _prepare(self, X: Any) -> Rows:
         n_sources, n_terms = min(X.shape), int(self.n_gaussians)
         n_copies = 32 + int(self.n_layers)  # L-BFGS keeps a history of the parameters
@@ -173,8 +176,7 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WhitenedBaseline):
             f"Fitting ICA to {X.shape[1]:,} features",
             "Use fewer features, layers or Gaussians.",
         )
-        whitening = self._fit_whitening(X)
-        return Rows(X, lambda block: whitening.whiten(block).astype(np.float32), _BLOCK_ROWS)
+        return Rows(X, self._fit_whitening(X).whiten, _BLOCK_ROWS)
 
     def _run(self, rows: Rows, tol: float, rng: np.random.Generator, advance: Advance) -> Run:
         runs: list[Run] = []
@@ -182,8 +184,7 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WhitenedBaseline):
             if runs:
                 advance(self.max_iter - runs[-1].n_iter)
                 rows = rows.then(partial(_next_input, runs[-1].model))
-            layer = start(rows.some(_START_ROWS, rng).astype(float), self.n_gaussians, rng)
-            runs.append(fit_layer(layer, rows, self.max_iter, tol, advance))
+            runs.append(self._fit_layer(rows.then(snapped), tol, rng, advance))
             if len(runs) > 1:  # count only its gain on the standard normals that it replaces
                 gain = runs[-1].log_likelihood - _normal_log_likelihood(rows)
                 runs[-1] = runs[-1]._replace(log_likelihood=gain)
@@ -193,6 +194,10 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WhitenedBaseline):
             max(run.n_iter for run in runs),
             all(run.converged for run in runs),
         )
+
+    def _fit_layer(self, rows: Rows, tol: float, rng: np.random.Generator, advance: Advance) -> Run:
+        layer = start(rows.some(_START_ROWS, rng), self.n_gaussians, rng)
+        return fit_layer(layer, rows, self.max_iter, tol, advance)
 
     def _store(self, model: _Stack) -> None:
         whitening, unmixing = self._whitening(), model.layers[0].unmixing
@@ -229,9 +234,9 @@ def _descend(layers: Sequence[Layer], sources: np.ndarray) -> np.ndarray:
 
 
 def _next_input(layer: Layer, block: np.ndarray) -> np.ndarray:
-    return layer.gaussianize(block)[0].astype(np.float32)
+    return layer.gaussianize(block)[0]
 
 
 def _normal_log_likelihood(rows: Rows) -> float:
-    costs = (np.sum(np.square(block) / 2 + LOG_ROOT_TWO_PI, dtype=float) for block in rows)
+    costs = (np.sum(np.square(block) / 2 + LOG_ROOT_TWO_PI) for block in rows)
     return -float(sum(costs)) / len(rows)

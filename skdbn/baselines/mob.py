@@ -11,6 +11,7 @@ from skdbn._estimator.data import as_bits, as_probabilities, warn_if_not_probabi
 from skdbn._runtime.blocks import dense, row_slices
 from skdbn._training.em import Rows
 from skdbn._training.em_bernoulli import Bernoullis, start
+from skdbn._training.em_start import start_size
 from skdbn.baselines._base import Mixture, block_rows
 
 
@@ -85,9 +86,7 @@ class MoB(Mixture):
         return max(1, 2**22 // (self._width() + X.nnz // X.shape[0]))
 
     def _start(self, rows: Rows, rng: np.random.Generator) -> Bernoullis:
-        return start(
-            rows.some(max(rows.block_rows, self.n_components), rng), self.n_components, rng
-        )
+        return start(rows.some(start_size(self.n_components), rng), self.n_components, rng)
 
     def _store(self, model: Bernoullis) -> None:
         self.weights_, self.means_ = model.weights, model.means

@@ -1,0 +1,114 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import stats
+from sklearn.exceptions import NotFittedError
+
+from skdbn import ICA
+from skdbn._training import ica
+from skdbn._training.em import Rows
+from skdbn._training.ica_marginal import Marginal
+
+MARGINAL = Marginal(*np.array([[0.5, 0.4, 0.1], [-0.5, 0.4, 0.9], [0.2, 0.05, 2.0]])[:, :, None])
+
+
+def dependent(n_rows, seed):
+    rng = np.random.default_rng(seed)
+    return rng.normal(size=(n_rows, 3)) * rng.lognormal(0, 0.6, (n_rows, 1)) * [1, 10, 0.1] + 4
+
+
+@pytest.fixture(scope="module")
+def deep():
+    return ICA(4, random_state=0).fit(dependent(3000, 0))
+
+
+def test_sources_of_every_shape_are_recovered():
+    rng = np.random.default_rng(0)
+    laws = [stats.laplace(), stats.beta(3, 3), stats.gumbel_r(), stats.dgamma(6)]
+    sources = np.transpose([law.rvs(10_000, rng) for law in laws])
+    mixing = rng.normal(size=(4, 4))
+    X = sources @ mixing.T
+    model = ICA(random_state=0).fit(X[:5000])
+
+    gains = np.abs(model.components_ @ mixing * sources.std(axis=0))
+    assert_allclose(np.sort(gains), [[0, 0, 0, 1]] * 4, atol=0.06)
+    truth = sum(law.logpdf(column) for law, column in zip(laws, sources.T, strict=True))
+    loss = (truth - np.linalg.slogdet(mixing)[1] - model.score_samples(X))[5000:]
+    assert abs(loss.mean()) < 0.02 + 4 * stats.sem(loss)
+    assert_allclose(model.transform(X), (X - model.mean_) @ model.components_.T, atol=1e-9)
+    assert_allclose(model.components_ @ model.mixing_, np.eye(4), atol=1e-9)
+
+
+def test_layers_model_what_one_layer_cannot(deep):
+    test = dependent(3000, 1)
+    gain = deep.score_samples(test) - ICA(random_state=0).fit(dependent(3000, 0)).score_samples(
+        test
+    )
+    assert gain.mean() > 4 * stats.sem(gain)
+
+
+def test_score_is_the_sources_density_times_the_jacobian(deep):
+    X, step = dependent(20, 2), 1e-6
+    columns = [deep.transform(X + step * e) - deep.transform(X - step * e) for e in np.eye(3)]
+    log_jacobian = np.linalg.slogdet(np.stack(columns, axis=2) / (2 * step))[1]
+    top, sources = deep._layers()[-1], deep.transform(X)[:, :, None]
+    densities = np.sum(top.weights * stats.norm.pdf(sources, top.means, top.widths), axis=2)
+    assert_allclose(deep.score_samples(X), np.log(densities).sum(axis=1) + log_jacobian, atol=1e-5)
+
+
+@pytest.mark.parametrize("stretch", [1, 1e3, 1e12])
+def test_inverse_transform_undoes_transform_far_into_the_tails(deep, stretch):
+    X = stretch * dependent(200, 3)
+    assert_allclose(deep.inverse_transform(deep.transform(X)), X, rtol=1e-6, atol=1e-7 * stretch)
+
+
+def test_inverse_transform_checks_its_input(deep):
+    with pytest.raises(ValueError, match="2 columns, but ICA has 3 sources"):
+        deep.inverse_transform(np.zeros((4, 2)))
+    with pytest.raises(NotFittedError):
+        ICA().inverse_transform(np.zeros((4, 2)))
+
+
+def test_flat_directions_have_no_source_and_outputs_are_named():
+    pd = pytest.importorskip("pandas")
+    frame = pd.DataFrame(dependent(300, 0), columns=list("abc")).assign(d=lambda f: f.a - f.b)
+    with pytest.warns(UserWarning, match="1 of its 4 directions"):
+        model = ICA(2, random_state=0).set_output(transform="pandas").fit(frame)
+    sources = model.transform(frame)
+    assert list(sources.columns) == ["ica0", "ica1", "ica2"]
+    assert_allclose(model.inverse_transform(sources), frame, atol=1e-8)
+
+
+def test_gradient_matches_finite_differences():
+    rng = np.random.default_rng(0)
+    rows = Rows(rng.laplace(size=(50, 3)), ica.snapped, 20)
+    vector = ica.pack(ica.start(rng.laplace(size=(50, 3)), 3, rng))
+    vector += 0.2 * rng.normal(size=len(vector))
+    differences = [
+        ica.objective(vector + step, 3, rows)[0] - ica.objective(vector - step, 3, rows)[0]
+        for step in 1e-3 * np.eye(len(vector))
+    ]
+    assert_allclose(ica.objective(vector, 3, rows)[1], np.divide(differences, 2e-3), atol=1e-3)
+
+
+def test_gaussianization_matches_the_distribution_function():
+    values = np.linspace(-8, 8, 101)
+    terms = stats.norm(MARGINAL.means, MARGINAL.widths)
+    quantiles, log_slopes = MARGINAL.gaussianize(values)
+    assert_allclose(stats.norm.cdf(quantiles), MARGINAL.weights[:, 0] @ terms.cdf(values))
+    density = stats.norm.pdf(quantiles) * np.exp(log_slopes)
+    assert_allclose(density, MARGINAL.weights[:, 0] @ terms.pdf(values))
+
+
+def test_far_out_the_slope_is_that_of_the_widest_term():
+    _, log_slopes = MARGINAL.gaussianize(np.array([-1e90, -1e9, 1e5, 1e20]))
+    assert_allclose(log_slopes, -np.log(2.0), atol=1e-8)
+
+
+@settings(max_examples=50, derandomize=True, deadline=None)
+@given(st.floats(-1e6, 1e6) | st.floats(-3, 3))
+def test_degaussianize_is_the_inverse(value):
+    quantiles, _ = MARGINAL.gaussianize(np.array([value]))
+    assert MARGINAL.degaussianize(quantiles)[0] == pytest.approx(value, rel=1e-9, abs=1e-9)
