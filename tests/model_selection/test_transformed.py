@@ -30,7 +30,7 @@ from sklearn.preprocessing import (
 )
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from skdbn import LikelihoodWarning, TransformedDensity, log_likelihood
+from skdbn import LikelihoodWarning, MoG, TransformedDensity, log_likelihood
 from skdbn.images import PatchPreprocessor
 from tests.model_selection.fakes import Coins, Estimated
 
@@ -64,7 +64,7 @@ class Sinh(TransformerMixin, BaseEstimator):
 
 @parametrize_with_checks(
     [
-        TransformedDensity(StandardScaler(), GaussianMixture(random_state=0)),
+        TransformedDensity(StandardScaler(), MoG(1, random_state=0)),
         TransformedDensity(PCA(1), KernelDensity()),
     ]
 )
@@ -99,6 +99,13 @@ def test_a_gaussian_is_unchanged_by_an_affine_map(transformer):
     samples = model.sample(4000, random_state=0)
     distances = 2 * (model.score([X.mean(axis=0)]) - model.score_samples(samples))
     assert stats.kstest(distances, stats.chi2(3).cdf).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("transformer", [StandardScaler(), PCA(whiten=True)])
+def test_one_component_of_mog_is_the_multivariate_normal_of_the_raw_data(transformer):
+    X = correlated() * [1, 30, 0.2] + 50
+    model = TransformedDensity(transformer, MoG(1)).fit(X)
+    assert_allclose(model.score_samples(X), normal_log_density(X), atol=1e-7)
 
 
 @settings(derandomize=True, deadline=None, max_examples=25)

@@ -1,0 +1,15 @@
+"""Figures in the style of scikit-learn's Display classes. Drawing needs matplotlib."""
+
+from skdbn.plotting._comparison import ComparisonDisplay
+from skdbn.plotting._diagnostics import AnnealingDisplay, EffectiveSampleSizeDisplay
+from skdbn.plotting._learning import LearningCurveDisplay
+from skdbn.plotting._tiles import FilterDisplay, SampleDisplay
+
+__all__ = [
+    "AnnealingDisplay",
+    "ComparisonDisplay",
+    "EffectiveSampleSizeDisplay",
+    "FilterDisplay",
+    "LearningCurveDisplay",
+    "SampleDisplay",
+]

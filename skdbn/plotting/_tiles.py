@@ -1,0 +1,285 @@
+"""Filters and samples as a grid of small images."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any, TypeVar
+
+import numpy as np
+from sklearn.preprocessing import Binarizer
+
+from skdbn._estimator.parameters import RandomState, check_integer, check_option, make_rng
+from skdbn.model_selection._wrappers import draw, unwrap
+from skdbn.plotting._axes import axes
+from skdbn.plotting._models import flatten, innermost
+
+Display = TypeVar("Display", bound="_TileDisplay")
+
+_GAP_COLOUR = "#b8cbe0"  # not a grey, so that it cannot be taken for a pixel
+_SMALL_STEP = 1e-3
+
+
+class _TileDisplay(ABC):
+    _scales_each: bool
+
+    def __init__(self, tiles: Any, *, image_shape: tuple[int, ...] | None = None) -> None:
+        self.tiles = tiles
+        self.image_shape = image_shape
+
+    @abstractmethod
+    def _scaled(self, tiles: np.ndarray, axis: int | None) -> np.ndarray:
+        """Map the values to [0, 1], by their range along `axis`."""
+
+    def plot(
+        self: Display,
+        ax: Any = None,
+        *,
+        n_columns: int | None = None,
+        scale_each: bool | None = None,
+        cmap: Any = "gray",
+    ) -> Display:
+        """Draw the figure.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw; a new figure if None.
+        n_columns : int, default=None
+            Tiles in a row. By default the grid is about square.
+        scale_each : bool, default=None
+            Whether each tile has its own contrast. By default filters do and samples do not.
+        cmap : str or Colormap, default="gray"
+            Colours of the values.
+
+        Returns
+        -------
+        self
+        """
+        check_integer("n_columns", n_columns, 1, also=[None])
+        check_option("scale_each", scale_each, (True, False, None))
+        axis = 1 if (self._scales_each if scale_each is None else scale_each) else None
+        tiles = np.asarray(self.tiles, float)
+        if tiles.ndim != 2 or not tiles.size or not np.isfinite(tiles).all():
+            raise ValueError(
+                f"tiles must be finite, with one image a row; got shape {tiles.shape}."
+            )
+        shape = _tile_shape(self.image_shape, tiles.shape[1])
+        mosaic = _mosaic(self._scaled(tiles, axis).reshape(-1, *shape), n_columns)
+        height, width = 6 * np.array(mosaic.shape[:2]) / max(mosaic.shape[:2])
+        ax = axes(ax, (max(width, 1.0), max(height, 1.0)))
+        self.ax_, self.figure_ = ax, ax.figure
+        self.im_ = ax.imshow(mosaic, cmap=cmap, vmin=0, vmax=1, interpolation="nearest")
+        ax.set(xticks=[], yticks=[], facecolor=_GAP_COLOUR)
+        ax.spines[:].set_visible(False)
+        return self
+
+
+class FilterDisplay(_TileDisplay):
+    """The pattern of each hidden unit as a tile, with zero as mid-grey.
+
+    Parameters
+    ----------
+    tiles : array-like of shape (n_tiles, n_features)
+        One flattened image a row.
+    image_shape : (height, width) or (height, width, 3), default=None
+        Shape of a tile; square if None.
+
+    Attributes
+    ----------
+    im_ : matplotlib AxesImage
+    ax_ : matplotlib Axes
+    figure_ : matplotlib Figure
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skdbn import BernoulliRBM
+    >>> from skdbn.plotting import FilterDisplay
+    >>> rbm = BernoulliRBM(9, n_iter=3, random_state=0).fit(load_digits().data > 8)
+    >>> FilterDisplay.from_estimator(rbm).tiles.shape
+    (9, 64)
+    """
+
+    _scales_each = True
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        *,
+        preprocessor: Any = None,
+        layer: int = 0,
+        n_filters: int | None = 100,
+        image_shape: tuple[int, ...] | None = None,
+        ax: Any = None,
+        **plot_options: Any,
+    ) -> "FilterDisplay":
+        """Draw what each hidden unit adds to the image.
+
+        Parameters
+        ----------
+        estimator : fitted RBM, DeepBeliefNet, ICA, or other model with `components_`
+            The preprocessing of a pipeline or `TransformedDensity` around it is undone.
+        preprocessor : fitted transformer, default=None
+            What was applied to the images before `estimator` saw them; it is undone too.
+        layer : int, default=0
+            Layer of a net, 0 at the bottom. Higher units are projected down linearly.
+        n_filters : int or None, default=100
+            If the model has more, only this many with the largest weights are drawn.
+        image_shape : (height, width) or (height, width, 3), default=None
+            Shape of a tile; square if None.
+        ax : matplotlib Axes, default=None
+            Where to draw; a new figure if None.
+        **plot_options
+            Passed to `plot`.
+
+        Returns
+        -------
+        FilterDisplay
+        """
+        check_integer("n_filters", n_filters, 1, also=[None])
+        steps, model = innermost(estimator)
+        patterns = _patterns(model, layer)
+        strongest = np.argsort(-np.linalg.norm(patterns, axis=1), kind="stable")[:n_filters]
+        tiles = _undo_for_directions(flatten([preprocessor]) + steps, patterns[np.sort(strongest)])
+        return cls(tiles, image_shape=image_shape).plot(ax, **plot_options)
+
+    def _scaled(self, tiles: np.ndarray, axis: int | None) -> np.ndarray:
+        largest = np.abs(tiles).max(axis, keepdims=True)
+        return 0.5 + 0.5 * tiles / np.where(largest > 0, largest, 1)
+
+
+class SampleDisplay(_TileDisplay):
+    """Samples, or any other rows, as tiles, from black at the 1st percentile to white at the 99th.
+
+    Parameters
+    ----------
+    tiles : array-like of shape (n_tiles, n_features)
+        One flattened image a row.
+    image_shape : (height, width) or (height, width, 3), default=None
+        Shape of a tile; square if None.
+
+    Attributes
+    ----------
+    im_ : matplotlib AxesImage
+    ax_ : matplotlib Axes
+    figure_ : matplotlib Figure
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skdbn.plotting import SampleDisplay
+    >>> SampleDisplay(load_digits().data[:20]).plot(n_columns=10).im_.get_array().shape
+    (19, 91)
+    """
+
+    _scales_each = False
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        n_samples: int = 64,
+        *,
+        preprocessor: Any = None,
+        image_shape: tuple[int, ...] | None = None,
+        random_state: RandomState = None,
+        ax: Any = None,
+        **plot_options: Any,
+    ) -> "SampleDisplay":
+        """Sample from a model, and draw the samples as images.
+
+        Parameters
+        ----------
+        estimator : fitted model with `sample`
+            The preprocessing of a pipeline or `TransformedDensity` around it is undone.
+        n_samples : int, default=64
+            Number of tiles.
+        preprocessor : fitted transformer, default=None
+            What was applied to the images before `estimator` saw them; it is undone too.
+        image_shape : (height, width) or (height, width, 3), default=None
+            Shape of a tile; square if None.
+        random_state : int, RandomState, Generator or None, default=None
+            Seeds the draw.
+        ax : matplotlib Axes, default=None
+            Where to draw; a new figure if None.
+        **plot_options
+            Passed to `plot`.
+
+        Returns
+        -------
+        SampleDisplay
+        """
+        check_integer("n_samples", n_samples, 1)
+        steps, model = unwrap(estimator)
+        tiles = _undo(
+            flatten([preprocessor, *steps]), draw(model, n_samples, make_rng(random_state))
+        )
+        return cls(tiles, image_shape=image_shape).plot(ax, **plot_options)
+
+    def _scaled(self, tiles: np.ndarray, axis: int | None) -> np.ndarray:
+        least, low, high, most = np.percentile(tiles, [0, 1, 99, 100], axis, keepdims=True)
+        low, high = np.where(low < high, [low, high], [least, most])  # sparse binary images
+        return np.clip((tiles - low) / np.where(low < high, high - low, 1), 0, 1)
+
+
+def _patterns(model: Any, layer: int) -> np.ndarray:
+    """Return how each unit of a layer moves the model's input, one row a unit."""
+    layers = getattr(model, "layers_", [model])
+    check_integer("layer", layer, 0)
+    if layer >= len(layers):
+        raise ValueError(f"layer must be below {len(layers)}, the number of layers; got {layer}.")
+    bottom = layers[0]
+    if hasattr(bottom, "mixing_"):
+        patterns = bottom.mixing_.T
+    elif len(getattr(bottom, "components_", ())):
+        patterns = bottom.components_ * getattr(bottom, "sigma_", 1.0)
+    else:
+        raise TypeError(f"This {type(bottom).__name__} has no components_ to draw.")
+    for above in layers[1 : layer + 1]:
+        patterns = above.components_ @ patterns
+    return np.asarray(patterns, float)
+
+
+def _undo(steps: list[Any], rows: np.ndarray) -> np.ndarray:
+    for step in reversed(steps):
+        if hasattr(step, "inverse_transform"):
+            rows = np.asarray(step.inverse_transform(rows), float)
+        elif type(step) is not Binarizer:  # thresholded pixels are still pixels
+            raise TypeError(
+                f"{type(step).__name__} has no inverse_transform to lead back to images. Pass the "
+                "model without it."
+            )
+    return rows
+
+
+def _undo_for_directions(steps: list[Any], directions: np.ndarray) -> np.ndarray:
+    """Map directions, not points: offsets drop out, and a curved step acts by its tangent."""
+    if not steps:
+        return directions
+    step = _SMALL_STEP / (np.abs(directions).max() or 1)
+    return (_undo(steps, step * directions) - _undo(steps, -step * directions)) / (2 * step)
+
+
+def _tile_shape(image_shape: Any, n_features: int) -> tuple[int, ...]:
+    shape = (math.isqrt(n_features),) * 2 if image_shape is None else tuple(image_shape)
+    if math.prod(shape) != n_features or len(shape) < 2 or shape[2:] not in ((), (3,)):
+        raise ValueError(
+            f"{n_features} features do not make an image of shape {shape}. Pass image_shape as "
+            "(height, width) or (height, width, 3), or the preprocessor that changed the width."
+        )
+    return shape
+
+
+def _mosaic(tiles: np.ndarray, n_columns: int | None) -> np.ndarray:
+    """Lay the tiles out row by row, with NaN, which is drawn transparent, between them."""
+    count, height, width = tiles.shape[:3]
+    n_columns = min(count, n_columns or math.ceil(math.sqrt(count * (height + 1) / (width + 1))))
+    n_rows = math.ceil(count / n_columns)
+    size = (n_rows * (height + 1) + 1, n_columns * (width + 1) + 1, *tiles.shape[3:])
+    mosaic = np.full(size, np.nan)
+    for index, tile in enumerate(tiles):
+        top, left = index // n_columns * (height + 1) + 1, index % n_columns * (width + 1) + 1
+        mosaic[top : top + height, left : left + width] = tile
+    if mosaic.ndim == 3:
+        return np.dstack([np.nan_to_num(mosaic), np.isfinite(mosaic[:, :, 0])])
+    return mosaic
