@@ -1,6 +1,5 @@
 """Recognise an affine transformer by its behaviour, and complete it to an invertible map."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -31,8 +30,7 @@ def measure_affine(step: Any, X: np.ndarray) -> tuple[np.ndarray, np.ndarray] | 
     reach = np.ldexp(1.0, np.frexp(max(np.abs(X).max(), 1))[1] + _REACH_EXPONENT)
     distances = np.geomspace(scale / 16, reach, 256)
     probes = mean + distances * np.random.default_rng(0).normal(size=distances.shape)
-    with np.errstate(all="ignore"), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with np.errstate(all="ignore"):
         try:
             ahead, behind = (call(step, "transform", s * reach * np.eye(width)) for s in (1, -1))
             matrix = (ahead.astype(float) - behind) / (2 * reach)

@@ -1,5 +1,6 @@
 """Work out which change of variables a fitted transformer is."""
 
+from collections import UserList
 from collections.abc import Callable
 from typing import Any
 
@@ -136,6 +137,8 @@ def _column_transformer(step: ColumnTransformer, X: np.ndarray) -> Stage | None:
 
 def _column_indices(step: ColumnTransformer, columns: Any) -> np.ndarray:
     by_name = {name: index for index, name in enumerate(getattr(step, "feature_names_in_", ()))}
+    if isinstance(columns, UserList):  # scikit-learn 1.6's remainder, which warns when read
+        columns = columns.data
     if isinstance(columns, slice):  # a slice by name includes its end
         stop = by_name[columns.stop] + 1 if columns.stop in by_name else columns.stop
         columns = slice(by_name.get(columns.start, columns.start), stop, columns.step)

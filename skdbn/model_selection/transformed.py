@@ -132,8 +132,17 @@ class TransformedDensity(DensityModel):
                 "Wrap a function in FunctionTransformer, and several steps in make_pipeline."
             )
         rows = with_names(X.copy(), getattr(self, "feature_names_in_", None))
-        with np.errstate(invalid="ignore", divide="ignore"):  # the stages name such values
-            return clone(self.transformer).fit(rows, y)
+        try:
+            with np.errstate(invalid="ignore", divide="ignore"):  # the stages name such values
+                return clone(self.transformer).fit(rows, y)
+        except ValueError as error:
+            if not str(error).startswith("Input X contains"):
+                raise
+            raise ValueError(
+                "X is finite, but a step of the transformer turns it into NaN or infinity, as the "
+                f"logarithm does to values <= 0. X ranges from {X.min():g} to {X.max():g}. Use a "
+                "step that takes any value, such as FunctionTransformer(np.arcsinh)."
+            ) from error
 
     def _forward(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         both = map_rows(lambda block: np.column_stack(forward(self._stage, block)), X)

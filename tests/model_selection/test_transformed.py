@@ -226,6 +226,8 @@ def test_a_jacobian_must_be_summed_over_features():
 def test_a_row_outside_the_domain_is_named():
     with pytest.raises(ValueError, match="log has no finite value or slope at -2"):
         fit(FunctionTransformer(np.log), [[1.0], [2.0]]).score([[-2.0]])
+    with pytest.raises(ValueError, match="X ranges from -2 to 2"):
+        fit(make_pipeline(FunctionTransformer(np.log), PCA()), [[-2.0], [2.0]])
 
 
 def test_lost_mass_is_reported_and_never_sampled():
