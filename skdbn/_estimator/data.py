@@ -12,7 +12,10 @@ from skdbn._runtime.blocks import dense_blocks, row_slices
 from skdbn._runtime.warn import warn
 
 # Listed types are kept, so that a memory map or a bool matrix is converted block by block.
-_KEPT_TYPES = [np.dtype(code).type for code in "f8 f4 f2 i8 i4 i2 i1 u8 u4 u2 u1 ?".split()]
+_KEPT_TYPES = [
+    np.dtype(code).type
+    for code in ["f8", "f4", "f2", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1", "?"]
+]
 
 # Squares of larger values, or of their ratios to a small scale, overflow float64.
 MAX_MAGNITUDE = 1e150

@@ -3,13 +3,18 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, ClassVar, TypeVar
 
+import numpy as np
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before the controller lists the libraries)
 from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
+
+from skdbn._runtime.blocks import dense, row_slices
+from skdbn._runtime.progress import progress
 
 Result = TypeVar("Result")
 
@@ -92,3 +97,47 @@ def run_tasks(
 def _run_one(function: Callable[..., Result], task: tuple[Any, ...]) -> Result:
     with single_threaded_blas():  # a worker in another process has its own BLAS
         return function(*task)
+
+
+def map_rows_in_parallel(
+    function: Callable[..., np.ndarray],
+    X: Any,
+    arguments: tuple[Any, ...],
+    width: int,
+    n_jobs: int | None,
+    verbose: int,
+) -> np.ndarray:
+    """Gather `function(rows, *arguments)` over float64 blocks of `X`, as `map_rows` does."""
+    blocks = row_slices(X.shape[0], max(width, X.shape[1]))
+    tasks = _RowTasks(function, X, blocks, arguments)
+    result = None
+    with progress("Scoring", X.shape[0], verbose) as tick:
+        for rows, part in zip(blocks, run_tasks(_on_dense_rows, tasks, n_jobs), strict=True):
+            if result is None:
+                result = np.empty((X.shape[0], *part.shape[1:]), part.dtype)
+            result[rows] = part
+            tick(len(part))
+    assert result is not None
+    return result
+
+
+@dataclass
+class _RowTasks(Sequence[Any]):
+    """Slices `X` only as tasks are handed out, since a slice of a sparse matrix is a copy."""
+
+    function: Callable[..., np.ndarray]
+    X: Any
+    blocks: list[slice]
+    arguments: tuple[Any, ...]
+
+    def __len__(self) -> int:
+        return len(self.blocks)
+
+    def __getitem__(self, k: Any) -> Any:
+        return self.function, self.X[self.blocks[k]], self.arguments
+
+
+def _on_dense_rows(
+    function: Callable[..., Result], rows: Any, arguments: tuple[Any, ...]
+) -> Result:
+    return function(dense(rows), *arguments)

@@ -1,0 +1,135 @@
+"""Site-by-site work on binary units with lateral couplings."""
+
+import numpy as np
+from scipy.special import expit, logit
+
+from skdbn._kernels.compile import kernel
+from skdbn._kernels.random import logistic, next_key, spread, uniform, uniforms
+from skdbn._kernels.scalar import exp_negative, f32, log
+
+_LANES = 64
+
+
+def _lateral_sweep(
+    field: np.ndarray,
+    scale: float,
+    bias: np.ndarray,
+    lateral: np.ndarray,
+    streams: np.ndarray,
+    states: np.ndarray,
+    lateral_field: np.ndarray,
+) -> None:
+    n_rows, width = states.shape
+    noise, rows = uniforms(streams, width + 1), np.arange(n_rows)
+    needed = logit(noise[:, :width]) - scale * field - spread(bias, n_rows)
+    for turn in range(width):
+        site = np.where(noise[:, width] < 0.5, width - 1 - turn, turn)
+        new = scale * lateral_field[rows, site] > needed[rows, site]
+        lateral_field += (new - states[rows, site])[:, None] * lateral[site]
+        states[rows, site] = new
+
+
+@kernel(_lateral_sweep)
+def lateral_sweep(
+    field: np.ndarray,
+    scale: float,
+    bias: np.ndarray,
+    lateral: np.ndarray,
+    streams: np.ndarray,
+    states: np.ndarray,
+    lateral_field: np.ndarray,
+) -> None:
+    """Gibbs-sample each site once from its logit `scale * (field + lateral_field) + bias`.
+
+    `lateral_field` is `states @ lateral`, and is kept so. Each row goes forwards or backwards at
+    random, which makes the sweep reversible, as annealing in reverse requires.
+    """
+    width, share, gain = states.shape[1], len(states) // len(bias), f32(scale)
+    needed = np.empty(width, np.float32)
+    for row in range(len(states)):
+        key, group = next_key(streams, row), row // share
+        for j in range(width):
+            needed[j] = logistic(key, j) - gain * field[row, j] - bias[group, j]
+        backwards = uniform(key, width) < 0.5
+        for turn in range(width):
+            site = np.uint64(width - 1 - turn if backwards else turn)
+            new = f32(1) if gain * lateral_field[row, site] > needed[site] else f32(0)
+            change = new - states[row, site]
+            if change != 0:
+                states[row, site] = new
+                for j in range(width):
+                    lateral_field[row, j] += change * lateral[site, j]
+
+
+def _sequential_weights(
+    guess: np.ndarray,
+    mean: np.ndarray,
+    lateral: np.ndarray,
+    given: np.ndarray,
+    streams: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    (n_rows, width), n_draws = guess.shape, out.shape[1]
+    noise = uniforms(streams, n_draws * width).reshape(n_rows, n_draws, width)
+    shift = np.zeros((n_rows, n_draws, width), guess.dtype)
+    out[:] = 0
+    for site in range(width):
+        pull = shift @ lateral[site]
+        logits = guess[:, site, None] + pull
+        state = (noise[:, :, site] < expit(logits)).astype(guess.dtype)
+        state[:, 0] = given[:, site]
+        shift[:, :, site] = state - mean[:, site, None]
+        out += np.logaddexp(0, logits) - mean[:, site, None] * pull
+
+
+@kernel(_sequential_weights)
+def sequential_weights(
+    guess: np.ndarray,
+    mean: np.ndarray,
+    lateral: np.ndarray,
+    given: np.ndarray,
+    streams: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Write log importance weights for the sum of exp(guess . x + (x - mean)' L (x - mean) / 2).
+
+    Sites are drawn in order, each given the ones before it, with the rest at their `mean`. Column
+    0 of `out` weighs the row's `given` state, and the other columns weigh fresh draws.
+    """
+    (n_rows, width), n_draws = guess.shape, out.shape[1]
+    # Draws run side by side in lanes, a site at a time, so that every inner loop vectorises.
+    shift = np.empty((width + 3, _LANES), np.float32)
+    pull, centre, start = np.empty(_LANES, f32), np.empty(_LANES, f32), np.empty(_LANES, f32)
+    forced, total = np.empty(_LANES, f32), np.empty(_LANES, np.float64)
+    rows, draws = np.empty(_LANES, np.uint64), np.empty(_LANES, np.uint64)
+    keys, lane_keys = np.empty(n_rows, np.uint64), np.empty(_LANES, np.uint64)
+    for row in range(n_rows):
+        keys[row] = next_key(streams, row)
+    for first in range(0, out.size, _LANES):
+        for lane in range(len(rows)):
+            place = min(first + lane, out.size - 1)
+            rows[lane], draws[lane], total[lane] = place // n_draws, place % n_draws, 0
+            lane_keys[lane] = keys[rows[lane]]
+        for site in range(width):
+            for lane in range(len(rows)):
+                pull[lane], centre[lane] = 0, mean[rows[lane], site]
+                start[lane], forced[lane] = guess[rows[lane], site], given[rows[lane], site]
+            for k in range(site // 4):
+                i = 4 * k
+                p, q = lateral[site, i], lateral[site, i + 1]
+                r, s = lateral[site, i + 2], lateral[site, i + 3]
+                for lane in range(len(rows)):
+                    pair = p * shift[i, lane] + q * shift[i + 1, lane]
+                    pull[lane] += pair + r * shift[i + 2, lane] + s * shift[i + 3, lane]
+            for i in range(site - site % 4, site):
+                for lane in range(len(rows)):
+                    pull[lane] += lateral[site, i] * shift[i, lane]
+            for lane in range(len(rows)):
+                a = start[lane] + pull[lane]
+                e = exp_negative(-abs(a))
+                u = uniform(lane_keys[lane], draws[lane] * np.uint64(width) + np.uint64(site))
+                drawn = f32(1) if u * (f32(1) + e) < (f32(1) if a > 0 else e) else f32(0)
+                shift[site, lane] = (drawn if draws[lane] else forced[lane]) - centre[lane]
+                total[lane] += max(a, f32(0)) + log(f32(1) + e) - centre[lane] * pull[lane]
+        for lane in range(len(rows)):
+            out[rows[lane], draws[lane]] = total[lane]

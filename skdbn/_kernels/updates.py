@@ -1,0 +1,75 @@
+"""Optimiser steps on flat float32 arrays. Each ascends, and leaves its step in `gradient`."""
+
+import numpy as np
+
+from skdbn._kernels.compile import kernel
+from skdbn._kernels.scalar import f32
+
+SQUARES_MEMORY = 0.99
+_EPSILON = 1e-6
+_TINY = 1e-15  # keeps the averages of a vanished gradient out of the slow denormal range
+
+
+def _momentum_step(
+    value: np.ndarray,
+    gradient: np.ndarray,
+    moments: np.ndarray,
+    rate: float,
+    momentum: float,
+    decay: float,
+) -> None:
+    moments[0] = momentum * moments[0] + gradient - decay * value + _TINY
+    gradient[:] = rate * moments[0]
+    value += gradient
+
+
+@kernel(_momentum_step)
+def momentum_step(
+    value: np.ndarray,
+    gradient: np.ndarray,
+    moments: np.ndarray,
+    rate: float,
+    momentum: float,
+    decay: float,
+) -> None:
+    """Take a step of gradient ascent with momentum and weight decay."""
+    for i in range(len(value)):
+        velocity = f32(momentum) * moments[0, i] + gradient[i] - f32(decay) * value[i] + f32(_TINY)
+        moments[0, i] = velocity
+        gradient[i] = f32(rate) * velocity
+        value[i] += f32(rate) * velocity
+
+
+def _adam_step(
+    value: np.ndarray,
+    gradient: np.ndarray,
+    moments: np.ndarray,
+    rate: float,
+    momentum: float,
+    decay: float,
+) -> None:
+    slope = gradient - decay * value
+    moments[0] = momentum * moments[0] + (1 - momentum) * slope + _TINY
+    moments[1] = SQUARES_MEMORY * moments[1] + (1 - SQUARES_MEMORY) * slope**2 + _TINY**2
+    gradient[:] = rate * moments[0] / (np.sqrt(moments[1]) + _EPSILON)
+    value += gradient
+
+
+@kernel(_adam_step)
+def adam_step(
+    value: np.ndarray,
+    gradient: np.ndarray,
+    moments: np.ndarray,
+    rate: float,
+    momentum: float,
+    decay: float,
+) -> None:
+    """Take a step of Kingma and Ba's Adam. `rate` includes the correction for the zero start."""
+    for i in range(len(value)):
+        slope = gradient[i] - f32(decay) * value[i]
+        mean = f32(momentum) * moments[0, i] + f32(1 - momentum) * slope + f32(_TINY)
+        square = f32(SQUARES_MEMORY) * moments[1, i] + f32(1 - SQUARES_MEMORY) * slope * slope
+        moments[0, i], moments[1, i] = mean, square + f32(_TINY**2)
+        step = f32(rate) * mean / (np.sqrt(square) + f32(_EPSILON))
+        gradient[i] = step
+        value[i] += step

@@ -1,0 +1,1 @@
+"""The layer types as plain maths: parameters, energy, conditionals, marginals and gradient."""

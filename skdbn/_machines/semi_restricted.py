@@ -1,0 +1,121 @@
+"""The semi-restricted Boltzmann machine: binary visible units, coupled to each other."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from skdbn._kernels.lateral import lateral_sweep, sequential_weights
+from skdbn._kernels.logistic import activate, draw_binary
+from skdbn._kernels.products import row_dots
+from skdbn._machines.base import Arrays, Machine
+from skdbn._runtime.products import matmul
+
+_PROPOSAL_UPDATES = 6
+_PROPOSAL_DAMPING = 0.4
+
+
+@dataclass(eq=False)
+class SemiRestrictedMachine(Machine):
+    """-E = y'Wx + b'x + c'y + x'Lx / 2, with L symmetric and zero on the diagonal."""
+
+    lateral: np.ndarray
+
+    factorial: ClassVar[bool] = False
+
+    @property
+    def n_couplings(self) -> int:
+        return self.weights.size + self.lateral.size
+
+    def parameters(self) -> Arrays:
+        return super().parameters() | {"lateral": self.lateral}
+
+    def self_field(self, visible: np.ndarray) -> np.ndarray:
+        return visible @ self.lateral
+
+    def self_term(self, visible: np.ndarray) -> np.ndarray:
+        return 0.5 * row_dots(visible, self.self_field(visible))
+
+    def mean_field(
+        self, field: np.ndarray, start: np.ndarray, n_updates: int, damping: float
+    ) -> np.ndarray:
+        """Approximate the mean of x under `field` by damped parallel updates from `start`."""
+        mean, pull, target = start.copy(), np.empty_like(field), np.empty_like(field)
+        flat = [array.reshape(-1, self.n_visible) for array in (pull, field, target)]
+        for _ in range(n_updates):
+            np.matmul(mean, self.lateral, out=pull)
+            activate(*flat)
+            mean -= target
+            mean *= damping
+            mean += target
+        return mean
+
+    def log_conditional_sum(
+        self, field: np.ndarray, visible: np.ndarray, streams: np.ndarray, n_draws: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        # The reciprocal of a plain importance estimate is too large on average, which flatters
+        # the likelihood. With `visible` among the draws, exp(-E) / estimate is on average the
+        # probability that resampling picks `visible`, and that sums to 1. The proposal must then
+        # not depend on `visible`, so the mean field starts from the same point for all.
+        start = np.full_like(field, 0.5)
+        mean = self.mean_field(field, start, _PROPOSAL_UPDATES, _PROPOSAL_DAMPING)
+        pull = self.self_field(mean)
+        guess, centre, given = (
+            a.reshape(-1, self.n_visible) for a in (field + pull, mean, visible)
+        )
+        log_weights = np.empty((len(guess), n_draws))
+        sequential_weights(guess, centre, self.lateral, given, streams, log_weights)
+        peak = log_weights[:, 1:].max(axis=1)
+        log_drawn = peak + np.log(np.exp(log_weights[:, 1:] - peak[:, None]).sum(axis=1))
+        with_given = np.logaddexp(log_drawn, log_weights[:, 0]) - np.log(n_draws)
+        gap = with_given - (log_drawn - np.log(n_draws - 1))
+        shape = field.shape[:-1]
+        return with_given.reshape(shape) - 0.5 * row_dots(mean, pull), gap.reshape(shape)
+
+    def draw_visible(
+        self,
+        field: np.ndarray,
+        scale: float,
+        bias: np.ndarray,
+        streams: np.ndarray,
+        visible: np.ndarray,
+        self_field: np.ndarray | None,
+    ) -> None:
+        lateral_sweep(field, scale, bias, self.lateral, streams, visible, self_field)
+
+    def gradient(
+        self,
+        visible: np.ndarray,
+        centred: np.ndarray,
+        hidden: np.ndarray,
+        share: np.ndarray,
+        out: Arrays,
+    ) -> None:
+        matmul(centred.T * share, centred, out["lateral"])
+        np.fill_diagonal(out["lateral"], 0)
+
+    def settle(self, steps: Arrays, visible_centre: np.ndarray | None) -> None:
+        if visible_centre is not None:
+            self.visible_bias -= visible_centre @ steps["lateral"]
+
+
+@dataclass(eq=False)
+class MeanFieldMachine(SemiRestrictedMachine):
+    """Draws x from its mean field, as the paper trains. That is not exact, so it never anneals."""
+
+    n_updates: int = 20
+    damping: float = 0.2
+
+    def draw_visible(
+        self,
+        field: np.ndarray,
+        scale: float,
+        bias: np.ndarray,
+        streams: np.ndarray,
+        visible: np.ndarray,
+        self_field: np.ndarray | None,
+    ) -> None:
+        assert scale == 1
+        field = field + bias
+        mean = self.mean_field(field, visible, self.n_updates - 1, self.damping)
+        draw_binary(mean @ self.lateral, 1.0, field, streams, visible)

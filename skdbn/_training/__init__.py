@@ -1,0 +1,1 @@
+"""Learning algorithms. None names a concrete layer type."""

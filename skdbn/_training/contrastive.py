@@ -1,0 +1,80 @@
+"""Stochastic gradient ascent on one layer's likelihood."""
+
+from typing import Any
+
+import numpy as np
+
+from skdbn._kernels.logistic import activate
+from skdbn._machines.base import Machine
+from skdbn._training.learner import Learner, Recipe, Samples
+from skdbn._training.negative import SAMPLERS
+
+_LARGEST_SANE_PARAMETER = 1e6
+
+
+class Trainer:
+    """Trains a float32 copy of a machine, a batch at a time. `start` seeds the chains."""
+
+    def __init__(
+        self, machine: Machine, recipe: Recipe, start: np.ndarray, rng: np.random.Generator
+    ) -> None:
+        self.machine, self.recipe = machine.astype(np.float32), recipe
+        self.learner = Learner(self.machine, recipe)
+        self.sampler = SAMPLERS[recipe.algorithm](self.machine, recipe, start, rng)
+        self._buffers: dict[int, Samples] = {}
+
+    def step(self, batch: np.ndarray, pace: float = 1.0) -> None:
+        """Update the machine from standardised rows, at `pace` times the learning rate."""
+        machine, n_rows = self.machine, len(batch)
+        samples = self._buffers.get(n_rows) or self._allocate(n_rows)
+        visible, up = samples.visible[:n_rows], samples.field[:n_rows]
+        visible[:] = machine.rescale(batch)
+        machine.up(visible, up)
+        chains = self.sampler.draw(visible, up)
+        samples.visible[n_rows:], samples.field[n_rows:] = chains.visible, chains.up
+        activate(samples.field, machine.hidden_bias[None], samples.hidden)
+        self.learner.update(samples, pace)
+
+    def _allocate(self, n_rows: int) -> Samples:
+        n_negative = n_rows if self.recipe.algorithm == "cd" else self.recipe.n_chains
+        return self._buffers.setdefault(n_rows, Samples(self.machine, n_rows, n_negative))
+
+    def state(self) -> dict[str, Any]:
+        """Return what a later `resume` needs, as plain arrays."""
+        learner = self.learner
+        return {
+            "optimizer": self.recipe.optimizer,
+            "n_updates": learner.n_updates,
+            "moments": learner.moments,
+            "centres": learner.centres,
+            "chains": self.sampler.states,
+        }
+
+    def resume(self, state: dict[str, Any]) -> None:
+        """Take over an earlier optimiser's averages, if it was of the same kind."""
+        learner = self.learner
+        if (
+            state["optimizer"] == self.recipe.optimizer
+            and state["moments"].keys() == learner.moments.keys()
+        ):
+            learner.n_updates, learner.centres = state["n_updates"], dict(state["centres"])
+            for name, moments in state["moments"].items():
+                learner.moments[name][:] = moments
+
+
+def check_not_diverged(machine: Machine, recipe: Recipe) -> None:
+    """Raise ValueError if a parameter is NaN or absurdly large."""
+    with np.errstate(all="ignore"):
+        sizes = [np.abs(a).max(initial=0) for a in machine.parameters().values()]
+        sizes.append(np.abs(machine.rescale(np.ones(machine.n_visible))).max())
+        if np.max(sizes) < _LARGEST_SANE_PARAMETER and np.isfinite(machine.log_jacobian):
+            return
+    raise ValueError(f"Training diverged: the parameters overflowed. {divergence_remedy(recipe)}")
+
+
+def divergence_remedy(recipe: Recipe) -> str:
+    adam = ", or use optimizer='adam'" if recipe.is_plain else ""
+    return (
+        f"Lower learning_rate (now {recipe.learning_rate:g}){adam}. A fixed sigma must also be "
+        "near the scale of the data."
+    )

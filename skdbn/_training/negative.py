@@ -1,0 +1,97 @@
+"""Samplers for the negative phase: contrastive divergence, persistent chains and tempering."""
+
+import numpy as np
+
+from skdbn._kernels.random import new_streams
+from skdbn._machines.base import Machine
+from skdbn._machines.chains import Chains
+from skdbn._machines.path import Path
+from skdbn._training.learner import Recipe
+
+_LADDER = np.sqrt(np.linspace(1, 0.2, 8)).tolist()
+
+
+class Persistent:
+    """PCD: chains that go on from one update to the next."""
+
+    def __init__(
+        self, machine: Machine, recipe: Recipe, start: np.ndarray, rng: np.random.Generator
+    ) -> None:
+        self.n_steps, self.rng = recipe.n_gibbs_steps, rng
+        self.chains = self._start(machine, start, recipe.n_chains)
+
+    def _start(self, machine: Machine, start: np.ndarray, n_chains: int) -> Chains:
+        states = start[np.arange(n_chains) % len(start)]
+        chains = Chains(machine, states, new_streams(self.rng, n_chains))
+        chains.draw_hidden()
+        return chains
+
+    @property
+    def states(self) -> np.ndarray:
+        """The visible states to start from when training goes on."""
+        return self.chains.visible
+
+    def draw(self, batch: np.ndarray, up: np.ndarray) -> Chains:
+        """Return chains at negative samples. `up` is the batch's field on the hidden units."""
+        # Going on from the hidden states saves recomputing their field with the new weights.
+        chains = self.chains
+        chains.self_field = chains.machine.self_field(chains.visible)
+        for _ in range(self.n_steps):
+            chains.draw_visible()
+            chains.draw_hidden()
+        return chains
+
+
+class Contrastive(Persistent):
+    """CD(n): chains that start at the batch."""
+
+    def draw(self, batch: np.ndarray, up: np.ndarray) -> Chains:
+        if len(batch) != len(self.chains.visible):
+            self.chains = self._start(self.chains.machine, batch, len(batch))
+        self.chains.visible[:], self.chains.up[:] = batch, up
+        self.chains.draw_hidden()
+        return super().draw(batch, up)
+
+
+class Tempered(Persistent):
+    """Parallel tempering: replicas along the annealing path swap states with their neighbours."""
+
+    def __init__(
+        self, machine: Machine, recipe: Recipe, start: np.ndarray, rng: np.random.Generator
+    ) -> None:
+        super().__init__(machine, recipe, start, rng)
+        parts = np.array_split(start, len(_LADDER))
+        if len(start) != len(_LADDER) * recipe.n_chains:  # not the `states` of an earlier run
+            parts = [start] * len(_LADDER)
+        self.replicas = [self._start(machine, part, recipe.n_chains) for part in parts]
+        self.chains, self.typical, self.parity = self.replicas[0], start, 0
+
+    @property
+    def states(self) -> np.ndarray:
+        return np.concatenate([replica.visible for replica in self.replicas])
+
+    def draw(self, batch: np.ndarray, up: np.ndarray) -> Chains:
+        path = Path.matched_to(self.chains.machine, self.typical[:128])
+        for replica in self.replicas:
+            replica.refresh()
+        self.parity = 1 - self.parity
+        for cold in range(self.parity, len(_LADDER) - 1, 2):
+            self._swap(path, cold)
+        for replica, t in zip(self.replicas, _LADDER, strict=True):
+            for _ in range(self.n_steps):
+                path.step(replica, t)
+        return self.chains
+
+    def _swap(self, path: Path, rung: int) -> None:
+        (cold, hot), (t_cold, t_hot) = self.replicas[rung : rung + 2], _LADDER[rung : rung + 2]
+        log_ratio = np.zeros(len(cold.visible))
+        path.add_log_ratio(cold, t_cold, t_hot, log_ratio)
+        path.add_log_ratio(hot, t_hot, t_cold, log_ratio)
+        swaps = -self.rng.exponential(size=len(log_ratio)) < log_ratio
+        for name in ("visible", "up", "self_field"):
+            first, second = getattr(cold, name), getattr(hot, name)
+            if first is not None:
+                first[swaps], second[swaps] = second[swaps], first[swaps]
+
+
+SAMPLERS = {"pcd": Persistent, "cd": Contrastive, "pt": Tempered}

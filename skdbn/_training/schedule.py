@@ -1,0 +1,184 @@
+"""How long to train and at what pace: a number of epochs, or a length chosen on held-out rows."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from skdbn._machines.base import Machine
+from skdbn._runtime.products import product_threads
+from skdbn._runtime.progress import progress
+from skdbn._runtime.warn import warn
+from skdbn._training.contrastive import Trainer, check_not_diverged, divergence_remedy
+from skdbn._training.curve import Checkpoint, Curve
+from skdbn._training.learner import Recipe
+from skdbn._training.source import Source
+from skdbn.likelihood.annealing import Annealer, step_seconds
+
+_SEARCH_SHARE = 0.4  # of the updates, taken at the full rate before it decays
+_MAX_HELD_OUT = 2000
+_MIN_ROWS_TO_HOLD_OUT = 10
+_NOMINAL_SECONDS = 240
+_SATURATED_WEIGHT = 200
+
+
+@dataclass(frozen=True)
+class Fit:
+    trainer: Trainer
+    n_epochs: int
+    curve: dict[str, np.ndarray]
+
+
+def pace_at(recipe: Recipe, done: float) -> float:
+    """Return the share of the learning rate to use when `done` of the updates are taken."""
+    return 1.0 if recipe.is_plain else min(1.0, (1 - done) / (1 - _SEARCH_SHARE))
+
+
+def auto_updates(machine: Machine, recipe: Recipe, source: Source) -> int:
+    """Return the updates to take if nothing overfits: 200 epochs, within limits on work."""
+    n_batches = source.n_batches(recipe.batch_size)
+    if len(source) < _MIN_ROWS_TO_HOLD_OUT:
+        return 200
+    rows = 2 * recipe.batch_size + recipe.n_chains * recipe.n_gibbs_steps
+    affordable = _NOMINAL_SECONDS / (rows * step_seconds(machine))
+    wanted = np.clip(200 * n_batches, min(4000, 20 * len(source)), 100_000)
+    return int(max(min(wanted, affordable), n_batches, 20))
+
+
+def train(
+    machine: Machine,
+    source: Source,
+    recipe: Recipe,
+    n_epochs: int | None,
+    n_held_out: int,
+    rng: np.random.Generator,
+    n_jobs: int | None,
+    verbose: int,
+) -> Fit:
+    """Train for `n_epochs`, or for as long as the held-out likelihood gains if that is None."""
+    per_epoch = source.n_batches(recipe.batch_size)
+    total = auto_updates(machine, recipe, source) if n_epochs is None else n_epochs * per_epoch
+    label = f"Training {machine.n_visible} x {machine.n_hidden}"
+    with (
+        product_threads(n_jobs),
+        np.errstate(all="ignore"),
+        progress(label, total, verbose) as tick,
+    ):
+        held_out, rest = source.split(n_held_out, rng)
+        held_out_rows = held_out.sample(n_held_out, rng) if n_held_out else None
+        curve = Curve(rest.sample(1000, rng), held_out_rows, Annealer(rng, n_jobs))
+        session = _Session(machine, recipe, curve, rng, tick)
+        if n_epochs is None and n_held_out:
+            n_left = session.search(rest, total)
+            session.run(source, n_left, lambda done: pace_at(recipe, 1 - (1 - done) * 0.6))
+        else:
+            session.run(rest, total, lambda done: pace_at(recipe, done))
+    _warn_if_astray(session.trainer, curve)
+    return Fit(session.trainer, int(np.ceil(session.epoch - 1e-6)), curve.as_arrays())
+
+
+def held_out_count(n_rows: int, fraction: float | str, stops_early: bool) -> int:
+    """Return how many rows `validation_fraction` sets aside."""
+    if not isinstance(fraction, str):
+        return min(int(np.ceil(fraction * n_rows)), n_rows - 1)
+    if not stops_early or n_rows < _MIN_ROWS_TO_HOLD_OUT:
+        return 0
+    return int(np.clip(n_rows // 10, min(30, n_rows // 5), _MAX_HELD_OUT))
+
+
+class _Session:
+    def __init__(
+        self,
+        machine: Machine,
+        recipe: Recipe,
+        curve: Curve,
+        rng: np.random.Generator,
+        tick: Callable[[float], object],
+    ) -> None:
+        self.recipe, self.curve, self.rng, self.tick = recipe, curve, rng, tick
+        self.epoch = 0.0
+        self._restart(machine)
+        check_not_diverged(self.trainer.machine, recipe)
+        if not np.isfinite(np.square(curve.train).sum()):
+            raise ValueError("X / sigma overflows float32: sigma must be near the scale of X.")
+        self.start = curve.record(machine.astype(np.float32), 0, 0, 0)
+
+    def _restart(self, machine: Machine) -> None:
+        states = machine.rescale(self.curve.train)
+        self.trainer = Trainer(machine, self.recipe, states, self.rng)
+
+    def _updates(self, source: Source, batches: Iterator[np.ndarray], paces: np.ndarray) -> None:
+        for start in range(0, len(paces), 16):
+            some = paces[start : start + 16].tolist()
+            for pace in some:
+                self.trainer.step(next(batches), pace)
+            self.tick(len(some))
+        self.epoch += len(paces) / source.n_batches(self.recipe.batch_size)
+        check_not_diverged(self.trainer.machine, self.recipe)
+
+    def run(self, source: Source, n_updates: int, pace: Callable[[float], float]) -> None:
+        """Take `n_updates`, and record up to 20 points of the curve on the way."""
+        batches = source.batches(self.recipe.batch_size, self.rng)
+        n_points = n_updates // source.n_batches(self.recipe.batch_size)
+        if self.curve.held_out is not None:
+            n_points = min(n_points, n_updates // 300, 10)
+        edges = np.linspace(0, n_updates, int(np.clip(n_points, 1, 20)) + 1).astype(int)
+        for start, stop in itertools.pairwise(edges):
+            if stop > start:
+                paces = np.array([pace(k / n_updates) for k in range(start, stop)])
+                self._updates(source, batches, paces)
+                self.curve.record(self.trainer.machine, self.epoch, stop, (stop - start) // 4)
+
+    def search(self, source: Source, total: int) -> int:
+        """Train at the full rate until the held-out rows suffer. Return the updates to finish on.
+
+        On overfitting, training goes back to the best checkpoint.
+        """
+        batches = source.batches(self.recipe.batch_size, self.rng)
+        best = last = self.start
+        strikes, end = 0, int(_SEARCH_SHARE * total)
+        while last.n_updates < end and strikes < 2:
+            n_more = min(max(24, last.n_updates // 2), end - last.n_updates)
+            average = self._average_over(source, batches, n_more)
+            last = self.curve.record(average, self.epoch, last.n_updates + n_more, n_more)
+            best = _better(best, last)
+            strikes = strikes + 1 if last.overfits(best) else 0
+        if not strikes:
+            return total - end
+        self._restart(best.machine)
+        return best.n_updates // 2
+
+    def _average_over(
+        self, source: Source, batches: Iterator[np.ndarray], n_updates: int
+    ) -> Machine:
+        """Train on, and return the mean of the later machines, which is free of the step noise."""
+        machine = self.trainer.machine
+        parts = np.array_split(np.ones(n_updates), 16)
+        sums = {name: np.zeros_like(value) for name, value in machine.parameters().items()}
+        for k, paces in enumerate(parts):
+            self._updates(source, batches, paces)
+            for name, value in machine.parameters().items() if k >= 8 else ():
+                sums[name] += value / 8
+        return machine.with_parameters(sums)
+
+
+def _better(first: Checkpoint, second: Checkpoint) -> Checkpoint:
+    return second if second.scores.mean() > first.scores.mean() else first
+
+
+def _warn_if_astray(trainer: Trainer, curve: Curve) -> None:
+    """Bounded units cannot overflow, so a rate far too high shows only as a useless model."""
+    guessing = float(curve.train[:256].var(axis=0).mean())
+    errors = [point["reconstruction_error"] for point in curve.points]
+    saturated = (
+        trainer.machine.binary
+        and np.abs(trainer.machine.weights).max(initial=0) > _SATURATED_WEIGHT
+    )
+    if saturated or errors[-1] > 1.5 * max(guessing, errors[0]) + 0.01:
+        warn(
+            "Training diverged: the units are saturated, or reconstruct the rows worse than "
+            f"their mean does. {divergence_remedy(trainer.recipe)}",
+            ConvergenceWarning,
+        )

@@ -1,0 +1,1 @@
+"""Stacks of layers. Import them from `skdbn`."""

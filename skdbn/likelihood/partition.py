@@ -1,0 +1,130 @@
+"""The ways to get log Z: the values of an estimator's `partition`."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import logsumexp
+
+from skdbn._estimator.base import SavedEstimator
+from skdbn._estimator.parameters import check_integer, check_number, check_option
+from skdbn._machines.base import Machine
+from skdbn._machines.path import Path
+from skdbn._runtime.parallel import run_tasks, single_threaded_blas
+from skdbn._runtime.progress import progress
+from skdbn.likelihood import enumeration
+from skdbn.likelihood.ais import Effort, annealed_log_partition
+from skdbn.likelihood.annealing import Annealer, step_seconds
+from skdbn.likelihood.probes import typical_without_data
+from skdbn.likelihood.results import PartitionEstimate
+
+
+class Exact(SavedEstimator):
+    """Compute log Z by summing over all states of the smaller layer.
+
+    A Gaussian RBM sums over its hidden units and a semi-restricted one over its visible units.
+    More than 30 units, or more than 2**37 for the states times the width of both layers (some
+    minutes), is refused.
+
+    Examples
+    --------
+    >>> from skdbn import BernoulliRBM, Exact
+    >>> rbm = BernoulliRBM(3, partition=Exact(), random_state=0).fit([[0, 1], [1, 1]])
+    >>> rbm.log_partition().std_error
+    0.0
+    """
+
+    def _check(self, machine: Machine) -> None:
+        if enumeration.enumeration_work(machine) > enumeration.MAX_WORK:
+            raise ValueError(
+                f"Exact() would enumerate 2**{enumeration.enumerable_side(machine)[0]} states, "
+                "which is too many. Use partition='auto' or AIS(), or fewer units."
+            )
+
+    def _estimate(
+        self, machine: Machine, typical: np.ndarray | None, seed: int, n_jobs: Any, verbose: int
+    ) -> PartitionEstimate:
+        blocks = enumeration.state_blocks(machine)
+        tasks = [(machine, blocks[start : start + 32]) for start in range(0, len(blocks), 32)]
+        sums = []
+        with progress("Enumerating", len(tasks), verbose) as tick:
+            for part in run_tasks(enumeration.log_sum, tasks, n_jobs):
+                sums.append(part)
+                tick(1)
+        return PartitionEstimate(float(logsumexp(sums)), 0.0, "exact", reliable=True)
+
+
+class AIS(SavedEstimator):
+    """Estimate log Z by annealed importance sampling, from a base matched to the data.
+
+    Parameters
+    ----------
+    n_chains : int or "auto", default="auto"
+        Forward chains. "auto" starts with 256, and adds more where more steps do not help.
+    n_steps : int or "auto", default="auto"
+        Intermediate distributions. "auto" adds steps until `tol` is met or `budget` is spent.
+    check : bool, default=True
+        Also anneal in reverse, from the data and from far modes that a search finds, and
+        measure those modes. False is the plain forward run, whose `reliable` rests on the spread
+        of the weights alone; with a number of `n_steps`, its schedule is linear.
+    tol : float, default=0.02
+        Standard error of log Z to aim for, in nats.
+    budget : float or "auto", default="auto"
+        Work after which no more is added, in nominal seconds of one core. It is counted from the
+        model's size and not by a clock, so results can be repeated. "auto" is 40, and up to 160
+        for layers of over half a million weights.
+
+    Examples
+    --------
+    >>> from skdbn import AIS, BernoulliRBM
+    >>> rbm = BernoulliRBM(3, partition=AIS(tol=0.01), random_state=0).fit([[0, 1], [1, 1]])
+    >>> rbm.log_partition().std_error <= 0.01
+    True
+    """
+
+    def __init__(
+        self,
+        n_chains: int | str = "auto",
+        n_steps: int | str = "auto",
+        *,
+        check: bool = True,
+        tol: float = 0.02,
+        budget: float | str = "auto",
+    ) -> None:
+        self.n_chains = n_chains
+        self.n_steps = n_steps
+        self.check = check
+        self.tol = tol
+        self.budget = budget
+
+    def _check(self, machine: Machine) -> None:
+        check_integer("n_chains", self.n_chains, 2, also=["auto"])
+        check_integer("n_steps", self.n_steps, 1, also=["auto"])
+        check_option("check", self.check, [True, False])
+        check_number("tol", self.tol, above=True)
+        check_number("budget", self.budget, above=True, also=["auto"])
+
+    def _estimate(
+        self, machine: Machine, typical: np.ndarray | None, seed: int, n_jobs: Any, verbose: int
+    ) -> PartitionEstimate:
+        n_chains, n_steps = (None if n == "auto" else int(n) for n in (self.n_chains, self.n_steps))
+        budget = self.budget
+        if isinstance(budget, str):
+            budget = float(np.clip(40 * (machine.n_couplings / 7e5) ** 3, 40, 160))
+        effort = Effort(n_chains, n_steps, self.tol, budget, self.check)
+        if n_chains and n_steps:
+            budget = (n_chains + 150 * self.check) * n_steps * step_seconds(machine)
+        rng, machine = np.random.default_rng(seed), machine.frozen()
+        with single_threaded_blas(), progress("Annealing (at most)", budget, verbose) as tick:
+            states = typical_without_data(machine, rng) if typical is None else typical
+            path, annealer = Path.matched_to(machine, states), Annealer(rng, n_jobs, tick)
+            return annealed_log_partition(path, states, effort, annealer)
+
+
+def partition_method(partition: Any, machine: Machine) -> Exact | AIS:
+    """Return the method that `partition` stands for, having checked that it suits the machine."""
+    if isinstance(partition, str) and partition == "auto":
+        return Exact() if enumeration.enumeration_work(machine) <= enumeration.CHEAP_WORK else AIS()
+    if not isinstance(partition, Exact | AIS):
+        raise ValueError(f"partition must be 'auto', Exact() or AIS(...); got {partition!r}.")
+    partition._check(machine)
+    return partition

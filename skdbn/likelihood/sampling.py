@@ -1,0 +1,53 @@
+"""Draw visible states from a machine."""
+
+import numpy as np
+from scipy.special import softmax
+
+from skdbn._machines.base import Machine
+from skdbn._machines.path import Path
+from skdbn._runtime.blocks import row_slices
+from skdbn._runtime.parallel import single_threaded_blas
+from skdbn._runtime.progress import progress
+from skdbn.likelihood import enumeration
+from skdbn.likelihood.annealing import Annealer, linear_schedule, step_seconds
+from skdbn.likelihood.probes import typical_without_data
+
+_ANNEALING_STEPS = 700
+_GIBBS_STEPS = 300
+_MIN_CHAINS = 32
+_MAX_CHAINS = 4096
+
+
+def sample_visible(
+    machine: Machine,
+    typical: np.ndarray | None,
+    n_samples: int,
+    rng: np.random.Generator,
+    n_jobs: int | None,
+    verbose: int,
+) -> np.ndarray:
+    """Sample exactly if enumeration is cheap, and otherwise by Gibbs chains, one a sample.
+
+    Chains started at the data would stay near it. These are annealed from independent units and
+    resampled by their weights, so that each mode gets its share, and then run on.
+    """
+    if enumeration.enumeration_work(machine) <= enumeration.CHEAP_WORK:
+        return enumeration.sample_exactly(machine, n_samples, rng)
+    machine, parts = machine.frozen(), []
+    work = max(n_samples, _MIN_CHAINS) * (_ANNEALING_STEPS + _GIBBS_STEPS) * step_seconds(machine)
+    with single_threaded_blas(), progress("Sampling", work, verbose) as tick:
+        typical = typical_without_data(machine, rng) if typical is None else typical
+        path, annealer = Path.matched_to(machine, typical), Annealer(rng, n_jobs, tick)
+        for rows in row_slices(n_samples, 1, _MAX_CHAINS):
+            count = rows.stop - rows.start
+            schedule = linear_schedule(_ANNEALING_STEPS)
+            run, log_weights = annealer.forward(path, max(count, _MIN_CHAINS), schedule)
+            states = run.states[_resample(log_weights, count, rng)]
+            parts.append(annealer.relax(path, states, _GIBBS_STEPS).states)
+    return np.concatenate(parts)
+
+
+def _resample(log_weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Pick by evenly spaced points, which repeats chains as little as their weights allow."""
+    points = (np.arange(count) + rng.random()) / count
+    return rng.permutation(np.searchsorted(np.cumsum(softmax(log_weights))[:-1], points))

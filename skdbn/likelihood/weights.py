@@ -1,0 +1,28 @@
+"""Estimates from log importance weights."""
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit
+
+
+def log_mean(log_weights: np.ndarray) -> np.ndarray:
+    """Return the log of the mean weight along the last axis."""
+    peak = log_weights.max(axis=-1, keepdims=True)
+    return np.log(np.exp(log_weights - peak).mean(axis=-1)) + peak[..., 0]
+
+
+def effective_size(log_weights: np.ndarray) -> np.ndarray:
+    """Return Kong, Liu and Wong's effective sample size along the last axis."""
+    weights = np.exp(log_weights - log_weights.max(axis=-1, keepdims=True))
+    return weights.sum(axis=-1) ** 2 / np.square(weights).sum(axis=-1)
+
+
+def bennett(forward: np.ndarray, reverse: np.ndarray) -> float:
+    """Return log Z by Bennett's acceptance ratio, from log-weights of both directions."""
+    shift = np.log(len(reverse) / len(forward))
+
+    def imbalance(log_z: float) -> float:
+        return expit(forward - log_z + shift).sum() - expit(log_z - reverse - shift).sum()
+
+    both = np.concatenate([forward, reverse])
+    return float(brentq(imbalance, both.min() - 50, both.max() + 50, maxiter=1000))

@@ -1,0 +1,1 @@
+"""The single-layer estimators. Import them from `skdbn`."""

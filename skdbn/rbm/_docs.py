@@ -1,0 +1,80 @@
+"""The parts of the three layers' docstrings that are the same."""
+
+from inspect import cleandoc
+from typing import Any
+
+_PARTS = {
+    "training_parameters": """
+    n_iter : int or "auto", default="auto"
+        Epochs. "auto" trains for up to about 200 (more on small data, fewer on large), and
+        stops early if the likelihood of held-out rows falls. The last epochs use all rows.
+    learning_rate : float or "auto", default="auto"
+        Step size. "auto" depends on the optimizer and the size of the layer.
+    batch_size : int, default=100
+        Most rows in one update.
+    algorithm : {"pcd", "cd", "pt"}, default="pcd"
+        The negative phase: persistent chains, contrastive divergence, or persistent chains with
+        parallel tempering over 8 replicas.
+    n_gibbs_steps : int or "auto", default="auto"
+        Gibbs steps in one update, the n of CD(n). "auto" is 3 for "pcd" with "adam", else 1.
+    n_chains : int or "auto", default="auto"
+        Persistent chains. "auto" is `batch_size`.
+    optimizer : {"adam", "sgd"}, default="adam"
+        "adam" uses centred gradients, and a rate that falls to zero over the last 60% of
+        `fit`. "sgd" is the plain rule of Theis et al., at a constant rate.
+    momentum : float, default=0.9
+        Momentum of "sgd", or the memory of Adam's mean gradient.
+    weight_decay : float, default=0.0
+        Strength of the L2 penalty on the couplings, per row.
+    validation_fraction : float or "auto", default="auto"
+        Share of the rows held out to track the likelihood. "auto" is a tenth, at most 2,000
+        rows, if `n_iter="auto"`, and otherwise none.
+    partition : "auto", Exact or AIS, default="auto"
+        How log Z is computed, on first need. "auto" enumerates if that takes about a second, and
+        is `AIS()` otherwise.
+    n_jobs : int or None, default=None
+        Threads. None and -1 use as many as BLAS may, which in a parallel search is the worker's
+        share. Results do not depend on it.
+    verbose : int, default=0
+        Show progress bars.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds training, log Z and `gibbs`.""",
+    "fitted_attributes": """
+    components_ : ndarray of shape (n_components, n_features)
+        Weights W.
+    intercept_visible_ : ndarray of shape (n_features,)
+        Visible biases b.
+    intercept_hidden_ : ndarray of shape (n_components,)
+        Hidden biases c.
+    learning_curve_ : dict of ndarray of shape (n_points,)
+        "epoch" and "reconstruction_error" during `fit`. If rows were held out, also
+        "train_log_likelihood" and "validation_log_likelihood" in nats per row; these use a
+        short, unchecked estimate of log Z and serve to watch training, not to report.
+    n_iter_ : int
+        Epochs run.
+    n_features_in_ : int
+        Number of features.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if `X` had any.""",
+    "given_parameters": """
+        components : array-like of shape (n_components, n_features)
+            Weights W.
+        intercept_visible : array-like of shape (n_features,)
+            Visible biases b.
+        intercept_hidden : array-like of shape (n_components,)
+            Hidden biases c.
+        X : array-like of shape (n_samples, n_features), optional
+            Typical data, which places and checks the annealing as training data would.
+        **params
+            Constructor arguments, such as `partition` and `random_state`.""",
+}
+
+
+def fill_docstring(documented: Any) -> Any:
+    """Put the shared parts in the place of `{their_names}`."""
+    if documented.__doc__:  # None under python -OO
+        text = cleandoc(documented.__doc__)
+        for name, part in _PARTS.items():
+            text = text.replace(f"{{{name}}}", cleandoc(part))
+        documented.__doc__ = text
+    return documented
