@@ -5,6 +5,7 @@ from skdbn.baselines.mob import MoB
 from skdbn.baselines.moec import MoEC
 from skdbn.baselines.mog import MoG
 from skdbn.baselines.moig import MoIG
+from skdbn.dbn.deep_belief_net import DeepBeliefNet
 from skdbn.likelihood.estimate import log_likelihood
 from skdbn.likelihood.partition import AIS, Exact
 from skdbn.likelihood.results import LikelihoodEstimate, LikelihoodWarning, PartitionEstimate
@@ -21,6 +22,7 @@ __all__ = [
     "AIS",
     "ICA",
     "BernoulliRBM",
+    "DeepBeliefNet",
     "Exact",
     "GaussianRBM",
     "LikelihoodEstimate",

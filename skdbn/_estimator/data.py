@@ -8,6 +8,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from skdbn._runtime.binary import as_bits, as_probabilities  # noqa: F401
 from skdbn._runtime.blocks import dense_blocks, row_slices
 from skdbn._runtime.warn import warn
 
@@ -79,16 +80,6 @@ def warn_if_not_probabilities(X: Any, *, scoring: bool) -> None:
             "scoring. Binarize X first to choose the threshold.",
             DataConversionWarning,
         )
-
-
-def as_probabilities(block: np.ndarray) -> np.ndarray:
-    """Return what a binary model trains on and transforms."""
-    return np.clip(block, 0, 1)
-
-
-def as_bits(block: np.ndarray) -> np.ndarray:
-    """Return what a binary model scores."""
-    return (block > 0.5).astype(block.dtype)
 
 
 def column_moments(X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -127,6 +127,10 @@ class Machine(ABC):
         """Return the part of -E that is not linear in the visible states."""
         return 0.0
 
+    def own_slope(self, visible: np.ndarray, site: int) -> np.ndarray:
+        """Return what a binary site adds to -E by being on, apart from its hidden couplings."""
+        return self.visible_bias[site]
+
     def log_visible_marginal(self, visible: np.ndarray) -> np.ndarray:
         """Return log sum_y exp(-E(x, y)): minus the free energy."""
         own = self.self_term(visible) + row_dots(visible, self.visible_bias)
@@ -137,7 +141,7 @@ class Machine(ABC):
         return softplus_sums(field, np.zeros(self.n_visible, field.dtype))
 
     def log_conditional_sum(
-        self, field: np.ndarray, visible: np.ndarray, streams: np.ndarray, n_draws: int
+        self, field: np.ndarray, visible: Any, streams: np.ndarray, n_draws: int
     ) -> tuple[np.ndarray, np.ndarray | float]:
         """Return log sum_x exp(field . x + self_term(x)), and how far off that may be.
 

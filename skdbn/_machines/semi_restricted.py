@@ -36,6 +36,9 @@ class SemiRestrictedMachine(Machine):
     def self_term(self, visible: np.ndarray) -> np.ndarray:
         return 0.5 * row_dots(visible, self.self_field(visible))
 
+    def own_slope(self, visible: np.ndarray, site: int) -> np.ndarray:
+        return self.visible_bias[site] + visible @ self.lateral[site]
+
     def mean_field(
         self, field: np.ndarray, start: np.ndarray, n_updates: int, damping: float
     ) -> np.ndarray:

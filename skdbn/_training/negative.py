@@ -8,6 +8,7 @@ from skdbn._machines.chains import Chains
 from skdbn._machines.path import Path
 from skdbn._training.learner import Recipe
 
+RATE = [0, 0]
 _LADDER = np.sqrt(np.linspace(1, 0.2, 8)).tolist()
 
 
@@ -17,6 +18,7 @@ class Persistent:
     def __init__(
         self, machine: Machine, recipe: Recipe, start: np.ndarray, rng: np.random.Generator
     ) -> None:
+        self.debt = self.turn = 0
         self.n_steps, self.rng = recipe.n_gibbs_steps, rng
         self.chains = self._start(machine, start, recipe.n_chains)
 
@@ -35,6 +37,15 @@ class Persistent:
         """Return chains at negative samples. `up` is the batch's field on the hidden units."""
         # Going on from the hidden states saves recomputing their field with the new weights.
         chains = self.chains
+        self.debt += RATE[0] * len(chains.visible)
+        if self.debt >= 1 and type(self) is Persistent:
+            self.debt -= 1
+            k = self.turn = (self.turn + 1) % len(chains.visible)
+            j = int(np.argmax((batch**2).sum(1))) if RATE[1] else 0
+            chains.visible[k] = batch[j]
+            chains.hidden[k] = up[j] + chains.machine.hidden_bias > self.rng.logistic(
+                size=up.shape[1]
+            )
         chains.self_field = chains.machine.self_field(chains.visible)
         for _ in range(self.n_steps):
             chains.draw_visible()

@@ -49,8 +49,7 @@ class _Search:
         self.effort, self.annealer, self.typical = effort, annealer, typical
         self.seconds = step_seconds(path.machine)
         self.n_chains = effort.n_chains or _FIRST_CHAINS
-        schedule = linear_schedule(effort.n_steps or _FIRST_STEPS)
-        self.regions = [Region(path, schedule, self.n_chains, typical[:0], np.empty(0, bool))]
+        self.regions = [self._new_region(path, _FIRST_STEPS)]
         self.unexplained: LocalModes | None = None
 
     def run(self) -> PartitionEstimate:
@@ -107,15 +106,29 @@ class _Search:
         if light.all():
             return False
         self.unexplained = modes
+        suspected = [r for r, m in zip(self.regions, masses, strict=True) if m.suspects.any()]
+        if any(self._is_cheap_to_lengthen(region) for region in suspected):
+            return False  # a slow tail, unlike a mode behind a barrier, yields to more steps
         cost = 1.5 * self.n_chains * n_steps * self.seconds
         if len(self.regions) == _MAX_REGIONS or cost > self._left():
             return False
-        path = path_to_heaviest(modes, heaviest)
-        region = split_off(self.regions, path, self.n_chains, self.effort.n_steps or n_steps)
-        self.regions.append(region)
+        region = self._new_region(path_to_heaviest(modes, heaviest), n_steps)
+        if not split_off(self.regions, region, np.concatenate(suspects)):
+            return False
         self._first_run(region)
         region.anneal_reverse(self.annealer)
         return True
+
+    def _new_region(self, path: Path, n_steps: int) -> Region:
+        schedule = linear_schedule(self.effort.n_steps or n_steps)
+        return Region(path, schedule, self.n_chains, self.typical[:0], np.empty(0, bool))
+
+    def _cost(self, region: Region) -> float:
+        return (region.n_chains + 1.2 * len(region.witnesses)) * region.n_steps * self.seconds
+
+    def _is_cheap_to_lengthen(self, region: Region) -> bool:
+        is_short = not self.effort.n_steps and region.n_steps < 10 * _FIRST_STEPS
+        return is_short and _MAX_GROWTH * self._cost(region) < self._left() / 20
 
     def _dismiss(self, masses: list[Mass], light: np.ndarray) -> None:
         verdicts = np.split(light, np.cumsum([mass.suspects.sum() for mass in masses])[:-1])
@@ -144,8 +157,7 @@ class _Search:
         return True
 
     def _grow(self, region: Region, factor: float, others_wait: bool) -> bool:
-        cost = (region.n_chains + 1.2 * len(region.witnesses)) * region.n_steps * self.seconds
-        affordable = 0.95 * self._left() / cost / (2 if others_wait else 1)
+        affordable = 0.95 * self._left() / self._cost(region) / (2 if others_wait else 1)
         if factor > _MAX_GROWTH and affordable > 4 * _MAX_GROWTH:
             factor = _MAX_GROWTH  # a forecast that far is poor, and a step between costs little
         elif 3 * factor > affordable:

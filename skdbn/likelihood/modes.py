@@ -7,7 +7,7 @@ import numpy as np
 from skdbn._machines.path import Path
 from skdbn.likelihood.annealing import Annealer, linear_schedule
 from skdbn.likelihood.probes import dispersed_states
-from skdbn.likelihood.regions import Region, owners
+from skdbn.likelihood.regions import Region, claims, owners
 
 _N_REFERENCES = 24
 _N_PROBES_KEPT = 40
@@ -72,17 +72,25 @@ def path_to_heaviest(modes: LocalModes, home: Region) -> Path:
     return Path.from_means(machine, *means, _AVERAGING_STEPS * np.sqrt(alike.sum()))
 
 
-def split_off(regions: list[Region], path: Path, n_chains: int, n_steps: int) -> Region:
-    """Return a region for `path`, and move to it the witnesses that it now owns.
+def split_off(regions: list[Region], new: Region, suspects: np.ndarray) -> bool:
+    """Add `new`, with the witnesses that it comes to own, unless no suspect would be among them.
 
-    Forward chains that it takes over become witnesses too: its path must reach them as well.
+    Its handicap keeps it off the ground that forward chains already cover: a border through a
+    mode would make both sides' counts noisy.
     """
-    paths = [region.path for region in regions] + [path]
-    witnesses, samples = [], []
-    for region in regions:
-        moves = owners(paths, region.witnesses) == len(regions)
-        witnesses.append(region.witnesses[moves])
+    extended = [*regions, new]
+    ends = [r.run.states[owners(regions, r.run.states) == k] for k, r in enumerate(regions)]
+    bids = claims(extended, np.concatenate(ends))
+    new.handicap = max(0.0, float(np.quantile(bids[-1] - bids[:-1].max(axis=0), 0.995)))
+    if not (owners(extended, suspects) == len(regions)).any():
+        return False
+    witnesses = []
+    for region, own in zip(regions, ends, strict=True):
+        moves = owners(extended, region.witnesses) == len(regions)
+        # Its path must also reach the few forward chains that it takes over.
+        witnesses += [region.witnesses[moves], own[owners(extended, own) == len(regions)][:8]]
         region.keep_witnesses(~moves)
-        samples.append(region.run.states[owners(paths, region.run.states) == len(regions)][:16])
-    states = np.concatenate(witnesses + samples)
-    return Region(path, linear_schedule(n_steps), n_chains, states, np.ones(len(states), bool))
+    new.witnesses = np.concatenate(witnesses)
+    new.in_equilibrium = np.ones(len(new.witnesses), bool)
+    regions.append(new)
+    return True

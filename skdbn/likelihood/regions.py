@@ -1,7 +1,7 @@
 """Split the state space into regions, each annealed to from its own base.
 
-A state belongs to the region whose base gives it the highest density. Counting a forward chain
-only if it ends in its own region estimates that region's mass without bias, so the masses add up
+A state belongs to the region whose base gives it the highest density, less a handicap. Counting a
+forward chain only if it ends in its own region estimates that region's mass without bias, so the masses add up
 to Z and no mode is counted twice.
 """
 
@@ -24,6 +24,7 @@ class Region:
     n_chains: int
     witnesses: np.ndarray
     in_equilibrium: np.ndarray  # which witnesses can be taken for samples of the region
+    handicap: float = 0.0
     run: Run = field(init=False)
     forward: np.ndarray = field(init=False)
     reverse: np.ndarray = field(default_factory=lambda: np.empty(0))
@@ -47,10 +48,14 @@ class Region:
         self.reverse = self.reverse[kept]
 
 
-def owners(paths: list[Path], states: np.ndarray) -> np.ndarray:
-    """Return the number of each state's region."""
-    hidden = paths[0].machine.hidden_mean(states)
-    return np.argmax([path.log_base_density(states, hidden) for path in paths], axis=0)
+def claims(regions: list[Region], states: np.ndarray) -> np.ndarray:
+    """Return each region's claim on each state. The highest claim owns it."""
+    hidden = regions[0].path.machine.hidden_mean(states)
+    return np.array([r.path.log_base_density(states, hidden) - r.handicap for r in regions])
+
+
+def owners(regions: list[Region], states: np.ndarray) -> np.ndarray:
+    return claims(regions, states).argmax(axis=0)
 
 
 @dataclass(frozen=True)
@@ -81,8 +86,7 @@ class Mass:
 
 def weigh(regions: list[Region]) -> list[Mass]:
     """Estimate each region's mass from its latest runs."""
-    paths = [region.path for region in regions]
-    own = [r.forward[owners(paths, r.run.states) == k] for k, r in enumerate(regions)]
+    own = [r.forward[owners(regions, r.run.states) == k] for k, r in enumerate(regions)]
     log_z = logsumexp(
         np.concatenate([w - np.log(r.n_chains) for w, r in zip(own, regions, strict=True)])
     )

@@ -7,7 +7,6 @@ import numpy as np
 from sklearn.utils.validation import validate_data
 
 from skdbn._estimator.base import all_or_nothing
-from skdbn._estimator.data import as_probabilities
 from skdbn._estimator.parameters import (
     RandomState,
     check_integer,
@@ -17,6 +16,7 @@ from skdbn._estimator.parameters import (
     make_rng,
 )
 from skdbn._machines.base import Arrays, Machine, smoothed_logit
+from skdbn._runtime.binary import as_probabilities
 from skdbn._runtime.blocks import dense
 from skdbn._runtime.limits import check_fits_in_memory
 from skdbn._runtime.products import product_threads
@@ -142,16 +142,11 @@ class BaseRBM(FittedLayer):
         -------
         self
         """
-        self._fit_data(self._read(X, reset=True))
-        return self
-
-    def _fit_data(self, X: Any) -> Source:
-        """Train on checked data, and return the source that it was read through."""
+        X = self._read(X, reset=True)
         self._check_parameters(X.shape[1])
         machine = self._blank_machine(X.shape[1], X)
-        source = data_source(machine, X)
-        self._fit_source(machine, source, None)
-        return source
+        self._fit_source(machine, data_source(machine, X), None)
+        return self
 
     def _fit_source(self, machine: Machine, source: Source, prior: Arrays | None) -> None:
         """Train a blank machine, starting at the parameters `prior` if they fit into it."""
@@ -163,13 +158,12 @@ class BaseRBM(FittedLayer):
         machine = self._for_training(machine)
         fit = train(machine, source, recipe, n_epochs, n_held_out, rng, self.n_jobs, self.verbose)
         trained = machine if n_epochs == 0 else fit.trainer.machine
-        self._store(trained, source.sample(N_TYPICAL, rng), rng)
+        self._store(trained, trained.rescale(source.sample(N_TYPICAL, rng)), rng)
         self.n_features_in_, self.n_iter_, self.learning_curve_ = (
             source.width,
             fit.n_epochs,
             fit.curve,
         )
-        self._training: dict[str, Any] | None = None
         self._n_rows_seen = len(source)
 
     def _initialise(
@@ -221,7 +215,7 @@ class BaseRBM(FittedLayer):
             self._typical, self._training, self._n_rows_seen, self.n_iter_ = None, None, 0, 0
         trainer = self._one_pass(self._for_training(machine), source, rng)
         typical = self._mixed_typical(machine, source, rng)
-        self._store(trainer.machine, typical, rng)
+        self._store(trainer.machine, trainer.machine.rescale(typical), rng)
         self._training, self._n_rows_seen = trainer.state(), self._n_rows_seen + len(source)
         self.n_iter_ += 1
         return self

@@ -11,22 +11,21 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skdbn._estimator.base import DensityModel
-from skdbn._estimator.data import as_bits, as_probabilities, check_rows, warn_if_not_probabilities
+from skdbn._estimator.data import check_rows, warn_if_not_probabilities
 from skdbn._estimator.parameters import RandomState, check_integer, check_run_options, make_rng
 from skdbn._kernels.random import new_streams
 from skdbn._machines.base import Machine
 from skdbn._machines.chains import Chains
 from skdbn._runtime.blocks import map_rows
-from skdbn._runtime.parallel import map_rows_in_parallel
 from skdbn.likelihood.partition import partition_method
 from skdbn.likelihood.results import (
     LikelihoodEstimate,
     PartitionEstimate,
     normalised,
     warn_if_unreliable,
-    without_sampling,
 )
 from skdbn.likelihood.sampling import sample_visible
+from skdbn.likelihood.scoring import input_states, layer_likelihood
 
 
 class BoltzmannModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityModel):
@@ -99,20 +98,6 @@ def feature_type(X: Any) -> type:
     return np.float32 if X.dtype == np.float32 else np.float64
 
 
-def scored_states(machine: Machine, rows: np.ndarray) -> np.ndarray:
-    """Return the visible states by which float64 rows are scored."""
-    return as_bits(rows) if machine.binary else machine.encode(rows)
-
-
-def input_states(machine: Machine, rows: np.ndarray) -> np.ndarray:
-    """Return the visible states by which float64 rows are transformed."""
-    return as_probabilities(rows) if machine.binary else machine.encode(rows)
-
-
-def _unnormalised_scores(rows: np.ndarray, machine: Machine) -> np.ndarray:
-    return machine.log_visible_marginal(scored_states(machine, rows)) + machine.log_jacobian
-
-
 class FittedLayer(BoltzmannModel):
     """The fitted side of an RBM. The public attributes are the only copy of the parameters."""
 
@@ -135,9 +120,10 @@ class FittedLayer(BoltzmannModel):
         self.intercept_hidden_ = machine.hidden_bias
 
     def _store(self, machine: Machine, typical: np.ndarray, rng: np.random.Generator) -> None:
-        """Become the fitted model of `machine`. `typical` are standardised rows like the data."""
+        """Become the fitted model of `machine`. `typical` are visible states like the data."""
         self._adopt(machine.astype(np.float64))
-        self._keep_typical(machine.rescale(typical), rng)
+        self._keep_typical(typical, rng)
+        self._training: dict[str, Any] | None = None
 
     def _keep_typical(self, states: np.ndarray | None, rng: np.random.Generator) -> None:
         """Keep the visible states that place the annealing, and forget log Z."""
@@ -215,11 +201,7 @@ class FittedLayer(BoltzmannModel):
     def _estimate_likelihood(self, X: Any) -> LikelihoodEstimate:
         X = self._read(X, scoring=True)
         log_z = self._machine_partition(self.partition, self.n_jobs, self.verbose)
-        machine = self._machine()
-        scores = map_rows_in_parallel(
-            _unnormalised_scores, X, (machine,), machine.n_hidden, self.n_jobs, self.verbose
-        )
-        return normalised(without_sampling(scores, X.shape[1]), log_z)
+        return normalised(layer_likelihood(self._machine(), X, self.n_jobs, self.verbose), log_z)
 
     def _log_partition(self) -> PartitionEstimate:
         return self._published(self._machine_partition(self.partition, self.n_jobs, self.verbose))

@@ -1,0 +1,105 @@
+"""The `layers` argument: sizes or estimators, and their nested parameters."""
+
+import re
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from skdbn._estimator.base import SavedEstimator
+from skdbn.rbm._base import BaseRBM
+from skdbn.rbm.bernoulli import BernoulliRBM
+from skdbn.rbm.gaussian import GaussianRBM
+from skdbn.rbm.semi_restricted import SemiRestrictedRBM
+
+_KEY = re.compile(r"layer(\d+)(?:__(.+))?")
+
+
+class LayeredEstimator(SavedEstimator):
+    """Makes `layers[k]` searchable as `layer<k>`, and its parameters as `layer<k>__<name>`.
+
+    A size has no type until the data is seen, so its parameters wait in `layer_params`.
+    """
+
+    layers: Any
+    layer_params: dict[str, Any] | None
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the parameters, with the layers' own if `deep`."""
+        params = super().get_params(deep)
+        if deep and isinstance(self.layers, list | tuple):
+            for k, layer in enumerate(self.layers):
+                params[f"layer{k}"] = layer
+                own = layer.get_params() if isinstance(layer, BaseRBM) else {}
+                params |= {f"layer{k}__{name}": value for name, value in own.items()}
+        if deep and isinstance(self.layer_params, dict):
+            params |= self.layer_params
+        return params
+
+    def set_params(self, **params: Any) -> Any:
+        """Set parameters, also nested ones such as `layer0__sigma`, and return self."""
+        matches = {key: match for key in params if (match := _KEY.fullmatch(key))}
+        super().set_params(**{key: params[key] for key in params if key not in matches})
+        for key in sorted(matches, key=len):  # a layer before its parameters
+            self._set_layer(key, int(matches[key][1]), matches[key][2], params[key])
+        return self
+
+    def _set_layer(self, key: str, k: int, name: str | None, value: Any) -> None:
+        if not isinstance(self.layers, list | tuple) or k >= len(self.layers):
+            raise ValueError(f"Invalid parameter {key!r}: layers={self.layers!r} has no layer {k}.")
+        if name is None:
+            if value is not self.layers[k]:
+                self.layers = type(self.layers)([*self.layers[:k], value, *self.layers[k + 1 :]])
+        elif isinstance(self.layers[k], BaseRBM) and key not in (self.layer_params or {}):
+            self.layers[k].set_params(**{name: value})
+        elif name.split("__")[0] in GaussianRBM().get_params() | SemiRestrictedRBM().get_params():
+            self.layer_params = {**(self.layer_params or {}), key: value}
+        else:
+            raise ValueError(f"Invalid parameter {key!r}: no layer has a parameter {name!r}.")
+
+
+def build_layers(layers: Any, layer_params: Any, binary_data: bool) -> list[BaseRBM]:
+    """Return unfitted estimators for `layers`.
+
+    A size means a Bernoulli layer, unless the bottom layer is Gaussian; then the layers above it
+    are semi-restricted.
+    """
+    if not isinstance(layers, list | tuple | np.ndarray) or not len(layers):
+        raise ValueError(f"layers must be a list of sizes or RBMs, bottom first; got {layers!r}.")
+    built: list[BaseRBM] = []
+    for layer in layers:
+        if isinstance(layer, BaseRBM):
+            built.append(clone(layer))
+        elif not isinstance(layer, Integral) or isinstance(layer, bool) or layer < 1:
+            raise ValueError(
+                f"Each of layers must be a positive size or an skdbn RBM; got {layer!r}."
+            )
+        elif built:
+            built.append((BernoulliRBM if built[0]._binary else SemiRestrictedRBM)(int(layer)))
+        else:
+            built.append((BernoulliRBM if binary_data else GaussianRBM)(int(layer)))
+    _apply(built, layer_params)
+    check_stackable(built)
+    return built
+
+
+def _apply(layers: list[BaseRBM], layer_params: Any) -> None:
+    if not isinstance(layer_params, dict | None):
+        raise ValueError(f"layer_params must be a dict or None; got {layer_params!r}.")
+    for key, value in (layer_params or {}).items():
+        match = _KEY.fullmatch(key)
+        if not match or not match[2] or int(match[1]) >= len(layers):
+            raise ValueError(f"Invalid parameter {key!r} for {len(layers)} layers.")
+        layers[int(match[1])].set_params(**{match[2]: clone(value, safe=False)})
+
+
+def check_stackable(layers: list[BaseRBM]) -> None:
+    for k, layer in enumerate(layers):
+        if k and not layer._binary:
+            raise ValueError(
+                f"Layer {k} is a {type(layer).__name__}, but a Gaussian layer can only be the "
+                "first: the layers above it model binary hidden states."
+            )
+        if k < len(layers) - 1 and layer.n_components == 0:
+            raise ValueError(f"Layer {k} has n_components=0, so no layer can go above it.")

@@ -1,0 +1,347 @@
+"""The deep belief net."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
+
+from skdbn._estimator.base import all_or_nothing
+from skdbn._estimator.data import check_rows, is_binary, warn_if_not_probabilities
+from skdbn._estimator.parameters import (
+    RandomState,
+    check_integer,
+    check_option,
+    check_run_options,
+    make_rng,
+)
+from skdbn._kernels.random import new_streams
+from skdbn._machines.bernoulli import BernoulliMachine
+from skdbn._machines.stack import Stack
+from skdbn._runtime.blocks import map_rows
+from skdbn._training.source import Source
+from skdbn._training.wake_sleep import fine_tune
+from skdbn.dbn._layers import LayeredEstimator, build_layers, check_stackable
+from skdbn.likelihood.dbn import METHODS, check_method, unnormalised_likelihood
+from skdbn.likelihood.partition import partition_method
+from skdbn.likelihood.results import LikelihoodEstimate, PartitionEstimate, normalised
+from skdbn.likelihood.sampling import sample_visible
+from skdbn.likelihood.scoring import input_states
+from skdbn.rbm._base import N_TYPICAL, BaseRBM, data_source
+from skdbn.rbm._fitted import BoltzmannModel, feature_type
+
+_DOWNWARD_SWEEPS = 100
+
+
+class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
+    """Deep belief net: directed layers under an RBM, trained greedily from the bottom.
+
+    Each layer is trained on hidden states of the one below, drawn afresh every epoch. Where it
+    can, it starts at that layer's hidden marginal, which leaves the likelihood as it was.
+
+    Parameters
+    ----------
+    layers : sequence of int or RBM estimators, default=(100, 100)
+        Bottom first. Sizes mean Bernoulli layers for 0/1 data, and otherwise a Gaussian layer
+        under semi-restricted ones. Search them as `layer0`, `layer0__sigma` and so on.
+    n_iter : int or "auto", default="auto"
+        Epochs for each layer that does not set its own.
+    fine_tune_iter : int, default=0
+        Epochs of wake-sleep on all layers, at a quarter of their learning rates.
+    n_importance_samples : int or "auto", default="auto"
+        Samples of the hidden states for each scored row (chains, for "chib"). "auto" doubles
+        them from 128, up to 4,096, until that row's standard error is 0.1 nats.
+    likelihood : {"auto", "exact", "importance", "chib"}, default="auto"
+        How the hidden states are summed out: by enumeration, by the estimator of Theis et al.,
+        or by the slower one of Murray and Salakhutdinov, as a second opinion. "auto" enumerates
+        small nets, unless `n_importance_samples` is a number, and is otherwise "importance".
+    partition : "auto", Exact or AIS, default="auto"
+        How the top layer's log Z is computed. "auto" leaves that to the top layer.
+    layer_params : dict or None, default=None
+        Parameters for layers given as sizes, such as ``{"layer0__sigma": 0.65}``. `set_params`
+        fills it in for you.
+    n_jobs : int or None, default=None
+        Threads. None and -1 use as many as BLAS may. Results do not depend on it.
+    verbose : int, default=0
+        Show progress bars.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds scoring, wake-sleep, and every layer that has no seed of its own.
+
+    Attributes
+    ----------
+    layers_ : list of RBM estimators
+        The fitted layers, with the generative weights.
+    recognition_ : list of tuple of ndarray, or None
+        After wake-sleep, the recognition network's weights (hidden x visible) and biases for each
+        layer below the top. A Gaussian layer's act on centred rows divided by `sigma_`.
+    n_iter_ : int
+        The most epochs that a layer ran.
+    n_features_in_ : int
+        Number of features.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if `X` had any.
+
+    Examples
+    --------
+    >>> from skdbn import DeepBeliefNet
+    >>> X = [[1, 1, 0, 0], [0, 0, 1, 1]] * 100
+    >>> dbn = DeepBeliefNet((4, 4), random_state=0).fit(X)
+    >>> round(dbn.score(X), 1)  # two patterns cost ln 2 nats
+    -0.7
+    """
+
+    def __init__(
+        self,
+        layers: Any = (100, 100),
+        *,
+        n_iter: int | str = "auto",
+        fine_tune_iter: int = 0,
+        n_importance_samples: int | str = "auto",
+        likelihood: str = "auto",
+        partition: Any = "auto",
+        layer_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        random_state: RandomState = None,
+    ) -> None:
+        self.layers = layers
+        self.n_iter = n_iter
+        self.fine_tune_iter = fine_tune_iter
+        self.n_importance_samples = n_importance_samples
+        self.likelihood = likelihood
+        self.partition = partition
+        self.layer_params = layer_params
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def _check_parameters(self) -> None:
+        check_integer("n_iter", self.n_iter, 0, also=["auto"])
+        check_integer("fine_tune_iter", self.fine_tune_iter, 0)
+        check_integer("n_importance_samples", self.n_importance_samples, 1, also=["auto"])
+        check_option("likelihood", self.likelihood, METHODS)
+        check_run_options(self.n_jobs, self.verbose)
+
+    def _check_scorable(self, stack: Stack) -> None:
+        check_method(stack, self.likelihood)
+        partition_method(self._top_partition(), stack.top)
+
+    def _top_partition(self) -> Any:
+        return self.layers_[-1].partition if _is_auto(self.partition) else self.partition
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any = None) -> "DeepBeliefNet":
+        """Train the layers one by one, and then together if `fine_tune_iter` is set.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Training rows. Sparse and memory-mapped input is read a chunk at a time.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self
+        """
+        X = check_rows(self, X, reset=True)
+        self._check_parameters()
+        rng = make_rng(self.random_state)
+        self.layers_ = build_layers(self.layers, self.layer_params, is_binary(X))
+        blanks, width = [], X.shape[1]
+        for layer in self.layers_:  # every check comes before any training
+            self._pass_down(layer, rng)
+            layer._check_parameters(width)
+            blanks.append(layer._blank_machine(width, None if blanks else X))
+            width = layer.n_components
+        self._check_scorable(Stack(tuple(blanks[:-1]), (), blanks[-1]))
+        if self._is_discrete():
+            warn_if_not_probabilities(X, scoring=False)
+        source, prior = data_source(blanks[0], X), None
+        for layer, blank in zip(self.layers_, blanks, strict=True):
+            layer._fit_source(blank, source, prior)
+            source, prior = (
+                source.through(layer._trainable_machine()),
+                layer._machine().hidden_prior(),
+            )
+        self.recognition_: list[tuple[np.ndarray, np.ndarray]] | None = None
+        self._seed = int(rng.integers(2**63))
+        self.n_iter_ = max(layer.n_iter_ for layer in self.layers_)
+        if self.fine_tune_iter:
+            self._fine_tune(
+                Source(source.data, source.prepare, source.rows), self.fine_tune_iter, rng
+            )
+        return self
+
+    def _pass_down(self, layer: BaseRBM, rng: np.random.Generator) -> None:
+        seed = int(rng.integers(2**31))
+        layer.n_iter = self.n_iter if _is_auto(layer.n_iter) else layer.n_iter
+        layer.n_jobs = self.n_jobs if layer.n_jobs is None else layer.n_jobs
+        layer.verbose = layer.verbose or self.verbose
+        layer.random_state = seed if layer.random_state is None else layer.random_state
+
+    @all_or_nothing
+    def fine_tune(self, X: Any, n_iter: int = 10) -> "DeepBeliefNet":
+        """Run wake-sleep on a fitted net, such as one made by `from_layers`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Training rows.
+        n_iter : int, default=10
+            Epochs.
+
+        Returns
+        -------
+        self
+        """
+        X = self._read(X)
+        check_integer("n_iter", n_iter, 1)
+        self._check_parameters()
+        self.layers_ = deepcopy(self.layers_)
+        source = data_source(self.layers_[0]._trainable_machine(), X)
+        self._fine_tune(source, n_iter, make_rng(self._seed))
+        return self
+
+    def _fine_tune(self, source: Source, n_iter: int, rng: np.random.Generator) -> None:
+        if len(self.layers_) == 1:
+            raise ValueError("Wake-sleep needs at least two layers; set fine_tune_iter=0.")
+        *lower, top = self.layers_
+        directed = tuple(layer._trainable_machine() for layer in lower)
+        stack = Stack(directed, self._stack().recognition, top._for_training(top._machine()))
+        recipes = [layer._recipe(layer.n_features_in_, len(source)) for layer in self.layers_]
+        tuned = fine_tune(stack, source, recipes, n_iter, rng, self.n_jobs, self.verbose)
+        rows = tuned.directed[0].rescale(source.sample(N_TYPICAL, rng))
+        typical = tuned.draw_up(rows, new_streams(rng, len(rows)))
+        for layer, machine, states in zip(self.layers_, tuned.layers, typical, strict=True):
+            layer._store(machine, states, rng)
+        self.recognition_ = [
+            (machine.weights.astype(float), machine.hidden_bias.astype(float))
+            for machine in tuned.recognition
+        ]
+
+    @classmethod
+    def from_layers(cls, fitted: Sequence[Any], *, X: Any = None, **params: Any) -> "DeepBeliefNet":
+        """Stack copies of fitted layers.
+
+        Parameters
+        ----------
+        fitted : sequence of fitted RBM estimators
+            Bottom first. Each has as many features as the one below has hidden units.
+        X : array-like of shape (n_samples, n_features), optional
+            Typical data, which places and checks the annealing as training data would.
+        **params
+            Constructor arguments, such as `n_importance_samples` and `random_state`.
+
+        Returns
+        -------
+        DeepBeliefNet
+            Ready to score, sample and `fine_tune`.
+        """
+        _check_chain(fitted)
+        model = cls([clone(layer) for layer in fitted], **params)
+        model._check_parameters()
+        model.layers_, model.recognition_, rng = (
+            deepcopy(list(fitted)),
+            None,
+            make_rng(model.random_state),
+        )
+        first, top = model.layers_[0], model.layers_[-1]
+        if X is not None:
+            first._take_data(X, rng)
+        if first._typical is not None and (X is not None or top._typical is None):
+            streams = new_streams(rng, len(first._typical))
+            top._keep_typical(model._stack().frozen().draw_up(first._typical, streams)[-1], rng)
+        elif model.random_state is not None:
+            top._keep_typical(top._typical, rng)
+        model._seed, model.n_features_in_ = int(rng.integers(2**63)), first.n_features_in_
+        model.n_iter_ = max(layer.n_iter_ for layer in model.layers_)
+        if hasattr(first, "feature_names_in_"):
+            model.feature_names_in_ = first.feature_names_in_
+        model._check_scorable(model._stack())
+        return model
+
+    def _stack(self) -> Stack:
+        *directed, top = (layer._machine() for layer in self.layers_)
+        pairs = self.recognition_ or [(m.weights, m.hidden_bias) for m in directed]
+        recognition = (BernoulliMachine(w, np.zeros(w.shape[1]), bias) for w, bias in pairs)
+        return Stack(tuple(directed), tuple(recognition), top)
+
+    def _is_discrete(self) -> bool:
+        return self.layers_[0]._is_discrete()
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.layers_[-1]._n_features_out
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Return the top hidden units' activations, passing probabilities up layer by layer.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_top_components)
+            float32 for float32 input, and otherwise float64.
+        """
+        X = self._read(X)
+        stack, dtype = self._stack(), feature_type(X)
+
+        def features(rows: np.ndarray) -> np.ndarray:
+            states = input_states(stack.layers[0], rows)
+            for machine in (*stack.recognition, stack.top):
+                states = machine.hidden_mean(states)
+            return states.astype(dtype)
+
+        return map_rows(features, X, max(machine.n_hidden for machine in stack.layers))
+
+    def _sample(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
+        stack, typical = self._stack(), self.layers_[-1]._typical
+        top = sample_visible(stack.top, typical, n_samples, rng, self.n_jobs, self.verbose)
+        frozen = stack.frozen()
+
+        def descend(states: np.ndarray) -> np.ndarray:
+            streams = new_streams(rng, len(states))
+            visible = frozen.draw_down(states.astype(np.float32), streams, _DOWNWARD_SWEEPS)[0]
+            return stack.layers[0].decode(visible)
+
+        return map_rows(descend, top, max(machine.n_visible for machine in stack.layers))
+
+    def _machine_partition(self) -> PartitionEstimate:
+        return self.layers_[-1]._machine_partition(self._top_partition(), self.n_jobs, self.verbose)
+
+    def _log_partition(self) -> PartitionEstimate:
+        return self.layers_[-1]._published(self._machine_partition())
+
+    def _estimate_likelihood(self, X: Any) -> LikelihoodEstimate:
+        X, stack = self._read(X, scoring=True), self._stack()
+        self._check_parameters()
+        self._check_scorable(stack)
+        log_z = self._machine_partition()
+        n_samples = None if _is_auto(self.n_importance_samples) else int(self.n_importance_samples)
+        options = self.likelihood, n_samples, self._seed, self.n_jobs, self.verbose
+        return normalised(unnormalised_likelihood(stack, X, *options), log_z)
+
+
+def _is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def _check_chain(fitted: Sequence[Any]) -> None:
+    if not isinstance(fitted, list | tuple) or not fitted:
+        raise ValueError(f"from_layers needs a list of fitted RBMs; got {fitted!r}.")
+    for k, layer in enumerate(fitted):
+        if not isinstance(layer, BaseRBM):
+            raise TypeError(f"Layer {k} must be an skdbn RBM; got {type(layer)}.")
+        check_is_fitted(layer)
+        if k and layer.n_features_in_ != len(fitted[k - 1].components_):
+            raise ValueError(
+                f"Layer {k} has {layer.n_features_in_} features, but the layer below has "
+                f"{len(fitted[k - 1].components_)} hidden units."
+            )
+    check_stackable(list(fitted))

@@ -1,0 +1,202 @@
+"""Score rows under a deep belief net, with as many samples as each row needs."""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skdbn._kernels.random import content_seeds
+from skdbn._machines.stack import Stack
+from skdbn._runtime.blocks import BLOCK_ELEMENTS, row_slices
+from skdbn._runtime.parallel import map_rows_in_parallel
+from skdbn.likelihood import dbn_exact
+from skdbn.likelihood.dbn_chib import chain_seconds, chib_weights
+from skdbn.likelihood.dbn_importance import Rows, importance_weights, sample_seconds
+from skdbn.likelihood.results import LikelihoodEstimate, without_sampling
+from skdbn.likelihood.scoring import layer_likelihood, scored_states
+
+METHODS = ["auto", "exact", "importance", "chib"]
+MAX_RELIABLE_BIAS = 0.1
+_ROW_ERROR = 0.1  # nats; a row's samples double until its standard error is below this
+_FIRST_SAMPLES, _MOST_SAMPLES = 128, 4096
+_FIRST_CHAINS, _MOST_CHAINS = 8, 64
+_INNER_DRAWS = 8, 32, 128
+_INNER_DOUBT = 0.03
+_TASK_SECONDS = 0.5
+
+Weights = Callable[[Stack, Rows, np.ndarray, int, int], tuple[np.ndarray, Any]]
+
+
+@dataclass(frozen=True)
+class _Plan:
+    stack: Stack
+    frozen: Stack
+    weights: Weights
+    first: int
+    most: int
+    seed: int
+
+
+class _Tally:
+    """Running sums of each row's weights, relative to its largest so far."""
+
+    def __init__(self, n_rows: int) -> None:
+        self.peak = np.full(n_rows, -np.inf)
+        self.count, self.logs, self.total, self.squares, self.doubt = np.zeros((5, n_rows))
+
+    def add(self, rows: np.ndarray, log_weights: np.ndarray, doubt: Any) -> None:
+        peak = np.maximum(self.peak[rows], log_weights.max(axis=1))
+        shrink, weights = np.exp(self.peak[rows] - peak), np.exp(log_weights - peak[:, None])
+        self.total[rows] = self.total[rows] * shrink + weights.sum(axis=1)
+        self.squares[rows] = self.squares[rows] * shrink**2 + np.square(weights).sum(axis=1)
+        self.doubt[rows] = self.doubt[rows] * shrink + (weights * doubt).sum(axis=1)
+        self.logs[rows] += log_weights.sum(axis=1)
+        self.count[rows] += log_weights.shape[1]
+        self.peak[rows] = peak
+
+    @property
+    def ess(self) -> np.ndarray:
+        return self.total**2 / self.squares
+
+    @property
+    def variance(self) -> np.ndarray:
+        """The squared standard error of the log mean weight. One sample cannot tell: it gets 1."""
+        spread = np.maximum(self.count / self.ess - 1, 0)
+        return np.where(self.count > 1, spread / np.maximum(self.count - 1, 1), 1.0)
+
+
+def _draw(
+    plan: _Plan,
+    weights: Weights,
+    rows: Rows,
+    streams: np.ndarray,
+    chosen: np.ndarray,
+    n_samples: int,
+    n_inner: int,
+    tally: _Tally,
+) -> None:
+    """Add samples for the chosen rows, in pieces that stay in the cache."""
+    width = max(max(machine.weights.shape) for machine in plan.stack.layers)
+    for samples in row_slices(n_samples, 1, 512):
+        count = samples.stop - samples.start
+        for part in row_slices(len(chosen), count * width, 2**18):
+            some = chosen[part]
+            own = streams[some]
+            tally.add(some, *weights(plan.frozen, rows[some], own, count, n_inner))
+            streams[some] = own
+
+
+def _inner_draws(plan: _Plan, rows: Rows, streams: np.ndarray) -> np.ndarray:
+    """Choose, by a pilot run, how many draws each row's inner estimates need."""
+    n_inner, undecided = np.full(len(streams), _INNER_DRAWS[0]), np.arange(len(streams))
+    if all(machine.factorial for machine in plan.stack.directed):
+        return n_inner
+    for fewer, more in itertools.pairwise(_INNER_DRAWS):
+        pilot = _Tally(len(streams))
+        _draw(plan, importance_weights, rows, streams, undecided, 32, fewer, pilot)
+        undecided = undecided[
+            np.abs(pilot.doubt[undecided]) > _INNER_DOUBT * pilot.total[undecided]
+        ]
+        n_inner[undecided] = more
+    return n_inner
+
+
+def _score_block(block: np.ndarray, plan: _Plan) -> np.ndarray:
+    """Return each row's score, lower bound, ESS, sample count, variance and inner doubt."""
+    rows = Rows.of(plan.stack, scored_states(plan.stack.directed[0], block))
+    streams, tally = content_seeds(rows.visible, plan.seed), _Tally(len(block))
+    n_inner = _inner_draws(plan, rows, streams)
+    pending, n_drawn = np.arange(len(block)), 0
+    while len(pending) and n_drawn < plan.most:
+        n_more = n_drawn or plan.first
+        for inner in np.unique(n_inner[pending]):
+            chosen = pending[n_inner[pending] == inner]
+            _draw(plan, plan.weights, rows, streams, chosen, n_more, inner, tally)
+        pending, n_drawn = np.flatnonzero(tally.variance > _ROW_ERROR**2), n_drawn + n_more
+    bound = tally
+    if plan.weights is not importance_weights:
+        bound, everyone = _Tally(len(block)), np.arange(len(block))
+        _draw(plan, importance_weights, rows, streams, everyone, _FIRST_SAMPLES, 0, bound)
+    # The log of a mean is low by half its variance, as long as that is small.
+    correction = np.where(tally.count > 1, np.minimum(tally.variance, 0.1) / 2, 0)
+    score = tally.peak + np.log(tally.total / tally.count) + correction
+    columns = score, bound.logs / bound.count, tally.ess, tally.count, tally.variance
+    return np.column_stack([*columns, tally.doubt / tally.total])
+
+
+def _exact_block(block: np.ndarray, mixture: dbn_exact.Mixture) -> np.ndarray:
+    return mixture.log_density(scored_states(mixture.machine, block)) + mixture.machine.log_jacobian
+
+
+def check_method(stack: Stack, method: str) -> None:
+    """Refuse a method that cannot score this net."""
+    if method == "exact" and stack.directed and not dbn_exact.is_feasible(stack):
+        raise ValueError(
+            "likelihood='exact' would enumerate too many states: it allows 20 hidden units in a "
+            "layer below the top, and 34 in two adjacent ones. Use likelihood='auto'."
+        )
+    if method == "chib" and not all(machine.factorial for machine in stack.directed):
+        raise ValueError(
+            "likelihood='chib' needs the Gibbs sampler of the posterior, which is intractable "
+            "with a semi-restricted layer below the top. Use likelihood='importance'."
+        )
+
+
+def unnormalised_likelihood(
+    stack: Stack,
+    X: Any,
+    method: str,
+    n_samples: int | None,
+    seed: int,
+    n_jobs: int | None,
+    verbose: int,
+) -> LikelihoodEstimate:
+    """Score the rows up to the top layer's log Z. `n_samples=None` adapts row by row."""
+    if not stack.directed:
+        return layer_likelihood(stack.top, X, n_jobs, verbose)
+    if method == "exact" or (method == "auto" and not n_samples and dbn_exact.is_cheap(stack)):
+        mixture = dbn_exact.bottom_mixture(stack)
+        width = len(mixture.fields) // 16
+        scores = map_rows_in_parallel(_exact_block, X, (mixture,), width, n_jobs, verbose)
+        return without_sampling(scores, X.shape[1])
+    weights: Weights = importance_weights
+    first, most, seconds = _FIRST_SAMPLES, _MOST_SAMPLES, sample_seconds(stack, _INNER_DRAWS[0])
+    if method == "chib":
+        weights, first, most, seconds = (
+            chib_weights,
+            _FIRST_CHAINS,
+            _MOST_CHAINS,
+            chain_seconds(stack),
+        )
+    plan = _Plan(stack, stack.frozen(), weights, n_samples or first, n_samples or most, seed)
+    rows_per_task = int(np.clip(_TASK_SECONDS / (seconds * plan.most), 1, 512))
+    width = BLOCK_ELEMENTS // min(rows_per_task, -(-X.shape[0] // 2))
+    return _summary(map_rows_in_parallel(_score_block, X, (plan,), width, n_jobs, verbose), X)
+
+
+def _summary(table: np.ndarray, X: Any) -> LikelihoodEstimate:
+    scores, bounds, ess, counts, variance, doubt = (column.copy() for column in table.T)
+    if np.isnan(scores).any():
+        raise ValueError("The parameters are too large to score: float32 overflows.")
+    # Uneven weights also hide heavier ones, so the log's bias may be as large as the variance.
+    log_bias, inner_bias = float(variance.mean()), float(abs(doubt.mean()))
+    error = np.sqrt(variance.mean() / len(scores) + log_bias**2 + inner_bias**2)
+    problems = []
+    if log_bias > MAX_RELIABLE_BIAS:
+        problems.append(
+            f"The importance weights are uneven (median effective sample size "
+            f"{np.median(ess):.1f}), so the score is too low by {log_bias / 2:.2f} nats or more. "
+            f"Try n_importance_samples={int(10 * counts.max())}, or likelihood='chib'."
+        )
+    if inner_bias > MAX_RELIABLE_BIAS:
+        problems.append(
+            "The normaliser of a semi-restricted layer below the top is uncertain by "
+            f"{inner_bias:.2f} nats. Try weaker lateral weights there: more weight_decay or a "
+            "lower lateral_learning_rate."
+        )
+    bound = float(bounds.mean())
+    return LikelihoodEstimate(
+        scores, X.shape[1], bound, float(error), ess, counts.astype(int), tuple(problems)
+    )
