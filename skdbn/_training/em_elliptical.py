@@ -67,7 +67,7 @@ class ScaleMixtures:
         counts = counts + EMPTY_COUNT
         totals = counts.sum(axis=1)
         scale_weights = counts / totals[:, None]
-        scales = (distances / n_features + EMPTY_COUNT * self.scales) / counts
+        scales = (distances / n_features + EMPTY_COUNT) / counts
         # Shape and scales would each make the whole change of size, so take it out of the scales.
         scales /= np.sum(scale_weights * scales / self.scales, axis=1, keepdims=True)
         # Only their product matters: keep the scales' geometric mean at 1.

@@ -5,20 +5,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_softmax, ndtri
+from scipy.special import expit, log_softmax, logit, ndtri
 
 from skdbn._kernels.mixture import source_moments
 from skdbn._training.em import Rows, Run
 from skdbn._training.ica_marginal import LOG_ROOT_TWO_PI, Marginal
 
-# The narrowest term, in standard deviations of its source.
+# The narrowest and the widest term, in standard deviations of their source.
 MIN_WIDTH = 3e-3
+MAX_WIDTH = 100.0
 
 # Values are held within this, so that their squares stay finite through any number of layers.
 MAX_VALUE = 1e100
 
 # Progress is judged over this many steps, since one L-BFGS step may gain little by chance.
 _WINDOW = 5
+
+# L-BFGS starts afresh, in new units, after this many steps.
+_ROUND = 30
 
 _FASTICA_STEPS = 30
 
@@ -108,41 +112,76 @@ def fit_layer(
     layer: Layer, rows: Rows, max_iter: int, tol: float, advance: Callable[[float], object]
 ) -> Run:
     """Improve `layer` until a step gains less than `tol`. The rows are `snapped`."""
-    n_sources, losses = len(layer.unmixing), []
+    losses: list[float] = []
+
+    def levelled_off() -> bool:
+        return len(losses) > _WINDOW and losses[-_WINDOW - 1] - losses[-1] < _WINDOW * tol
 
     def after_step(intermediate_result: Any) -> None:
         advance(1)
         losses.append(intermediate_result.fun)
-        if len(losses) > _WINDOW and losses[-_WINDOW - 1] - losses[-1] < _WINDOW * tol:
+        if levelled_off():
             raise StopIteration
 
+    while True:
+        before = len(losses)
+        layer, loss = _run_round(layer, rows, min(_ROUND, max_iter - before), after_step)
+        converged = levelled_off() or len(losses) == before  # no step can be found in float32
+        if converged or len(losses) == max_iter:
+            return Run(layer, -loss, max(1, len(losses)), converged)
+
+
+def _run_round(
+    layer: Layer, rows: Rows, n_steps: int, callback: Callable[..., None]
+) -> tuple[Layer, float]:
+    """Run L-BFGS in units that suit the layer as it now stands."""
+    n_sources, units = len(layer.unmixing), _natural_units(layer, len(rows))
+
+    def scaled_objective(vector: np.ndarray) -> tuple[float, np.ndarray]:
+        loss, gradient = objective(vector * units, n_sources, rows)
+        return loss, gradient * units
+
     result = minimize(
-        objective,
-        pack(layer),
-        args=(n_sources, rows),
+        scaled_objective,
+        pack(layer) / units,
         jac=True,
         method="L-BFGS-B",
-        callback=after_step,
-        options={"maxiter": max_iter, "maxfun": 30 * max_iter, "ftol": 0, "gtol": 0},
+        callback=callback,
+        options={"maxiter": n_steps, "ftol": 0, "gtol": 0},
     )
-    n_iter = max(1, len(losses))
-    return Run(unpack(result.x, n_sources), -float(result.fun), n_iter, n_iter < max_iter)
+    return unpack(result.x * units, n_sources), float(result.fun)
+
+
+def _natural_units(layer: Layer, n_rows: int) -> np.ndarray:
+    """Return the inverse root of each packed parameter's information, if terms did not overlap.
+
+    A narrow term makes the objective many thousand times stiffer in some parameters than others.
+    """
+    shares = layer.weights + 5 / n_rows  # the prior's rows count too
+    sharpness = shares / np.square(layer.widths)
+    by_unmixing = np.repeat(sharpness.sum(axis=1), len(sharpness))
+    return np.concatenate([by_unmixing, shares, sharpness, 2 * shares], axis=None) ** -0.5
 
 
 def pack(layer: Layer) -> np.ndarray:
     """Return the layer as a vector of unconstrained numbers."""
-    parts = layer.unmixing, np.log(layer.weights), layer.means, np.log(layer.widths - MIN_WIDTH)
+    spans = np.clip(_spans(layer.widths), 1e-12, 1 - 1e-12)
+    parts = layer.unmixing, np.log(layer.weights), layer.means, logit(spans)
     return np.concatenate(parts, axis=None)
+
+
+def _spans(widths: np.ndarray) -> np.ndarray:
+    return (widths - MIN_WIDTH) / (MAX_WIDTH - MIN_WIDTH)
 
 
 def unpack(vector: np.ndarray, n_sources: int) -> Layer:
     matrix = vector[: n_sources**2].reshape(n_sources, n_sources)
-    logits, means, log_excess = vector[n_sources**2 :].reshape(3, n_sources, -1)
+    logits, means, width_logits = vector[n_sources**2 :].reshape(3, n_sources, -1)
     return Layer(
         matrix / np.linalg.norm(matrix, axis=1, keepdims=True),
         np.exp(np.maximum(log_softmax(logits, axis=1), -60)),
         means,
-        MIN_WIDTH + np.exp(np.minimum(log_excess, 30)),  # a line search may overshoot wildly
+        MIN_WIDTH + (MAX_WIDTH - MIN_WIDTH) * expit(width_logits),
     )
 
 
@@ -158,7 +197,8 @@ def objective(vector: np.ndarray, n_sources: int, rows: Rows) -> tuple[float, np
     by_logits = counts - len(rows) * weights + prior_gradients[0]
     by_means = first / widths + prior_gradients[1]
     by_log_widths = second - counts + prior_gradients[2]
-    parts = by_unmixing / lengths, by_logits, by_means, by_log_widths * (1 - MIN_WIDTH / widths)
+    by_width_logits = by_log_widths * (1 - MIN_WIDTH / widths) * (1 - _spans(widths))
+    parts = by_unmixing / lengths, by_logits, by_means, by_width_logits
     loss = -(total + log_prior) / len(rows) - np.linalg.slogdet(unmixing)[1]
     return float(loss), -np.concatenate(parts, axis=None) / len(rows)
 

@@ -18,7 +18,6 @@ from skdbn._training.ica_marginal import LOG_ROOT_TWO_PI
 from skdbn.baselines._base import Advance, WhitenedBaseline
 
 _BLOCK_ROWS = 2048
-_START_ROWS = 10_000
 
 
 class _Stack(NamedTuple):
@@ -196,8 +195,8 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WhitenedBaseline):
         )
 
     def _fit_layer(self, rows: Rows, tol: float, rng: np.random.Generator, advance: Advance) -> Run:
-        layer = start(rows.some(_START_ROWS, rng), self.n_gaussians, rng)
-        return fit_layer(layer, rows, self.max_iter, tol, advance)
+        sample = rows.some(_start_size(self.n_features_in_), rng)
+        return fit_layer(start(sample, self.n_gaussians, rng), rows, self.max_iter, tol, advance)
 
     def _store(self, model: _Stack) -> None:
         whitening, unmixing = self._whitening(), model.layers[0].unmixing
@@ -214,6 +213,11 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WhitenedBaseline):
         layers = self._layers()
         sources = np.array([marginal.draw(n_samples, rng) for marginal in layers[-1].marginals()])
         return self._whitening().complete(_descend(layers, sources), rng)
+
+
+def _start_size(n_features: int) -> int:
+    """Return how many rows a start looks at: 100 for each feature, where memory allows."""
+    return max(10_000, min(100 * n_features, 2**24 // n_features))
 
 
 def _ascend(layers: Sequence[Layer], block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

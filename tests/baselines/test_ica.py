@@ -112,3 +112,11 @@ def test_far_out_the_slope_is_that_of_the_widest_term():
 def test_degaussianize_is_the_inverse(value):
     quantiles, _ = MARGINAL.gaussianize(np.array([value]))
     assert MARGINAL.degaussianize(quantiles)[0] == pytest.approx(value, rel=1e-9, abs=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore:A variance floor", "ignore:.*still improving")
+def test_samples_of_a_stack_on_discrete_columns_stay_in_range():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.integers(3, size=(2000, 3)), rng.random(2000) < 0.02]
+    model = ICA(3, max_iter=60, random_state=0).fit(X)
+    assert np.quantile(np.abs(model.sample(500, 0)), 0.99) < 10

@@ -115,3 +115,10 @@ def test_weighted_moments(width):
     columns, weights = rng.normal(size=(width, 50)), rng.random((4, 50)) ** 20
     expected = np.einsum("kn,in,jn->kij", weights, columns, columns)
     assert_allclose(em_gaussian.weighted_moments(columns, weights), expected, atol=1e-7)
+
+
+def test_unused_scales_stay_bounded_in_a_long_run():
+    X = np.random.default_rng(0).normal(size=(20, 30))
+    with pytest.warns(UserWarning, match="variance floor"):
+        model = MoEC(7, max_iter=300, tol=0, random_state=0).fit(np.r_[X, -X])
+    assert model.scales_.max() < 1e20
