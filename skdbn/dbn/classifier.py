@@ -1,0 +1,357 @@
+"""The classifier that starts from a deep belief net."""
+
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin, clone
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_consistent_length, validate_data
+
+from skdbn._estimator.base import all_or_nothing
+from skdbn._estimator.data import check_rows, is_binary, warn_if_not_probabilities
+from skdbn._estimator.parameters import (
+    RandomState,
+    check_integer,
+    check_number,
+    check_option,
+    check_run_options,
+    make_rng,
+)
+from skdbn._runtime.blocks import map_rows
+from skdbn._runtime.limits import check_fits_in_memory
+from skdbn._runtime.parallel import single_threaded_blas
+from skdbn._training.backprop import Network
+from skdbn._training.backprop_inputs import Scaling, unit_range
+from skdbn._training.backprop_schedule import Labelled, Plan, tune
+from skdbn._training.source import Source
+from skdbn.dbn._layers import LayeredEstimator, build_layers
+from skdbn.dbn._pretraining import (
+    blank,
+    fit_binary_layers,
+    fitted_net,
+    ignoring_variance_floor,
+    input_scaling,
+    unrolled,
+    use_feature_recipe,
+    with_idle_units_randomised,
+    with_softmax,
+)
+from skdbn.dbn.deep_belief_net import DeepBeliefNet
+from skdbn.rbm._base import BaseRBM, _or
+
+
+class DBNClassifier(ClassifierMixin, LayeredEstimator):
+    """Sigmoid network that starts from a deep belief net and is fine-tuned by backpropagation.
+
+    Fine-tuning runs Adam with dropout until held-out rows stop gaining. It then goes back to the
+    best network, and trains as long again on all rows while the rate falls to zero. Units
+    that pretraining left unresponsive to the data start from random weights.
+
+    Parameters
+    ----------
+    layers : sequence of int or RBM estimators, or DeepBeliefNet, default=(100, 100)
+        The hidden layers, bottom first; search them as `layer0`, `layer0__learning_rate` and so
+        on. Sizes mean Bernoulli layers trained by CD(1) and SGD, which gives sparse features.
+        For a binary first layer, each feature's range, less outliers, is mapped to [0, 1]. With
+        a `GaussianRBM` first, sizes mean what they do in `DeepBeliefNet`.
+
+        A `DeepBeliefNet` reads `X` as it would alone. If it is fitted, say on unlabelled rows,
+        it is neither retrained nor changed, and it survives `clone`. As a value in a parameter
+        grid it must be wrapped in `FrozenEstimator`.
+    pretrain : bool, default=True
+        False starts the same network from random weights.
+    pretrain_iter : int or "auto", default="auto"
+        Epochs of pretraining for each layer that does not set its own. "auto" is 100, falling
+        to 10 between 5,000 and 50,000 rows. A `DeepBeliefNet` keeps its own `n_iter`.
+    max_iter : int or "auto", default="auto"
+        Most epochs of fine-tuning. "auto" is 400, falling to 60 between 3,000 and 20,000 rows.
+    learning_rate : float or "auto", default="auto"
+        Step size of fine-tuning. "auto" depends on the widest layer.
+    batch_size : int, default=100
+        Most rows in one update of fine-tuning.
+    dropout : float, default=0.2
+        Share of the hidden units left out of each update.
+    input_dropout : float or "auto", default="auto"
+        Share of the features left out. "auto" is 0.2 from 50 features on, and otherwise 0.
+    weight_decay : float, default=0.0
+        Strength of the L2 penalty on the weights in fine-tuning, per row.
+    validation_fraction : float, default=0.1
+        Share of each class held out for early stopping. If that is under 10 rows, as with 0,
+        all `max_iter` epochs are run.
+    n_iter_no_change : int, default=10
+        Checks without a better held-out Brier score that end the search. A check follows each
+        epoch, but no sooner than 20 updates after the last.
+    layer_params : dict or None, default=None
+        Parameters for layers given as sizes, such as ``{"layer0__n_iter": 20}``. `set_params`
+        fills it in for you.
+    n_jobs : int or None, default=None
+        Threads. None and -1 use as many as BLAS may. Results do not depend on it.
+    verbose : int, default=0
+        Show progress bars.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds fine-tuning, and whatever in `layers` has no seed of its own.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    dbn_ : DeepBeliefNet or None
+        The net before fine-tuning, or None without `pretrain`. Bernoulli layers that were given
+        in a sequence model the rescaled features.
+    coefs_ : list of ndarray of shape (n_inputs, n_outputs)
+        The fine-tuned weights, bottom first, with the softmax layer last.
+    intercepts_ : list of ndarray of shape (n_outputs,)
+        Their biases.
+    input_offset_, input_gain_ : ndarray of shape (n_features,)
+        The network reads ``(X - input_offset_) * input_gain_``, clipped to [0, 1] unless the
+        first layer is Gaussian.
+    learning_curve_ : dict of ndarray
+        "epoch" and "loss", the training cross-entropy in nats under dropout. With early
+        stopping also "validation_epoch", "validation_brier" and "validation_accuracy".
+    n_iter_ : int
+        Epochs of fine-tuning run.
+    n_features_in_ : int
+        Number of features.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if `X` had any.
+
+    Examples
+    --------
+    >>> from skdbn import DBNClassifier
+    >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]] * 25, ["even", "odd", "odd", "even"] * 25
+    >>> DBNClassifier(random_state=0).fit(X, y).predict([[0, 1], [1, 1]]).tolist()
+    ['odd', 'even']
+    """
+
+    def __init__(
+        self,
+        layers: Any = (100, 100),
+        *,
+        pretrain: bool = True,
+        pretrain_iter: int | str = "auto",
+        max_iter: int | str = "auto",
+        learning_rate: float | str = "auto",
+        batch_size: int = 100,
+        dropout: float = 0.2,
+        input_dropout: float | str = "auto",
+        weight_decay: float = 0.0,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 10,
+        layer_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        random_state: RandomState = None,
+    ) -> None:
+        self.layers = layers
+        self.pretrain = pretrain
+        self.pretrain_iter = pretrain_iter
+        self.max_iter = max_iter
+        self.learning_rate = learning_rate
+        self.batch_size = batch_size
+        self.dropout = dropout
+        self.input_dropout = input_dropout
+        self.weight_decay = weight_decay
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.layer_params = layer_params
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def __sklearn_clone__(self) -> "DBNClassifier":
+        twin = super().__sklearn_clone__()
+        if fitted_net(self.layers) is not None:
+            twin.layers = self.layers
+        return twin
+
+    def set_params(self, **params: Any) -> Any:
+        """Set parameters, also nested ones such as `layer0__n_iter`, and return self."""
+        nested = [key for key in params if key.startswith("layers__")]
+        if nested and fitted_net(params.get("layers", self.layers)) is not None:
+            raise ValueError(
+                f"{nested[0]!r} would have no effect: layers is a fitted DeepBeliefNet, which is "
+                "not retrained. Pass an unfitted one to search its parameters."
+            )
+        return super().set_params(**params)
+
+    def _has_net(self) -> bool:
+        return isinstance(self.layers, DeepBeliefNet) or fitted_net(self.layers) is not None
+
+    def _check_parameters(self) -> None:
+        check_option("pretrain", self.pretrain, [True, False])
+        check_integer("pretrain_iter", self.pretrain_iter, 1, also=["auto"])
+        check_integer("max_iter", self.max_iter, 1, also=["auto"])
+        check_number("learning_rate", self.learning_rate, above=True, also=["auto"])
+        check_integer("batch_size", self.batch_size, 1)
+        check_number("dropout", self.dropout, 0, 1)
+        check_number("input_dropout", self.input_dropout, 0, 1, also=["auto"])
+        check_number("weight_decay", self.weight_decay)
+        check_number("validation_fraction", self.validation_fraction, 0, 1)
+        check_integer("n_iter_no_change", self.n_iter_no_change, 1)
+        check_run_options(self.n_jobs, self.verbose)
+        if self._has_net() and self.layer_params:
+            raise ValueError("layer_params is for a sequence of layers, not for a DeepBeliefNet.")
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any) -> "DBNClassifier":
+        """Pretrain the layers, unless they are a fitted net, and fine-tune them on the labels.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Training rows. Sparse and memory-mapped input is read a chunk at a time.
+        y : array-like of shape (n_samples,)
+            Class labels.
+
+        Returns
+        -------
+        self
+        """
+        y = validate_data(self, y=y)
+        given, X = X, check_rows(self, X, reset=True)
+        labels = self._read_labels(X, y)
+        self._check_parameters()
+        rng = make_rng(self.random_state)
+        if (net := fitted_net(self.layers)) is not None:
+            check_rows(net, given, reset=False)
+            self._check_widths(X, net.layers_)
+            net, scaling = deepcopy(net), input_scaling(net)
+            if scaling.binary:
+                warn_if_not_probabilities(X, scoring=False)
+        else:
+            with ignoring_variance_floor():
+                net, scaling = self._pretrained(X, rng)
+            if hasattr(self, "feature_names_in_"):
+                net.feature_names_in_ = self.feature_names_in_
+        self._fine_tune(unrolled(net), Labelled(Source.of(X, scaling), labels), rng)
+        self.input_offset_, self.input_gain_ = scaling.offset, scaling.gain
+        self._binary, self.dbn_ = scaling.binary, net if self.pretrain else None
+        self._expects_probabilities = scaling.binary and self._has_net()
+        return self
+
+    def _read_labels(self, X: Any, y: np.ndarray) -> np.ndarray:
+        check_consistent_length(X, y)
+        check_classification_targets(y)
+        self.classes_, labels = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise ValueError(f"y must hold at least 2 classes; got 1 class: {self.classes_[0]}.")
+        return labels
+
+    def _check_widths(self, X: Any, layers: list[BaseRBM]) -> None:
+        widths = [X.shape[1]]
+        for layer in layers:
+            layer._check_parameters(widths[-1])
+            widths.append(int(layer.n_components))
+        if not widths[-1]:
+            raise ValueError("The top layer has n_components=0, so it has nothing to classify by.")
+        n_classes, n_rows = len(self.classes_), min(int(self.batch_size), X.shape[0])
+        check_fits_in_memory(widths[-1] * n_classes, "The softmax layer", "Use fewer classes.")
+        check_fits_in_memory(n_rows * max(*widths, n_classes), "A batch", "Lower batch_size.")
+
+    def _pretrained(self, X: Any, rng: np.random.Generator) -> tuple[DeepBeliefNet, Scaling]:
+        """Return a net and how it reads rows. Without `pretrain` it only sets the sizes."""
+        is_net = self._has_net()
+        net = clone(self.layers) if is_net else self._net_of_layers(X.shape[0])
+        seed = int(rng.integers(2**31))
+        net.random_state = seed if net.random_state is None else net.random_state
+        net.n_jobs = self.n_jobs if net.n_jobs is None else net.n_jobs
+        net.verbose = net.verbose or self.verbose * self.pretrain
+        layers = build_layers(net.layers, net.layer_params, not is_net or is_binary(X))
+        self._check_widths(X, layers)
+        if not self.pretrain:
+            layers = [layer.set_params(n_iter=0, validation_fraction=0) for layer in layers]
+            net.set_params(layers=layers, layer_params=None, fine_tune_iter=0)
+        if is_net or not layers[0]._binary:
+            return net.fit(X), input_scaling(net)
+        for k, layer in enumerate(layers):
+            net._pass_down(layer, rng)
+            if not isinstance(self.layers[k], BaseRBM):
+                use_feature_recipe(layer, k, self.layer_params)
+        scaling = unit_range(X)
+        return fit_binary_layers(layers, Source.of(X, scaling)), scaling
+
+    def _net_of_layers(self, n_rows: int) -> DeepBeliefNet:
+        n_iter = _or(self.pretrain_iter, int(np.clip(500_000 // n_rows, 10, 100)))
+        return DeepBeliefNet(self.layers, n_iter=n_iter, layer_params=self.layer_params)
+
+    def _fine_tune(self, hidden: Network, data: Labelled, rng: np.random.Generator) -> None:
+        with single_threaded_blas():
+            hidden = with_idle_units_randomised(
+                hidden if self.pretrain else blank(hidden), data.source.sample(500, rng), rng
+            )
+        plan = self._plan(len(data.source), hidden.widths)
+        tuned = tune(with_softmax(hidden, data.labels), data, plan, rng, self.n_jobs, self.verbose)
+        self.coefs_ = [weights.T for weights in tuned.network.weights]
+        self.intercepts_ = tuned.network.biases
+        self.n_iter_, self.learning_curve_ = tuned.n_epochs, tuned.curve
+
+    def _plan(self, n_rows: int, widths: list[int]) -> Plan:
+        # Few features are rarely redundant, so none can be spared.
+        input_dropout = _or(self.input_dropout, 0.2 if widths[0] >= 50 else 0.0)
+        return Plan(
+            max_epochs=int(_or(self.max_iter, np.clip(1_200_000 // n_rows, 60, 400))),
+            learning_rate=float(_or(self.learning_rate, np.clip(1 / max(widths), 0.002, 0.01))),
+            batch_size=int(self.batch_size),
+            dropout=[float(input_dropout)] + [float(self.dropout)] * (len(widths) - 1),
+            weight_decay=float(self.weight_decay),
+            validation_fraction=float(self.validation_fraction),
+            patience=int(self.n_iter_no_change),
+        )
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Return the log-probability of each class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Finite, in nats, with columns in the order of `classes_`.
+        """
+        X = check_rows(self, X, reset=False)
+        if self._expects_probabilities:
+            warn_if_not_probabilities(X, scoring=False)
+        scaling = Scaling(self.input_offset_, self.input_gain_, self._binary)
+        network = Network([weights.T for weights in self.coefs_], self.intercepts_)
+        return map_rows(lambda rows: network.log_proba(scaling(rows)), X, max(network.widths))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the probability of each class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Columns are in the order of `classes_`.
+        """
+        return np.exp(self.predict_log_proba(X))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the most probable class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Labels from `classes_`.
+        """
+        best = self.predict_log_proba(X).argmax(axis=1)
+        return self.classes_[best]
