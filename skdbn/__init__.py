@@ -5,7 +5,9 @@ from skdbn.baselines.mob import MoB
 from skdbn.baselines.moec import MoEC
 from skdbn.baselines.mog import MoG
 from skdbn.baselines.moig import MoIG
+from skdbn.dbn.classifier import DBNClassifier
 from skdbn.dbn.deep_belief_net import DeepBeliefNet
+from skdbn.dbn.potential import PotentialLikelihood, potential_log_likelihood
 from skdbn.likelihood.estimate import log_likelihood
 from skdbn.likelihood.partition import AIS, Exact
 from skdbn.likelihood.results import LikelihoodEstimate, LikelihoodWarning, PartitionEstimate
@@ -22,6 +24,7 @@ __all__ = [
     "AIS",
     "ICA",
     "BernoulliRBM",
+    "DBNClassifier",
     "DeepBeliefNet",
     "Exact",
     "GaussianRBM",
@@ -34,10 +37,12 @@ __all__ = [
     "ModelComparison",
     "ModelScore",
     "PartitionEstimate",
+    "PotentialLikelihood",
     "SemiRestrictedRBM",
     "TransformedDensity",
     "compare_models",
     "log_likelihood",
+    "potential_log_likelihood",
 ]
 
 # Pickles name a class by its module, so this keeps the file layout out of saved models.

@@ -2,13 +2,9 @@
 
 import numpy as np
 
-from skdbn._kernels.compile import COMPILED, kernel
+from skdbn._kernels.compile import kernel
 from skdbn._kernels.random import spread
 from skdbn._kernels.scalar import f32
-
-# Skipping zeros beats BLAS above this size and below this share of non-zero states.
-_SPARSE_MIN_WEIGHTS = 50_000
-_SPARSE_MAX_DENSITY = 0.3
 
 
 def _add_dots(left: np.ndarray, right: np.ndarray, weight: float, total: np.ndarray) -> None:
@@ -35,34 +31,48 @@ def row_dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return total
 
 
-def _sparse_product(states: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
-    np.matmul(states, matrix, out=out)
+def _add_changes(
+    states: np.ndarray, known: np.ndarray, matrix: np.ndarray, out: np.ndarray
+) -> None:
+    out += (states - known) @ matrix
+    known[:] = states
 
 
-@kernel(_sparse_product)
-def sparse_product(states: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
-    """Write `states @ matrix`, visiting only the rows of `matrix` whose state is not zero."""
+@kernel(_add_changes)
+def add_changes(states: np.ndarray, known: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
+    """Turn `out` from `known @ matrix` into `states @ matrix`, and `known` into `states`.
+
+    Only the rows of `matrix` whose state has changed are visited.
+    """
     index = np.empty(states.shape[1] + 4, np.uint64)
-    value = np.empty(states.shape[1] + 4, np.float32)
+    change = np.empty(states.shape[1] + 4, np.float32)
     for row in range(len(states)):
         count = 0
         for i in range(states.shape[1]):
-            index[count], value[count] = i, states[row, i]
-            count += states[row, i] != 0
+            index[count] = i
+            count += states[row, i] != known[row, i]
+        for k in range(count):
+            change[k] = states[row, index[k]] - known[row, index[k]]
+            known[row, index[k]] = states[row, index[k]]
         for k in range(count, count + 4):
-            index[k], value[k] = 0, 0
-        for j in range(out.shape[1]):
-            out[row, j] = 0
+            index[k], change[k] = 0, 0
         for k in range(0, count, 4):  # four rows a pass, to store `out` less often
             a, b, c, d = index[k], index[k + 1], index[k + 2], index[k + 3]
-            p, q, r, s = value[k], value[k + 1], value[k + 2], value[k + 3]
+            p, q, r, s = change[k], change[k + 1], change[k + 2], change[k + 3]
             for j in range(out.shape[1]):
                 pair = p * matrix[a, j] + q * matrix[b, j]
                 out[row, j] += pair + r * matrix[c, j] + s * matrix[d, j]
 
 
-def sparse_product_pays(states: np.ndarray, matrix: np.ndarray) -> bool:
-    """Tell, from a few rows, whether `sparse_product` will be faster than BLAS."""
-    if matrix.size < _SPARSE_MIN_WEIGHTS or not (COMPILED and matrix.flags.c_contiguous):
-        return False
-    return bool(np.count_nonzero(states[:4] != 0) < _SPARSE_MAX_DENSITY * states[:4].size)
+def _transpose(matrix: np.ndarray, out: np.ndarray) -> None:
+    out[:] = matrix.T
+
+
+@kernel(_transpose)
+def transpose(matrix: np.ndarray, out: np.ndarray) -> None:
+    """Copy `matrix.T` to `out`, in strips that stay in the cache."""
+    for first in range(0, len(matrix), 16):
+        strip = matrix[first : first + 16]
+        for j in range(matrix.shape[1]):
+            for i in range(len(strip)):
+                out[j, np.uint64(first + i)] = strip[i, j]

@@ -15,8 +15,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from skdbn._kernels.logistic import softplus_sums
-from skdbn._kernels.products import row_dots, sparse_product, sparse_product_pays
-from skdbn._runtime.products import matmul
+from skdbn._kernels.products import row_dots, transpose
 
 AnyMachine = TypeVar("AnyMachine", bound="Machine")
 Arrays = dict[str, np.ndarray]
@@ -38,6 +37,8 @@ class Machine(ABC):
     binary: ClassVar[bool] = True
     # Whether the visible units are independent given the hidden ones.
     factorial: ClassVar[bool] = True
+    # The share of the data's hidden logits that the base of the annealing takes.
+    base_sharpness: ClassVar[float] = 1.0
 
     @property
     def n_hidden(self) -> int:
@@ -67,10 +68,15 @@ class Machine(ABC):
         return self.with_parameters({name: a.astype(dtype, order="C") for name, a in arrays})
 
     def frozen(self: AnyMachine) -> AnyMachine:
-        """Return a float32 copy that samples faster, and whose parameters must not change."""
+        """Return a float32 copy that samples faster, since it also keeps the weights transposed."""
         machine = self.astype(np.float32)
         machine._upward = np.ascontiguousarray(machine.weights.T)
         return machine
+
+    def update_upward(self) -> None:
+        """Bring the transposed copy that `frozen` made up to date with changed weights."""
+        if self._upward is not None:
+            transpose(self.weights, self._upward)
 
     @property
     def upward(self) -> np.ndarray:
@@ -161,14 +167,6 @@ class Machine(ABC):
 
     # Sampling
 
-    def up(self, visible: np.ndarray, out: np.ndarray) -> None:
-        """Write the hidden units' field, less their bias."""
-        _multiply(visible, self.upward, out)
-
-    def down(self, hidden: np.ndarray, out: np.ndarray) -> None:
-        """Write the visible units' field, less their bias."""
-        _multiply(hidden, self.weights, out)
-
     @abstractmethod
     def draw_visible(
         self,
@@ -216,7 +214,3 @@ class Machine(ABC):
 def smoothed_logit(mean: np.ndarray, n_rows: float) -> np.ndarray:
     """Return the logit of a frequency, after adding half a row of each value."""
     return logit((np.asarray(mean, np.float64) * n_rows + 0.5) / (n_rows + 1))
-
-
-def _multiply(states: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
-    (sparse_product if sparse_product_pays(states, matrix) else matmul)(states, matrix, out)

@@ -4,6 +4,8 @@ import numpy as np
 
 from skdbn._kernels.logistic import draw_binary
 from skdbn._machines.base import Machine
+from skdbn._machines.field import Field
+from skdbn._runtime.products import matmul
 
 # Sweeps that stand in for an exact draw of x given y, where the visible units are coupled.
 _CONDITIONAL_SWEEPS = 50
@@ -16,13 +18,20 @@ class Chains:
         self.machine, self.streams = machine, streams
         self.visible = np.array(visible, np.float32, order="C")
         self.hidden = np.zeros((len(visible), machine.n_hidden), np.float32)
-        self.up, self.down = np.empty_like(self.hidden), np.empty_like(self.visible)
+        self._up, self._down = (Field(len(visible), m) for m in (machine.upward, machine.weights))
+        self.up = self._up.values
         self.refresh()
 
-    def refresh(self) -> None:
-        """Recompute the fields after the states or the parameters were changed."""
-        self.machine.up(self.visible, self.up)
+    def forget(self) -> None:
+        """Prepare for `draw_visible` after the parameters or the states were changed."""
+        self._up.forget()
+        self._down.forget()
         self.self_field = self.machine.self_field(self.visible)
+
+    def refresh(self) -> None:
+        """Prepare for anything after the parameters or the states were changed."""
+        self.forget()
+        self._up.update(self.visible)
 
     def draw_hidden(self, scale: float = 1.0, bias: np.ndarray | None = None) -> None:
         bias = self.machine.hidden_bias[None] if bias is None else bias
@@ -31,9 +40,10 @@ class Chains:
     def draw_visible(self, scale: float = 1.0, bias: np.ndarray | None = None) -> None:
         machine = self.machine
         bias = machine.visible_bias[None] if bias is None else bias
-        machine.down(self.hidden, self.down)
-        machine.draw_visible(self.down, scale, bias, self.streams, self.visible, self.self_field)
-        machine.up(self.visible, self.up)
+        self._down.update(self.hidden)
+        field = self._down.values
+        machine.draw_visible(field, scale, bias, self.streams, self.visible, self.self_field)
+        self._up.update(self.visible)
 
     def run(self, n_steps: int) -> None:
         """Take Gibbs steps under the machine itself."""
@@ -72,6 +82,6 @@ def draw_given_hidden(
 def draw_given_visible(machine: Machine, visible: np.ndarray, streams: np.ndarray) -> np.ndarray:
     """Draw y given x."""
     field, hidden = np.empty((2, len(visible), machine.n_hidden), np.float32)
-    machine.up(visible, field)
+    matmul(visible, machine.upward, field)
     draw_binary(field, 1.0, machine.hidden_bias[None], streams, hidden)
     return hidden

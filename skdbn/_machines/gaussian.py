@@ -25,6 +25,8 @@ class GaussianMachine(Machine):
     log_sigma: np.ndarray | None = None  # None holds sigma at `unit`
 
     binary: ClassVar[bool] = False
+    # Heavy tails are states with many rare units on. A flatter base lets the chains reach them.
+    base_sharpness: ClassVar[float] = 0.5
 
     @property
     def sigma(self) -> np.ndarray:

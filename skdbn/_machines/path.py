@@ -34,7 +34,8 @@ class Path:
     def matched_to(cls, machine: Machine, states: np.ndarray) -> "Path":
         """Start from the independent units that best fit these visible states."""
         hidden = machine.hidden_mean(states).mean(axis=0)
-        return cls.from_means(machine, states.mean(axis=0), hidden, len(states))
+        path = cls.from_means(machine, states.mean(axis=0), hidden, len(states))
+        return cls(machine, path.visible_base, machine.base_sharpness * path.hidden_base)
 
     def for_chains(self, rows: slice) -> "Path":
         """Return the path of some of the chains."""

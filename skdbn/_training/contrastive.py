@@ -6,6 +6,7 @@ import numpy as np
 
 from skdbn._kernels.logistic import activate
 from skdbn._machines.base import Machine
+from skdbn._machines.field import MIN_WEIGHTS, Field
 from skdbn._training.learner import Learner, Recipe, Samples
 from skdbn._training.negative import SAMPLERS
 
@@ -18,26 +19,32 @@ class Trainer:
     def __init__(
         self, machine: Machine, recipe: Recipe, start: np.ndarray, rng: np.random.Generator
     ) -> None:
-        self.machine, self.recipe = machine.astype(np.float32), recipe
+        is_sparse = machine.binary and machine.weights.size >= MIN_WEIGHTS
+        self.machine = machine.frozen() if is_sparse else machine.astype(np.float32)
+        self.recipe = recipe
         self.learner = Learner(self.machine, recipe)
         self.sampler = SAMPLERS[recipe.algorithm](self.machine, recipe, start, rng)
-        self._buffers: dict[int, Samples] = {}
+        self._buffers: dict[int, tuple[Samples, Field]] = {}
 
     def step(self, batch: np.ndarray, pace: float = 1.0) -> None:
         """Update the machine from standardised rows, at `pace` times the learning rate."""
         machine, n_rows = self.machine, len(batch)
-        samples = self._buffers.get(n_rows) or self._allocate(n_rows)
-        visible, up = samples.visible[:n_rows], samples.field[:n_rows]
+        samples, up = self._buffers.get(n_rows) or self._allocate(n_rows)
+        visible = samples.visible[:n_rows]
         visible[:] = machine.rescale(batch)
-        machine.up(visible, up)
-        chains = self.sampler.draw(visible, up)
-        samples.visible[n_rows:], samples.field[n_rows:] = chains.visible, chains.up
-        activate(samples.field, machine.hidden_bias[None], samples.hidden)
+        up.forget()
+        up.update(visible)
+        chains = self.sampler.draw(visible, up.values)
+        samples.visible[n_rows:] = chains.visible
+        activate(up.values, machine.hidden_bias[None], samples.hidden[:n_rows])
+        activate(chains.up, machine.hidden_bias[None], samples.hidden[n_rows:])
         self.learner.update(samples, pace)
+        machine.update_upward()
 
-    def _allocate(self, n_rows: int) -> Samples:
+    def _allocate(self, n_rows: int) -> tuple[Samples, Field]:
         n_negative = n_rows if self.recipe.algorithm == "cd" else self.recipe.n_chains
-        return self._buffers.setdefault(n_rows, Samples(self.machine, n_rows, n_negative))
+        buffers = Samples(self.machine, n_rows, n_negative), Field(n_rows, self.machine.upward)
+        return self._buffers.setdefault(n_rows, buffers)
 
     def state(self) -> dict[str, Any]:
         """Return what a later `resume` needs, as plain arrays."""

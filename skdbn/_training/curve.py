@@ -31,6 +31,12 @@ class Checkpoint:
         noise = np.sqrt(loss.var() / len(loss) + self.error**2 + earlier.error**2)
         return bool(loss.mean() > noise and self.train_score > earlier.train_score)
 
+    def has_collapsed(self, earlier: "Checkpoint") -> bool:
+        """Tell whether the training rows lost much: the mark of chains that do not mix."""
+        return earlier.train_score - self.train_score > 0.5 + 2 * np.hypot(
+            self.error, earlier.error
+        )
+
 
 def reconstruction_error(machine: Machine, rows: np.ndarray) -> float:
     """Return the mean squared difference between standardised rows and their reconstruction."""
@@ -48,6 +54,7 @@ class Curve:
     train: np.ndarray
     held_out: np.ndarray | None
     annealer: Annealer
+    is_leaked: bool = False  # whether training has begun to use the held-out rows
     points: list[dict[str, float]] = field(default_factory=list)
     _schedule: np.ndarray = field(default_factory=lambda: linear_schedule(100))
 
@@ -66,7 +73,7 @@ class Curve:
         shift = machine.log_jacobian - log_z
         scores = frozen.log_visible_marginal(held_out) + shift
         point["train_log_likelihood"] = frozen.log_visible_marginal(train).mean() + shift
-        point["validation_log_likelihood"] = scores.mean()
+        point["validation_log_likelihood"] = np.nan if self.is_leaked else scores.mean()
         return Checkpoint(machine, n_updates, scores, error, point["train_log_likelihood"])
 
     def _log_partition(

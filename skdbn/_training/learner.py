@@ -25,6 +25,7 @@ class Recipe:
     optimizer: str
     momentum: float
     weight_decay: float
+    may_temper: bool = False  # whether to switch to tempering if the chains get stuck
 
     @property
     def is_plain(self) -> bool:
@@ -82,8 +83,7 @@ class Samples:
         counts = [n_positive, n_negative]
         self.share = np.repeat(np.array([1 / n_positive, -1 / n_negative], np.float32), counts)
         self.visible, self._centred = np.zeros((2, sum(counts), machine.n_visible), np.float32)
-        hidden = np.zeros((3, sum(counts), machine.n_hidden), np.float32)
-        self.field, self.hidden, self._weighted = hidden
+        self.hidden, self._weighted = np.zeros((2, sum(counts), machine.n_hidden), np.float32)
 
     def gradient(self, machine: Machine, centres: Arrays | None, out: Arrays) -> None:
         """Write the gradient of the difference in mean -E, with couplings about `centres`."""

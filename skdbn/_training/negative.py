@@ -8,8 +8,8 @@ from skdbn._machines.chains import Chains
 from skdbn._machines.path import Path
 from skdbn._training.learner import Recipe
 
-RATE = [0, 0]
-_LADDER = np.sqrt(np.linspace(1, 0.2, 8)).tolist()
+N_REPLICAS = 8
+_LADDER = np.sqrt(np.linspace(1, 0.2, N_REPLICAS)).tolist()
 
 
 class Persistent:
@@ -18,7 +18,6 @@ class Persistent:
     def __init__(
         self, machine: Machine, recipe: Recipe, start: np.ndarray, rng: np.random.Generator
     ) -> None:
-        self.debt = self.turn = 0
         self.n_steps, self.rng = recipe.n_gibbs_steps, rng
         self.chains = self._start(machine, start, recipe.n_chains)
 
@@ -37,16 +36,7 @@ class Persistent:
         """Return chains at negative samples. `up` is the batch's field on the hidden units."""
         # Going on from the hidden states saves recomputing their field with the new weights.
         chains = self.chains
-        self.debt += RATE[0] * len(chains.visible)
-        if self.debt >= 1 and type(self) is Persistent:
-            self.debt -= 1
-            k = self.turn = (self.turn + 1) % len(chains.visible)
-            j = int(np.argmax((batch**2).sum(1))) if RATE[1] else 0
-            chains.visible[k] = batch[j]
-            chains.hidden[k] = up[j] + chains.machine.hidden_bias > self.rng.logistic(
-                size=up.shape[1]
-            )
-        chains.self_field = chains.machine.self_field(chains.visible)
+        chains.forget()
         for _ in range(self.n_steps):
             chains.draw_visible()
             chains.draw_hidden()
@@ -71,9 +61,9 @@ class Tempered(Persistent):
         self, machine: Machine, recipe: Recipe, start: np.ndarray, rng: np.random.Generator
     ) -> None:
         super().__init__(machine, recipe, start, rng)
-        parts = np.array_split(start, len(_LADDER))
-        if len(start) != len(_LADDER) * recipe.n_chains:  # not the `states` of an earlier run
-            parts = [start] * len(_LADDER)
+        parts = np.array_split(start, N_REPLICAS)
+        if len(start) != N_REPLICAS * recipe.n_chains:  # not the `states` of an earlier run
+            parts = [start] * N_REPLICAS
         self.replicas = [self._start(machine, part, recipe.n_chains) for part in parts]
         self.chains, self.typical, self.parity = self.replicas[0], start, 0
 
@@ -86,7 +76,7 @@ class Tempered(Persistent):
         for replica in self.replicas:
             replica.refresh()
         self.parity = 1 - self.parity
-        for cold in range(self.parity, len(_LADDER) - 1, 2):
+        for cold in range(self.parity, N_REPLICAS - 1, 2):
             self._swap(path, cold)
         for replica, t in zip(self.replicas, _LADDER, strict=True):
             for _ in range(self.n_steps):
@@ -99,10 +89,9 @@ class Tempered(Persistent):
         path.add_log_ratio(cold, t_cold, t_hot, log_ratio)
         path.add_log_ratio(hot, t_hot, t_cold, log_ratio)
         swaps = -self.rng.exponential(size=len(log_ratio)) < log_ratio
-        for name in ("visible", "up", "self_field"):
-            first, second = getattr(cold, name), getattr(hot, name)
-            if first is not None:
-                first[swaps], second[swaps] = second[swaps], first[swaps]
+        cold.visible[swaps], hot.visible[swaps] = hot.visible[swaps], cold.visible[swaps]
+        cold.refresh()
+        hot.refresh()
 
 
 SAMPLERS = {"pcd": Persistent, "cd": Contrastive, "pt": Tempered}

@@ -1,8 +1,8 @@
 """How long to train and at what pace: a number of epochs, or a length chosen on held-out rows."""
 
-import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -14,10 +14,12 @@ from skdbn._runtime.warn import warn
 from skdbn._training.contrastive import Trainer, check_not_diverged, divergence_remedy
 from skdbn._training.curve import Checkpoint, Curve
 from skdbn._training.learner import Recipe
+from skdbn._training.negative import N_REPLICAS
 from skdbn._training.source import Source
 from skdbn.likelihood.annealing import Annealer, step_seconds
 
 _SEARCH_SHARE = 0.4  # of the updates, taken at the full rate before it decays
+_SETTLING_UPDATES = 200
 _MAX_HELD_OUT = 2000
 _MIN_ROWS_TO_HOLD_OUT = 10
 _NOMINAL_SECONDS = 240
@@ -31,9 +33,10 @@ class Fit:
     curve: dict[str, np.ndarray]
 
 
-def pace_at(recipe: Recipe, done: float) -> float:
+def pace_at(recipe: Recipe, done: np.ndarray) -> np.ndarray:
     """Return the share of the learning rate to use when `done` of the updates are taken."""
-    return 1.0 if recipe.is_plain else min(1.0, (1 - done) / (1 - _SEARCH_SHARE))
+    falling = np.minimum(1, (1 - done) / (1 - _SEARCH_SHARE))
+    return np.ones_like(done) if recipe.is_plain else falling
 
 
 def auto_updates(machine: Machine, recipe: Recipe, source: Source) -> int:
@@ -58,7 +61,8 @@ def train(
     verbose: int,
 ) -> Fit:
     """Train for `n_epochs`, or for as long as the held-out likelihood gains if that is None."""
-    per_epoch = source.n_batches(recipe.batch_size)
+    held_out, rest = source.split(n_held_out, rng)
+    per_epoch = rest.n_batches(recipe.batch_size)
     total = auto_updates(machine, recipe, source) if n_epochs is None else n_epochs * per_epoch
     label = f"Training {machine.n_visible} x {machine.n_hidden}"
     with (
@@ -66,15 +70,13 @@ def train(
         np.errstate(all="ignore"),
         progress(label, total, verbose) as tick,
     ):
-        held_out, rest = source.split(n_held_out, rng)
         held_out_rows = held_out.sample(n_held_out, rng) if n_held_out else None
         curve = Curve(rest.sample(1000, rng), held_out_rows, Annealer(rng, n_jobs))
         session = _Session(machine, recipe, curve, rng, tick)
         if n_epochs is None and n_held_out:
-            n_left = session.search(rest, total)
-            session.run(source, n_left, lambda done: pace_at(recipe, 1 - (1 - done) * 0.6))
+            session.finish(source, session.search(rest, total))
         else:
-            session.run(rest, total, lambda done: pace_at(recipe, done))
+            session.run(rest, total)
     _warn_if_astray(session.trainer, curve)
     return Fit(session.trainer, int(np.ceil(session.epoch - 1e-6)), curve.as_arrays())
 
@@ -103,7 +105,7 @@ class _Session:
         check_not_diverged(self.trainer.machine, recipe)
         if not np.isfinite(np.square(curve.train).sum()):
             raise ValueError("X / sigma overflows float32: sigma must be near the scale of X.")
-        self.start = curve.record(machine.astype(np.float32), 0, 0, 0)
+        self.best = curve.record(machine.astype(np.float32), 0, 0, 0)
 
     def _restart(self, machine: Machine) -> None:
         states = machine.rescale(self.curve.train)
@@ -118,18 +120,19 @@ class _Session:
         self.epoch += len(paces) / source.n_batches(self.recipe.batch_size)
         check_not_diverged(self.trainer.machine, self.recipe)
 
-    def run(self, source: Source, n_updates: int, pace: Callable[[float], float]) -> None:
-        """Take `n_updates`, and record up to 20 points of the curve on the way."""
+    def run(self, source: Source, n_updates: int, begun: float = 0.0) -> Checkpoint:
+        """Take `n_updates`, from the point `begun` of the rate's schedule to its end."""
         batches = source.batches(self.recipe.batch_size, self.rng)
         n_points = n_updates // source.n_batches(self.recipe.batch_size)
         if self.curve.held_out is not None:
             n_points = min(n_points, n_updates // 300, 10)
         edges = np.linspace(0, n_updates, int(np.clip(n_points, 1, 20)) + 1).astype(int)
-        for start, stop in itertools.pairwise(edges):
-            if stop > start:
-                paces = np.array([pace(k / n_updates) for k in range(start, stop)])
-                self._updates(source, batches, paces)
-                self.curve.record(self.trainer.machine, self.epoch, stop, (stop - start) // 4)
+        last = self.best
+        for start, stop in pairwise(np.unique(edges).tolist()):
+            done = begun + (1 - begun) * np.arange(start, stop) / n_updates
+            self._updates(source, batches, pace_at(self.recipe, done))
+            last = self.curve.record(self.trainer.machine, self.epoch, stop, (stop - start) // 4)
+        return last
 
     def search(self, source: Source, total: int) -> int:
         """Train at the full rate until the held-out rows suffer. Return the updates to finish on.
@@ -137,18 +140,38 @@ class _Session:
         On overfitting, training goes back to the best checkpoint.
         """
         batches = source.batches(self.recipe.batch_size, self.rng)
-        best = last = self.start
-        strikes, end = 0, int(_SEARCH_SHARE * total)
-        while last.n_updates < end and strikes < 2:
-            n_more = min(max(24, last.n_updates // 2), end - last.n_updates)
-            average = self._average_over(source, batches, n_more)
-            last = self.curve.record(average, self.epoch, last.n_updates + n_more, n_more)
-            best = _better(best, last)
-            strikes = strikes + 1 if last.overfits(best) else 0
+        n_done, strikes, end = 0, 0, int(_SEARCH_SHARE * total)
+        while n_done < end and strikes < 2:
+            n_more = min(max(24, n_done // 2), end - n_done)
+            average, n_done = self._average_over(source, batches, n_more), n_done + n_more
+            last = self.curve.record(average, self.epoch, n_done, n_more)
+            if last.scores.mean() > self.best.scores.mean():
+                self.best = last
+            strikes = strikes + 1 if last.overfits(self.best) else 0
+            if n_done > _SETTLING_UPDATES and last.has_collapsed(self.best):
+                self._switch_to_tempering(total)
         if not strikes:
             return total - end
-        self._restart(best.machine)
-        return best.n_updates // 2
+        self._restart(self.best.machine)
+        return self.best.n_updates // 2
+
+    def finish(self, source: Source, n_updates: int) -> None:
+        """Let the rate fall to zero on all rows. Keep the best checkpoint if that goes wrong."""
+        self.curve.is_leaked = True
+        while self.run(source, n_updates, _SEARCH_SHARE).has_collapsed(self.best):
+            if not self._switch_to_tempering(n_updates):
+                self._restart(self.best.machine)
+                return
+
+    def _switch_to_tempering(self, n_updates: int) -> bool:
+        """Go on from the best checkpoint with tempering, if that is allowed and affordable."""
+        rows = 2 * self.recipe.batch_size + N_REPLICAS * self.recipe.n_chains
+        seconds = n_updates * rows * step_seconds(self.best.machine)
+        if not self.recipe.may_temper or seconds > _NOMINAL_SECONDS:
+            return False
+        self.recipe = replace(self.recipe, algorithm="pt", n_gibbs_steps=1, may_temper=False)
+        self._restart(self.best.machine)
+        return True
 
     def _average_over(
         self, source: Source, batches: Iterator[np.ndarray], n_updates: int
@@ -162,10 +185,6 @@ class _Session:
             for name, value in machine.parameters().items() if k >= 8 else ():
                 sums[name] += value / 8
         return machine.with_parameters(sums)
-
-
-def _better(first: Checkpoint, second: Checkpoint) -> Checkpoint:
-    return second if second.scores.mean() > first.scores.mean() else first
 
 
 def _warn_if_astray(trainer: Trainer, curve: Curve) -> None:

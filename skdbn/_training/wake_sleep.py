@@ -48,8 +48,8 @@ class _Conditional:
 
     def learn_to_recognise(self, visible: np.ndarray, hidden: np.ndarray, pace: float) -> None:
         samples, n_rows = self._paired(visible, hidden), len(visible)
-        self.machine.up(visible, samples.field[:n_rows])
-        activate(samples.field[:n_rows], self.machine.hidden_bias[None], samples.hidden[n_rows:])
+        field = visible @ self.machine.weights.T
+        activate(field, self.machine.hidden_bias[None], samples.hidden[n_rows:])
         self.learner.update(samples, pace)
 
 
@@ -81,7 +81,9 @@ def fine_tune(
             stack.top, recipes[-1], tuned.draw_up(start, new_streams(rng, len(start)))[-1], rng
         )
         for done, batch in zip(range(total), source.batches(batch_size, rng), strict=False):
-            paces = [_RATE_SHARE * pace_at(recipe, done / total) for recipe in recipes]
+            paces = [
+                _RATE_SHARE * float(pace_at(recipe, np.array(done / total))) for recipe in recipes
+            ]
             streams = new_streams(rng, len(batch))
             awake = tuned.draw_up(first.rescale(batch), streams)
             top.step(awake[-1], paces[-1])

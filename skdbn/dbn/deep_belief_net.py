@@ -128,6 +128,10 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
         check_method(stack, self.likelihood)
         partition_method(self._top_partition(), stack.top)
 
+    def _check_tunable(self) -> None:
+        if len(self.layers_) == 1:
+            raise ValueError("Wake-sleep needs at least two layers; this net has one.")
+
     def _top_partition(self) -> Any:
         return self.layers_[-1].partition if _is_auto(self.partition) else self.partition
 
@@ -150,6 +154,8 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
         self._check_parameters()
         rng = make_rng(self.random_state)
         self.layers_ = build_layers(self.layers, self.layer_params, is_binary(X))
+        if self.fine_tune_iter:
+            self._check_tunable()
         blanks, width = [], X.shape[1]
         for layer in self.layers_:  # every check comes before any training
             self._pass_down(layer, rng)
@@ -200,14 +206,13 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
         X = self._read(X)
         check_integer("n_iter", n_iter, 1)
         self._check_parameters()
+        self._check_tunable()
         self.layers_ = deepcopy(self.layers_)
         source = data_source(self.layers_[0]._trainable_machine(), X)
         self._fine_tune(source, n_iter, make_rng(self._seed))
         return self
 
     def _fine_tune(self, source: Source, n_iter: int, rng: np.random.Generator) -> None:
-        if len(self.layers_) == 1:
-            raise ValueError("Wake-sleep needs at least two layers; set fine_tune_iter=0.")
         *lower, top = self.layers_
         directed = tuple(layer._trainable_machine() for layer in lower)
         stack = Stack(directed, self._stack().recognition, top._for_training(top._machine()))

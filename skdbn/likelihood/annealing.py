@@ -22,7 +22,7 @@ def step_seconds(machine: Machine) -> float:
 
     Effort is planned with this formula and not with a clock, so that results can be repeated.
     """
-    return 1e-7 + 2e-9 * (machine.n_visible + machine.n_hidden) + 1.6e-11 * machine.n_couplings
+    return 2e-7 + 2e-9 * (machine.n_visible + machine.n_hidden) + 1.6e-11 * machine.n_couplings
 
 
 @dataclass(frozen=True)

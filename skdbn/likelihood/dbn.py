@@ -104,9 +104,10 @@ def _inner_draws(plan: _Plan, rows: Rows, streams: np.ndarray) -> np.ndarray:
 
 
 def _score_block(block: np.ndarray, plan: _Plan) -> np.ndarray:
-    """Return each row's score, lower bound, ESS, sample count, variance and inner doubt."""
+    """Return each row's score, lower bound, ESS, sample count, variance, inner doubt and hash."""
     rows = Rows.of(plan.stack, scored_states(plan.stack.directed[0], block))
     streams, tally = content_seeds(rows.visible, plan.seed), _Tally(len(block))
+    identity = streams >> np.uint64(12)  # what a float64 can hold
     n_inner = _inner_draws(plan, rows, streams)
     pending, n_drawn = np.arange(len(block)), 0
     while len(pending) and n_drawn < plan.most:
@@ -123,7 +124,7 @@ def _score_block(block: np.ndarray, plan: _Plan) -> np.ndarray:
     correction = np.where(tally.count > 1, np.minimum(tally.variance, 0.1) / 2, 0)
     score = tally.peak + np.log(tally.total / tally.count) + correction
     columns = score, bound.logs / bound.count, tally.ess, tally.count, tally.variance
-    return np.column_stack([*columns, tally.doubt / tally.total])
+    return np.column_stack([*columns, tally.doubt / tally.total, identity])
 
 
 def _exact_block(block: np.ndarray, mixture: dbn_exact.Mixture) -> np.ndarray:
@@ -177,12 +178,14 @@ def unnormalised_likelihood(
 
 
 def _summary(table: np.ndarray, X: Any) -> LikelihoodEstimate:
-    scores, bounds, ess, counts, variance, doubt = (column.copy() for column in table.T)
+    scores, bounds, ess, counts, variance, doubt, hashes = (column.copy() for column in table.T)
     if np.isnan(scores).any():
         raise ValueError("The parameters are too large to score: float32 overflows.")
     # Uneven weights also hide heavier ones, so the log's bias may be as large as the variance.
     log_bias, inner_bias = float(variance.mean()), float(abs(doubt.mean()))
-    error = np.sqrt(variance.mean() / len(scores) + log_bias**2 + inner_bias**2)
+    _, firsts, repeats = np.unique(hashes, return_index=True, return_counts=True)
+    noise = variance[firsts] @ (repeats / len(scores)) ** 2  # equal rows have equal errors
+    error = np.sqrt(noise + log_bias**2 + inner_bias**2)
     problems = []
     if log_bias > MAX_RELIABLE_BIAS:
         problems.append(

@@ -17,6 +17,8 @@ from skdbn.likelihood.annealing import Annealer, step_seconds
 from skdbn.likelihood.probes import typical_without_data
 from skdbn.likelihood.results import PartitionEstimate
 
+_BUDGET = 30.0
+
 
 class Exact(SavedEstimator):
     """Compute log Z by summing over all states of the smaller layer.
@@ -70,8 +72,8 @@ class AIS(SavedEstimator):
         Standard error of log Z to aim for, in nats.
     budget : float or "auto", default="auto"
         Work after which no more is added, in nominal seconds of one core. It is counted from the
-        model's size and not by a clock, so results can be repeated. "auto" is 40, and up to 160
-        for layers of over half a million weights.
+        model's size and not by a clock, so results can be repeated. "auto" is 30, but a large
+        layer gets up to 240 if that is needed for a reliable estimate (135 at 784 x 500).
 
     Examples
     --------
@@ -107,14 +109,14 @@ class AIS(SavedEstimator):
         self, machine: Machine, typical: np.ndarray | None, seed: int, n_jobs: Any, verbose: int
     ) -> PartitionEstimate:
         n_chains, n_steps = (None if n == "auto" else int(n) for n in (self.n_chains, self.n_steps))
-        budget = self.budget
-        if isinstance(budget, str):
-            budget = float(np.clip(40 * (machine.n_couplings / 7e5) ** 3, 40, 160))
-        effort = Effort(n_chains, n_steps, self.tol, budget, self.check)
+        budget = limit = _BUDGET if isinstance(self.budget, str) else self.budget
+        if isinstance(self.budget, str):
+            limit = float(np.clip(step_seconds(machine) / 2e-6, 1, 8)) * _BUDGET
+        effort = Effort(n_chains, n_steps, self.tol, budget, limit, self.check)
         if n_chains and n_steps:
-            budget = (n_chains + 150 * self.check) * n_steps * step_seconds(machine)
+            limit = (n_chains + 150 * self.check) * n_steps * step_seconds(machine)
         rng, machine = np.random.default_rng(seed), machine.frozen()
-        with single_threaded_blas(), progress("Annealing (at most)", budget, verbose) as tick:
+        with single_threaded_blas(), progress("Annealing (at most)", limit, verbose) as tick:
             states = typical_without_data(machine, rng) if typical is None else typical
             path, annealer = Path.matched_to(machine, states), Annealer(rng, n_jobs, tick)
             return annealed_log_partition(path, states, effort, annealer)

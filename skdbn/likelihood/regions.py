@@ -5,7 +5,7 @@ forward chain only if it ends in its own region estimates that region's mass wit
 to Z and no mode is counted twice.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.special import logsumexp
@@ -34,9 +34,30 @@ class Region:
     def n_steps(self) -> int:
         return len(self.schedule) - 1
 
+    @property
+    def steps_help(self) -> bool:
+        """Whether the last rise in steps evened the weights. Across a wall it does not."""
+        steps, variance = self.history[-1]
+        shorter = [entry for entry in self.history if entry[0] < steps]
+        return not shorter or variance < shorter[-1][1] * (shorter[-1][0] / steps) ** 0.15
+
+    @property
+    def heavy(self) -> np.ndarray:
+        """Which forward chains stand for far more than their share of the mass."""
+        return self.forward > log_mean(self.forward) + np.log(4)
+
     def anneal_forward(self, annealer: Annealer) -> None:
         self.run, self.forward = annealer.forward(self.path, self.n_chains, self.schedule)
         self.history.append((self.n_steps, float(self.forward.var())))
+
+    def add_chains(self, annealer: Annealer, n_chains: int) -> None:
+        run, forward = annealer.forward(self.path, n_chains, self.schedule)
+        self.run = replace(
+            self.run,
+            states=np.concatenate([self.run.states, run.states]),
+            increments=np.hstack([self.run.increments, run.increments]),
+        )
+        self.forward, self.n_chains = np.append(self.forward, forward), self.n_chains + n_chains
 
     def anneal_reverse(self, annealer: Annealer) -> None:
         if len(self.witnesses):

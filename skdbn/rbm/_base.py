@@ -30,6 +30,7 @@ from skdbn.rbm._docs import fill_docstring
 from skdbn.rbm._fitted import FittedLayer
 
 N_TYPICAL = 256
+_MIN_PRIOR_ROWS = 1000
 _INITIAL_WEIGHT = 0.01
 
 Layer = TypeVar("Layer", bound="BaseRBM")
@@ -39,6 +40,7 @@ class BaseRBM(FittedLayer):
     """Validates, calls the training algorithms and stores their result."""
 
     _min_components = 1
+    _prior_precision = 1.5  # of each coupling, under weight_decay="auto"
 
     def __init__(
         self,
@@ -47,12 +49,12 @@ class BaseRBM(FittedLayer):
         n_iter: int | str = "auto",
         learning_rate: float | str = "auto",
         batch_size: int = 100,
-        algorithm: str = "pcd",
+        algorithm: str = "auto",
         n_gibbs_steps: int | str = "auto",
         n_chains: int | str = "auto",
         optimizer: str = "adam",
         momentum: float = 0.9,
-        weight_decay: float = 0.0,
+        weight_decay: float | str = "auto",
         validation_fraction: float | str = "auto",
         partition: Any = "auto",
         n_jobs: int | None = None,
@@ -88,12 +90,12 @@ class BaseRBM(FittedLayer):
         check_integer("n_iter", self.n_iter, 0, also=["auto"])
         check_number("learning_rate", self.learning_rate, above=True, also=["auto"])
         check_integer("batch_size", self.batch_size, 1)
-        check_option("algorithm", self.algorithm, list(SAMPLERS))
+        check_option("algorithm", self.algorithm, ["auto", *SAMPLERS])
         check_integer("n_gibbs_steps", self.n_gibbs_steps, 1, also=["auto"])
         check_integer("n_chains", self.n_chains, 1, also=["auto"])
         check_option("optimizer", self.optimizer, ["adam", "sgd"])
         check_number("momentum", self.momentum, 0, 1)
-        check_number("weight_decay", self.weight_decay)
+        check_number("weight_decay", self.weight_decay, also=["auto"])
         check_number("validation_fraction", self.validation_fraction, 0, 1, also=["auto"])
         check_run_options(self.n_jobs, self.verbose)
         n_hidden = int(self.n_components)
@@ -106,6 +108,7 @@ class BaseRBM(FittedLayer):
     def _recipe(self, n_visible: int, n_rows: int) -> Recipe:
         is_adam = self.optimizer == "adam"
         rate = _or(self.learning_rate, self._adam_rate(n_visible) if is_adam else 0.005)
+        algorithm = "pcd" if self.algorithm == "auto" else self.algorithm
         batch_size = int(self.batch_size)
         n_chains = int(_or(self.n_chains, min(batch_size, max(n_rows, 100))))
         what = f"A batch with its {n_chains:,} chains"
@@ -116,11 +119,17 @@ class BaseRBM(FittedLayer):
             lateral_learning_rate=float(rate),
             batch_size=batch_size,
             n_chains=n_chains,
-            algorithm=self.algorithm,
-            n_gibbs_steps=_or(self.n_gibbs_steps, 3 if is_adam and self.algorithm == "pcd" else 1),
+            algorithm=algorithm,
+            n_gibbs_steps=_or(self.n_gibbs_steps, 3 if is_adam and algorithm == "pcd" else 1),
             optimizer=self.optimizer,
             momentum=float(self.momentum),
-            weight_decay=float(self.weight_decay),
+            weight_decay=float(
+                _or(
+                    self.weight_decay,
+                    is_adam * self._prior_precision / max(n_rows, _MIN_PRIOR_ROWS),
+                )
+            ),
+            may_temper=self.algorithm == "auto",
         )
 
     def _for_training(self, machine: Machine) -> Machine:
@@ -178,12 +187,12 @@ class BaseRBM(FittedLayer):
             rows = source.sample(5000, rng)
             machine.visible_bias[:] = smoothed_logit(rows.mean(axis=0, dtype=float), len(rows))
         if self.n_iter != 0:  # units with equal weights would stay equal
-            noise = self._initial_weights(machine.weights[n_taken:].shape, rng)
+            noise = _INITIAL_WEIGHT * rng.standard_normal(machine.weights[n_taken:].shape)
             machine.weights[n_taken:] = noise
-            machine.visible_bias -= noise.sum(axis=0) / 2
-
-    def _initial_weights(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
-        return _INITIAL_WEIGHT * rng.standard_normal(shape)
+            # Units that start mostly off give models that mix and anneal better.
+            activity = np.clip(4 / max(1, machine.n_hidden), 0.05, 0.5)
+            machine.hidden_bias[n_taken:] = np.log(activity / (1 - activity))
+            machine.visible_bias -= activity * noise.sum(axis=0)
 
     @all_or_nothing
     def partial_fit(self: Layer, X: Any, y: Any = None) -> Layer:

@@ -12,9 +12,10 @@ _PARTS = {
         Step size. "auto" depends on the optimizer and the size of the layer.
     batch_size : int, default=100
         Most rows in one update.
-    algorithm : {"pcd", "cd", "pt"}, default="pcd"
+    algorithm : {"auto", "pcd", "cd", "pt"}, default="auto"
         The negative phase: persistent chains, contrastive divergence, or persistent chains with
-        parallel tempering over 8 replicas.
+        parallel tempering over 8 replicas. "auto" is "pcd", and with `n_iter="auto"` changes to
+        "pt" if the training likelihood collapses and the layer is small enough.
     n_gibbs_steps : int or "auto", default="auto"
         Gibbs steps in one update, the n of CD(n). "auto" is 3 for "pcd" with "adam", else 1.
     n_chains : int or "auto", default="auto"
@@ -24,8 +25,9 @@ _PARTS = {
         `fit`. "sgd" is the plain rule of Theis et al., at a constant rate.
     momentum : float, default=0.9
         Momentum of "sgd", or the memory of Adam's mean gradient.
-    weight_decay : float, default=0.0
-        Strength of the L2 penalty on the couplings, per row.
+    weight_decay : float or "auto", default="auto"
+        Strength of the L2 penalty on the couplings, per row. "auto" is 0 for "sgd", and for
+        "adam" a weak Gaussian prior, whose share falls as rows are added.
     validation_fraction : float or "auto", default="auto"
         Share of the rows held out to track the likelihood. "auto" is a tenth, at most 2,000
         rows, if `n_iter="auto"`, and otherwise none.
@@ -49,7 +51,8 @@ _PARTS = {
     learning_curve_ : dict of ndarray of shape (n_points,)
         "epoch" and "reconstruction_error" during `fit`. If rows were held out, also
         "train_log_likelihood" and "validation_log_likelihood" in nats per row; these use a
-        short, unchecked estimate of log Z and serve to watch training, not to report.
+        short, unchecked estimate of log Z and serve to watch training, not to report. The
+        validation entries are NaN for the last epochs of `n_iter="auto"`, which use all rows.
     n_iter_ : int
         Epochs run.
     n_features_in_ : int

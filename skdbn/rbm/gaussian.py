@@ -46,6 +46,7 @@ class GaussianRBM(BaseRBM):
     """
 
     _binary = False
+    _prior_precision = 0.5
 
     def __init__(
         self,
@@ -55,12 +56,12 @@ class GaussianRBM(BaseRBM):
         n_iter: int | str = "auto",
         learning_rate: float | str = "auto",
         batch_size: int = 100,
-        algorithm: str = "pcd",
+        algorithm: str = "auto",
         n_gibbs_steps: int | str = "auto",
         n_chains: int | str = "auto",
         optimizer: str = "adam",
         momentum: float = 0.9,
-        weight_decay: float = 0.0,
+        weight_decay: float | str = "auto",
         validation_fraction: float | str = "auto",
         partition: Any = "auto",
         n_jobs: int | None = None,

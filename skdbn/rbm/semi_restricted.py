@@ -64,12 +64,12 @@ class SemiRestrictedRBM(BaseRBM):
         n_iter: int | str = "auto",
         learning_rate: float | str = "auto",
         batch_size: int = 100,
-        algorithm: str = "pcd",
+        algorithm: str = "auto",
         n_gibbs_steps: int | str = "auto",
         n_chains: int | str = "auto",
         optimizer: str = "adam",
         momentum: float = 0.9,
-        weight_decay: float = 0.0,
+        weight_decay: float | str = "auto",
         validation_fraction: float | str = "auto",
         partition: Any = "auto",
         n_jobs: int | None = None,
@@ -113,7 +113,8 @@ class SemiRestrictedRBM(BaseRBM):
         recipe, rate = super()._recipe(n_visible, n_rows), self.lateral_learning_rate
         if isinstance(rate, str):
             rate = recipe.learning_rate / (10 if self.n_components else 1)
-        return replace(recipe, lateral_learning_rate=float(rate))
+        may_temper = recipe.may_temper and self.lateral_sampler == "gibbs"
+        return replace(recipe, lateral_learning_rate=float(rate), may_temper=may_temper)
 
     def _blank_machine(self, n_visible: int, X: Any) -> SemiRestrictedMachine:
         weights, visible, hidden = self._blank_parameters(n_visible)

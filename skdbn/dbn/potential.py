@@ -1,0 +1,153 @@
+"""The potential log-likelihood: what greedy training of further layers could reach."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import logsumexp
+
+from skdbn._estimator.parameters import RandomState, make_rng
+from skdbn._kernels.random import new_streams
+from skdbn._machines.base import Machine
+from skdbn._machines.chains import draw_given_hidden
+from skdbn._runtime.blocks import dense, row_slices
+from skdbn._runtime.parallel import run_tasks
+from skdbn._runtime.progress import progress
+from skdbn.likelihood.scoring import scored_states
+from skdbn.rbm._base import BaseRBM
+
+_TILE = 512
+_REFERENCE_ELEMENTS = 2**23
+_INNER_DRAWS = 128
+
+
+@dataclass(frozen=True)
+class PotentialLikelihood:
+    """The two estimates that `potential_log_likelihood` returns.
+
+    Attributes
+    ----------
+    optimistic : float
+        Mean nats per row, with each row among its own references, as in Theis et al. It falls
+        towards the truth as rows are added.
+    held_out : float
+        The same with each row left out of its references. It rises towards the truth.
+    sampling_error : float
+        Standard error of `held_out` from the finite number of scored rows, in nats.
+    n_features : int
+        Components in a row.
+
+    Examples
+    --------
+    >>> from skdbn import PotentialLikelihood
+    >>> round(PotentialLikelihood(-1.2, -1.386, 0.1, 2).held_out_bits, 2)
+    1.0
+    """
+
+    optimistic: float
+    held_out: float
+    sampling_error: float
+    n_features: int
+
+    @property
+    def optimistic_bits(self) -> float:
+        """Negative `optimistic`, in bits per component."""
+        return float(-self.optimistic / self.n_features / np.log(2))
+
+    @property
+    def held_out_bits(self) -> float:
+        """Negative `held_out`, in bits per component."""
+        return float(-self.held_out / self.n_features / np.log(2))
+
+
+def potential_log_likelihood(
+    rbm: Any, X: Any, *, random_state: RandomState = None
+) -> PotentialLikelihood:
+    """Estimate the likelihood of a layer under the best prior that greedy training aims for.
+
+    That prior is the distribution of hidden states given the data. One state is drawn for each
+    row, and each row is scored under the mixture of their conditionals. If even `optimistic` is
+    near ``rbm.score(X)``, another layer is unlikely to help. With many features the two estimates
+    stay far apart and say little. Time grows as the square of the rows; memory does not.
+
+    Parameters
+    ----------
+    rbm : fitted BernoulliRBM, GaussianRBM or SemiRestrictedRBM
+        The layer. Its `n_jobs` and `verbose` apply.
+    X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        At least two rows.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds the hidden states. None uses the layer's own seed.
+
+    Returns
+    -------
+    PotentialLikelihood
+        The `optimistic` and the `held_out` estimate, in nats per row.
+
+    Examples
+    --------
+    >>> from skdbn import BernoulliRBM, potential_log_likelihood
+    >>> X = [[1, 1, 0, 0], [0, 0, 1, 1]] * 100
+    >>> potential = potential_log_likelihood(BernoulliRBM(4, random_state=0).fit(X), X)
+    >>> round(potential.optimistic, 1)
+    -0.7
+    """
+    if not isinstance(rbm, BaseRBM):
+        raise TypeError(f"rbm must be one fitted skdbn layer; got {type(rbm).__name__}.")
+    X, machine = rbm._read(X, scoring=True), rbm._machine()
+    n_rows, rng = X.shape[0], make_rng(rbm._seed if random_state is None else random_state)
+    if n_rows < 2:
+        raise ValueError("The held-out potential log-likelihood needs at least two rows.")
+    own, others = np.empty(n_rows), np.full(n_rows, -np.inf)
+    tiles = row_slices(n_rows, max(1, X.shape[1] // 2048), _TILE)
+    with progress("Potential log-likelihood", n_rows**2, rbm.verbose) as tick:
+        for block in row_slices(n_rows, max(machine.weights.shape), _REFERENCE_ELEMENTS):
+            fields, log_sums = _references(machine, scored_states(machine, dense(X[block])), rng)
+            tasks = [(machine, X[t], t.start - block.start, fields, log_sums) for t in tiles]
+            for tile, (mine, rest) in zip(tiles, run_tasks(_mix, tasks, rbm.n_jobs), strict=True):
+                own[tile] = np.where(np.isnan(mine), own[tile], mine)
+                others[tile] = np.logaddexp(others[tile], rest)
+                tick(len(rest) * len(fields))
+    optimistic = np.logaddexp(own, others) - np.log(n_rows) + machine.log_jacobian
+    held_out = others - np.log(n_rows - 1) + machine.log_jacobian
+    error = float(held_out.std(ddof=1) / np.sqrt(n_rows))
+    return PotentialLikelihood(float(optimistic.mean()), float(held_out.mean()), error, X.shape[1])
+
+
+def _references(
+    machine: Machine, visible: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Draw a hidden state for each row. Return its conditional's field and log normaliser."""
+    hidden = rng.random((len(visible), machine.n_hidden)) < machine.hidden_mean(visible)
+    fields = machine.visible_field(hidden.astype(float))
+    if machine.factorial:
+        return fields, machine.independent_log_sum(fields)
+    frozen, log_sums = machine.frozen(), []
+    for rows in row_slices(len(visible), machine.n_visible * _INNER_DRAWS, 2**22):
+        streams, states = new_streams(rng, rows.stop - rows.start), hidden[rows].astype(np.float32)
+        likely = draw_given_hidden(frozen, states, streams)
+        field = frozen.visible_field(states)
+        log_sums.append(frozen.log_conditional_sum(field, likely, streams, _INNER_DRAWS)[0])
+    return fields, np.concatenate(log_sums)
+
+
+def _mix(
+    machine: Machine, rows: Any, first: int, fields: np.ndarray, log_sums: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's log density under its own reference, and the log sum under the others.
+
+    Row n's own reference is number `first + n`; the result is NaN if that is not among these.
+    """
+    visible = scored_states(machine, dense(rows))
+    own, sums = np.full(len(visible), np.nan), []
+    for tile in row_slices(len(fields), 1, _TILE):
+        terms = visible @ fields[tile].T - log_sums[tile]
+        columns = first - tile.start + np.arange(len(visible))
+        inside = np.flatnonzero((columns >= 0) & (columns < terms.shape[1]))
+        own[inside], terms[inside, columns[inside]] = terms[inside, columns[inside]], -np.inf
+        peak = np.maximum(terms.max(axis=1, keepdims=True), -np.finfo(float).max)
+        terms -= peak
+        shares = np.exp(np.maximum(terms, -80).astype(np.float32)).sum(axis=1)
+        sums.append(np.log(shares, dtype=float) + peak[:, 0])
+    constant = machine.self_term(visible)
+    return own + constant, logsumexp(sums, axis=0) + constant

@@ -1,0 +1,77 @@
+"""Each kernel against its NumPy twin, on the same random streams."""
+
+from copy import deepcopy
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from skdbn._kernels import lateral, logistic, products, random, updates
+from skdbn._kernels.compile import COMPILED
+
+pytestmark = pytest.mark.skipif(not COMPILED, reason="without numba the kernels are their twins")
+
+f32 = np.float32
+
+
+def arguments(n_rows, width, n_groups, seed):
+    rng = np.random.default_rng(seed)
+    field, bias = (3 * rng.standard_normal((n, width)).astype(f32) for n in (n_rows, n_groups))
+    streams, out = random.new_streams(rng, n_rows), np.zeros_like(field)
+    states, means = (rng.random(field.shape) < 0.4).astype(f32), rng.random(field.shape, f32)
+    coupling = np.triu(rng.standard_normal((width, width)), 1).astype(f32) / f32(width**0.5)
+    coupling += coupling.T
+    total, moments = rng.standard_normal(n_rows), rng.random((2, width), f32)
+    step = field[0], bias[0], moments, 0.1, 0.9, 0.01
+    return {
+        random.draw_bits: (means[:n_groups], streams, out),
+        random.draw_normal: (field, 0.7, bias, streams, out),
+        logistic.activate: (field, bias, out),
+        logistic.draw_binary: (field, 0.7, bias, streams, out),
+        logistic.add_softplus: (field, 0.7, bias, -1.0, total),
+        products.add_dots: (field, bias, 0.5, total),
+        products.add_changes: (states * means, states, coupling, field),
+        products.transpose: (field, np.zeros((width, n_rows), f32)),
+        lateral.lateral_sweep: (field, 0.7, bias, coupling, streams, states, states @ coupling),
+        lateral.sequential_weights: (
+            field,
+            means,
+            coupling,
+            states,
+            streams,
+            np.zeros((n_rows, 5)),
+        ),
+        updates.momentum_step: step,
+        updates.adam_step: step,
+    }
+
+
+def assert_same_effect(kernel, args):
+    ours, theirs = deepcopy(args), deepcopy(args)
+    kernel(*ours)
+    kernel.twin(*theirs)
+    arrays = [trio for trio in zip(args, ours, theirs, strict=True) if np.ndim(trio[0])]
+    for before, first, second in arrays:
+        if before.dtype == np.uint64:
+            np.testing.assert_array_equal(first, second)
+        else:
+            np.testing.assert_allclose(first, second, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("kernel", arguments(1, 1, 1, 0), ids=lambda kernel: kernel.__name__)
+@given(n_groups=st.integers(1, 4), share=st.integers(1, 5), width=st.integers(1, 70))
+def test_kernel_equals_twin(kernel, n_groups, share, width):
+    assert_same_effect(kernel, arguments(n_groups * share, width, n_groups, width)[kernel])
+
+
+def test_softplus_sum_of_a_wide_row_does_not_overflow():
+    total, zeros = np.zeros(1), np.zeros((1, 5000), f32)
+    logistic.add_softplus(zeros, 1.0, zeros, 1.0, total)
+    assert total[0] == pytest.approx(5000 * np.log(2))
+
+
+@pytest.mark.parametrize("kernel", [logistic.activate, logistic.draw_binary, logistic.add_softplus])
+def test_huge_logits(kernel):
+    field, *rest = arguments(4, 33, 1, 0)[kernel]
+    assert_same_effect(kernel, (field * f32(1e30), *rest))

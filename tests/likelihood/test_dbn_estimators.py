@@ -1,0 +1,110 @@
+import numpy as np
+import pytest
+
+from skdbn import DeepBeliefNet, LikelihoodWarning, log_likelihood
+from tests import oracles
+from tests.oracles import build, random_net, wide_problem
+
+FACTORIAL = [
+    ("bernoulli", "bernoulli"),
+    ("gaussian", "semi"),
+    ("gaussian", "bernoulli", "semi"),
+    ("bernoulli", "bernoulli", "bernoulli", "bernoulli"),
+]
+STACKS = [*FACTORIAL, ("gaussian", "semi", "semi"), ("semi", "bernoulli"), ("semi", "semi", "semi")]
+
+
+def problem(kinds, n_rows=150):
+    net = random_net(kinds, [4, 5, 4, 3, 3], strength=0.6)
+    X = oracles.draw(net, n_rows)
+    return net, X, oracles.log_p(net, X)
+
+
+def assert_within_errors(estimate, X, log_p):
+    """Equal rows share their noise, so each counts once."""
+    errors = (estimate.per_sample - log_p)[np.unique(X, axis=0, return_index=True)[1]]
+    assert abs(errors.mean()) < 4 * errors.std() / np.sqrt(len(errors)) + 0.003
+    assert abs(estimate.mean - log_p.mean()) < 4 * estimate.mc_error < 0.15
+
+
+@pytest.mark.parametrize("kinds", STACKS, ids="-".join)
+def test_small_nets_are_scored_exactly(kinds):
+    net, X, log_p = problem(kinds)
+    estimate = log_likelihood(build(net), X)
+    np.testing.assert_allclose(estimate.per_sample, log_p, atol=1e-10)
+    assert estimate.mc_error == 0
+
+
+@pytest.mark.parametrize("kinds", STACKS, ids="-".join)
+def test_importance_sampling_agrees_with_enumeration(kinds):
+    net, X, log_p = problem(kinds)
+    estimate = log_likelihood(build(net, n_importance_samples=2000), X)
+    assert_within_errors(estimate, X, log_p)
+    assert estimate.lower_bound < estimate.mean
+    assert np.all((estimate.ess >= 1) & (estimate.ess <= 2000))
+
+
+@pytest.mark.parametrize("kinds", FACTORIAL, ids="-".join)
+def test_chib_agrees_with_enumeration(kinds):
+    net, X, log_p = problem(kinds, 60)
+    estimate = log_likelihood(build(net, likelihood="chib", n_importance_samples=32), X)
+    assert_within_errors(estimate, X, log_p)
+    assert estimate.lower_bound < estimate.mean
+
+
+def test_lower_bound_is_the_variational_bound():
+    net, X, _ = problem(("gaussian", "semi"))
+    model, y = build(net, n_importance_samples=2000), oracles.all_states(5)
+    on = model.layers_[0].transform(X)
+    log_q = np.log(on) @ y.T + np.log1p(-on) @ (1 - y).T
+    log_joint = oracles.negative_energy(net[0], X, y) - oracles.log_hidden_marginal(net[0])
+    terms = log_joint + oracles.log_p(net[1], y) - log_q
+    bounds, squares = ((np.exp(log_q) * terms**k).sum(axis=1) for k in (1, 2))
+    error = np.sqrt((squares - bounds**2).mean() / 2000 / len(X))
+    assert abs(log_likelihood(model, X).lower_bound - bounds.mean()) < 4 * error
+
+
+@pytest.mark.parametrize(
+    "kinds", [("gaussian", "semi"), ("gaussian", "semi", "semi")], ids="-".join
+)
+def test_wide_nets_adapt_their_samples_row_by_row(kinds):
+    nets = [random_net(kinds, [3, 4, 4, 4], 10 * k, 0.15) for k in range(6)]
+    net, X, log_p = wide_problem(nets, 100)
+    estimate = log_likelihood(build(net, X), X)
+    assert len(set(estimate.n_importance_samples)) > 1
+    assert abs(estimate.mean - log_p.mean()) < 3 * estimate.mc_error < 0.2
+
+
+def test_too_few_samples_are_reported():
+    net, X, _ = problem(("gaussian", "semi"))
+    with pytest.warns(LikelihoodWarning, match="n_importance_samples"):
+        assert not log_likelihood(build(net, n_importance_samples=2), X).reliable
+
+
+@pytest.mark.parametrize(
+    ("kinds", "method"), [(STACKS[1], "importance"), (STACKS[4], "importance"), (STACKS[1], "chib")]
+)
+def test_a_score_depends_on_its_row_alone(kinds, method):
+    net, X, _ = problem(kinds, 30)
+    model = build(net, likelihood=method, n_jobs=1)
+    scores = model.score_samples(X)
+    np.testing.assert_allclose(model.score_samples(X[::-1])[::-1], scores, rtol=1e-12)
+    np.testing.assert_allclose(model.score_samples(X[7:8]), scores[7:8], rtol=1e-12)
+    np.testing.assert_array_equal(model.set_params(n_jobs=2).score_samples(X), scores)
+
+
+def test_noise_is_not_shared_between_rows():
+    net, X, _ = problem(("gaussian", "semi"), 1)
+    X = X + 1e-4 * np.arange(400)[:, None]
+    estimate = log_likelihood(build(net, n_importance_samples=300), X)
+    errors = estimate.per_sample - oracles.log_p(net, X)
+    assert abs(errors.mean()) < 4 * errors.std() / 20
+
+
+@pytest.mark.parametrize(
+    ("layers", "likelihood", "message"),
+    [((30, 30), "exact", "too many states"), ((3, 3, 3), "chib", "semi-restricted")],
+)
+def test_a_method_that_cannot_work_is_refused_before_training(layers, likelihood, message):
+    with pytest.raises(ValueError, match=message):
+        DeepBeliefNet(layers, n_iter=10**9, likelihood=likelihood).fit(2 * np.eye(3))

@@ -1,0 +1,152 @@
+import pickle
+
+import numpy as np
+import pytest
+from sklearn.base import BaseEstimator
+from sklearn.model_selection import GridSearchCV
+
+from skdbn import AIS, BernoulliRBM, Exact, LikelihoodWarning, log_likelihood
+from skdbn.likelihood import ais
+from skdbn.likelihood.weights import bennett
+from tests import oracles
+from tests.oracles import KINDS, build, far_mode_problem, random_layer, wide_problem
+
+PLAIN = AIS(100, 300, check=False)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("shape", [(3, 6), (6, 3), (1, 1)])
+def test_enumeration_is_exact(kind, shape):
+    layer = random_layer(kind, *shape)
+    estimate = build(layer).log_partition()
+    assert (estimate.method, estimate.std_error, estimate.reliable) == ("exact", 0, True)
+    assert estimate.value == pytest.approx(oracles.log_z(layer), abs=1e-10)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("with_data", [True, False])
+def test_wide_models_meet_the_tolerance(kind, with_data):
+    blocks = [random_layer(kind, 7, 6, seed) for seed in range(6)]
+    net, X, _ = wide_problem([[block] for block in blocks], 200)
+    estimate = build(net, X if with_data else None).log_partition()
+    assert estimate.method == "ais" and estimate.reliable and estimate.std_error <= 0.02
+    truth = sum(map(oracles.log_z, blocks))
+    assert abs(estimate.value - truth) < 4 * estimate.std_error
+    assert max(abs(estimate.reverse - truth), abs(estimate.bennett - truth)) < 0.2
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_plain_run_is_unbiased_with_honest_errors(kind):
+    layer = random_layer(kind, 5, 4)
+    runs = [
+        build(layer, partition=AIS(200, 5, check=False), random_state=seed).log_partition()
+        for seed in range(60)
+    ]
+    z = np.array([np.expm1(run.value - oracles.log_z(layer)) / run.std_error for run in runs])
+    assert abs(z.mean()) < 4 / np.sqrt(60) and 0.7 < z.std() < 1.4
+    assert (runs[0].n_chains, runs[0].n_steps, runs[0].reverse) == (200, 5, None)
+
+
+def test_bennett_recovers_log_z_of_gaussian_work():
+    forward, reverse = np.random.default_rng(0).normal([[-2], [2]], 2, (2, 20_000)) + 7
+    assert bennett(forward, reverse[:5000]) == pytest.approx(7, abs=0.08)
+
+
+@pytest.mark.parametrize(
+    ("kind", "n_units"), [*((k, 1) for k in KINDS), ("bernoulli", 6), ("gaussian", 6)]
+)
+def test_a_far_mode_is_found_and_counted(kind, n_units):
+    net, X, log_p = far_mode_problem(kind, n_units)
+    model = build(net, X)
+    estimate = log_likelihood(model, X)
+    assert abs(estimate.mean - log_p.mean()) < 4 * estimate.mc_error < 0.3
+
+
+def test_a_mode_that_is_not_measured_gives_a_warning_and_a_low_score(monkeypatch):
+    monkeypatch.setattr(ais, "_MAX_REGIONS", 1)
+    net, X, log_p = far_mode_problem("gaussian", 1, strength=60)
+    model = build(net, X, partition=AIS(100, 300))
+    for call in (model.score, model.score_samples, lambda X: model.log_partition()):
+        with pytest.warns(LikelihoodWarning, match="modes that the annealing does not reach"):
+            call(X)
+    with pytest.warns(LikelihoodWarning):
+        estimate = log_likelihood(model, X)
+    assert not estimate.reliable and estimate.mean < log_p.mean() + 0.5
+
+
+def test_too_little_effort_is_reported():
+    net, X, _ = wide_problem([[random_layer("bernoulli", 8, 8, k, 2.0)] for k in range(8)], 50)
+    with pytest.warns(LikelihoodWarning, match="uneven"):
+        assert not build(net, X, partition=AIS(50, 2, check=False)).log_partition().reliable
+
+
+class Pretrained(BaseEstimator):
+    """Lets a grid search choose among models whose true scores are known."""
+
+    def __init__(self, net=None, partition="auto"):
+        self.net, self.partition = net, partition
+
+    def fit(self, X, y=None):
+        self.model_ = build(self.net, X, partition=self.partition)
+        return self
+
+    def score(self, X, y=None):
+        return self.model_.score(X)
+
+
+def test_the_plain_run_misleads_a_grid_search_and_the_default_does_not():
+    spurious, X, spurious_log_p = far_mode_problem("gaussian", 1, nats=5.0, strength=60)
+    sound, _, _ = far_mode_problem("gaussian", 1, nats=-50.0, strength=60)
+    sound[0]["intercept_visible"] = sound[0]["intercept_visible"] + 0.2  # a slightly worse fit
+    assert build(sound, X).score(X) > spurious_log_p.mean() + 1
+    grid = {"net": [spurious, sound]}
+    assert GridSearchCV(Pretrained(partition=PLAIN), grid, cv=2).fit(X).best_index_ == 0
+    assert GridSearchCV(Pretrained(), grid, cv=2).fit(X).best_index_ == 1
+
+
+def test_log_z_is_lazy_kept_through_pickling_and_dropped_by_training(monkeypatch):
+    calls, estimate = [], AIS._estimate
+    monkeypatch.setattr(AIS, "_estimate", lambda *args: calls.append(1) or estimate(*args))
+    X = oracles.draw(random_layer("bernoulli", 5, 3), 100)
+    model = BernoulliRBM(3, n_iter=2, partition=PLAIN, random_state=0).fit(X)
+    model.transform(X)
+    assert not calls
+    assert model.score(X) == pickle.loads(pickle.dumps(model)).score(X)
+    assert len(calls) == 1
+    model.partial_fit(X).score(X)
+    model.fit(X).score(X)
+    assert len(calls) == 3
+
+
+def test_a_kept_log_z_is_not_used_for_other_weights_or_methods():
+    layer = random_layer("bernoulli", 4, 3)
+    model = build(layer)
+    model.log_partition()
+    model.components_ *= 2
+    assert model.log_partition().value == pytest.approx(oracles.log_z(oracles.parameters_of(model)))
+    assert model.set_params(partition=PLAIN).log_partition().method == "ais"
+
+
+def test_a_small_budget_stops_the_effort():
+    net, X, _ = wide_problem([[random_layer("bernoulli", 7, 6, k)] for k in range(6)], 50)
+    short, long = (
+        build(net, X, partition=AIS(tol=1e-5, budget=b)).log_partition() for b in (0.1, 0.5)
+    )
+    assert short.n_chains * short.n_steps < long.n_chains * long.n_steps
+    assert short.std_error > long.std_error > 1e-5
+
+
+@pytest.mark.parametrize(
+    ("partition", "message"),
+    [
+        (Exact(), "too many"),
+        ("ais", "partition must be"),
+        (AIS(n_chains=1), "n_chains"),
+        (AIS(n_steps=0), "n_steps"),
+        (AIS(tol=0), "tol"),
+        (AIS(budget=-1), "budget"),
+    ],
+)
+def test_a_bad_method_is_refused_before_training(partition, message):
+    with pytest.raises(ValueError, match=message):
+        BernoulliRBM(40, n_iter=10**9, partition=partition).fit(np.eye(40))

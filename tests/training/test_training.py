@@ -1,0 +1,159 @@
+import pickle
+
+import numpy as np
+import pytest
+from sklearn.exceptions import ConvergenceWarning
+
+from skdbn import BernoulliRBM, GaussianRBM, SemiRestrictedRBM
+from skdbn._training.learner import Learner, Samples
+from skdbn._training.negative import SAMPLERS
+from skdbn._training.source import Source
+from tests import oracles
+from tests.oracles import KINDS, build, estimator_class, random_layer
+
+
+def teacher_problem(kind):
+    """Return rows, and the scores of the true model and of the best independent one."""
+    layer = random_layer(kind, 6, 3, seed=2, strength=2.0)
+    layer["intercept_hidden"] = -layer["components"].sum(axis=1) / 2
+    layer["intercept_visible"] = -layer["components"].sum(axis=0) / 2
+    if kind == "gaussian":
+        layer["intercept_visible"] *= layer["sigma"]
+        layer["intercept_hidden"] *= 0
+    if kind == "semi":
+        layer["intercept_visible"] -= layer["lateral"].sum(axis=0) / 2
+    X = oracles.draw(layer, 2000)
+    mean = X.mean(axis=0)
+    if kind == "gaussian":
+        entropy = np.log(2 * np.pi * np.e * X.var(axis=0)).sum() / 2
+    else:
+        entropy = -(mean * np.log(mean) + (1 - mean) * np.log1p(-mean)).sum()
+    return estimator_class(layer), X, oracles.log_p(layer, X).mean(), -entropy
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    "params",
+    [
+        {},
+        {"algorithm": "cd", "n_gibbs_steps": 5, "n_iter": 60},
+        {"algorithm": "pt", "n_iter": 40},
+        {"optimizer": "sgd", "learning_rate": 0.03, "n_iter": 300},
+        {"n_chains": 250, "batch_size": 64, "n_iter": 40},
+    ],
+    ids=str,
+)
+def test_training_closes_most_of_the_gap_to_the_true_model(kind, params):
+    model, X, best, independent = teacher_problem(kind)
+    score = model(6, random_state=0, **params).fit(X).score(X)
+    assert score - independent > 0.7 * (best - independent)
+
+
+def test_mean_field_training_learns():
+    _, X, best, independent = teacher_problem("semi")
+    model = SemiRestrictedRBM(
+        6, lateral_sampler="mean_field", algorithm="cd", n_iter=20, random_state=0
+    )
+    assert model.fit(X).score(X) - independent > 0.3 * (best - independent)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("chunk", [20, 2000])
+def test_partial_fit_learns_from_chunks_of_any_size(kind, chunk):
+    model, X, best, independent = teacher_problem(kind)
+    model = model(6, random_state=0)
+    for start in list(range(0, 2000, chunk)) * (8 if chunk == 20 else 40):
+        model.partial_fit(X[start : start + chunk])
+    assert model.score(X) - independent > 0.6 * (best - independent)
+
+
+@pytest.mark.parametrize("algorithm", SAMPLERS)
+def test_partial_fit_resumes_after_pickling(algorithm):
+    _, X, _, _ = teacher_problem("gaussian")
+    model = GaussianRBM(3, algorithm=algorithm, random_state=0).partial_fit(X[:300])
+    copy = pickle.loads(pickle.dumps(model))
+    np.testing.assert_array_equal(model.partial_fit(X).components_, copy.partial_fit(X).components_)
+
+
+@pytest.mark.parametrize("kind", ["bernoulli", "semi"])
+@pytest.mark.parametrize("algorithm", ["pcd", "pt"])
+def test_negative_chains_sample_the_model(kind, algorithm):
+    layer, states = random_layer(kind, 3, 2, strength=1.5), oracles.all_states(3)
+    model = build(layer, algorithm=algorithm, n_chains=20_000)
+    start, rng = np.zeros((1, 3), np.float32), np.random.default_rng(0)
+    sampler = SAMPLERS[algorithm](model._machine().frozen(), model._recipe(3, 1), start, rng)
+    for _ in range(30):
+        chains = sampler.draw(start, np.zeros((1, 2), np.float32))
+    oracles.assert_frequencies(chains.visible, states, np.exp(oracles.log_p(layer, states)))
+
+
+def test_sgd_is_the_rule_of_the_paper():
+    model = build(random_layer("semi", 3, 2), optimizer="sgd", learning_rate=0.1, weight_decay=0.5)
+    machine = model._machine().astype(np.float32)
+    learner, samples = Learner(machine, model._recipe(3, 1)), Samples(machine, 1, 1)
+    samples.visible[:], samples.hidden[:] = [[1, 1, 0], [0, 1, 1]], [[1, 0.5], [0.25, 0]]
+    gradient = np.outer([1, 0.5], [1, 1, 0]) - np.outer([0.25, 0], [0, 1, 1])
+    weights, velocity = model.components_.copy(), 0
+    for _ in range(3):
+        learner.update(samples)
+        velocity = 0.9 * velocity + gradient - 0.5 * weights
+        weights += 0.1 * velocity
+    np.testing.assert_allclose(machine.weights, weights, atol=1e-6)
+
+
+def test_early_stopping_beats_training_on():
+    X, test = np.split((np.random.default_rng(0).random((1150, 16)) < 0.3).astype(float), [150])
+    stopped = BernoulliRBM(100, random_state=0).fit(X)
+    long = BernoulliRBM(100, n_iter=2000, weight_decay=0, random_state=0).fit(X)
+    assert stopped.n_iter_ < 500
+    assert stopped.score(test) > long.score(test) + 1
+
+
+def test_the_learning_curve_ends_near_the_exact_score():
+    model, X, _, _ = teacher_problem("gaussian")
+    model = model(4, n_iter=40, validation_fraction=0.5, random_state=0).fit(X)
+    curve = model.learning_curve_
+    assert curve["epoch"][0] == 0 and curve["epoch"][-1] == pytest.approx(40)
+    ends = [curve[f"{part}_log_likelihood"][-1] for part in ("train", "validation")]
+    assert np.mean(ends) == pytest.approx(model.score(X), abs=0.15)
+    assert curve["reconstruction_error"][-1] < curve["reconstruction_error"][0]
+
+
+def test_an_epoch_holds_each_row_once_in_even_batches():
+    source = Source.of(np.arange(1001.0)[:, None], lambda rows: rows)
+    batches = list(source.epoch(100, np.random.default_rng(0)))
+    assert {len(batch) for batch in batches} == {91}
+    np.testing.assert_array_equal(np.sort(np.concatenate(batches)[:, 0]), np.arange(1001))
+
+
+def test_hidden_states_are_drawn_afresh():
+    machine, rng = build(random_layer("bernoulli", 2, 30))._machine(), np.random.default_rng(0)
+    source = Source.of(np.ones((1, 2)), lambda rows: rows).through(machine)
+    first, second = (next(source.epoch(1, rng)) for _ in range(2))
+    assert set(first.ravel()) == {0, 1} and not np.array_equal(first, second)
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_overflow_is_an_error_that_leaves_the_model_whole(method):
+    _, X, _, _ = teacher_problem("gaussian")
+    model = GaussianRBM(4, n_iter=2, random_state=0).fit(X)
+    score = model.score(X)
+    with pytest.raises(ValueError, match=r"diverged.*learning_rate"):
+        getattr(model.set_params(optimizer="sgd", learning_rate=1e3), method)(X)
+    assert model.score(X) == score
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adam"])
+def test_saturation_is_reported(optimizer):
+    _, X, _, _ = teacher_problem("bernoulli")
+    with pytest.warns(ConvergenceWarning, match=r"diverged.*learning_rate"):
+        model = BernoulliRBM(
+            8, optimizer=optimizer, learning_rate=300, n_iter=5, random_state=0
+        ).fit(X)
+    assert np.isfinite(model.score(X))
+
+
+def test_a_large_fit_has_the_same_bits_on_any_number_of_threads():
+    X = np.random.default_rng(0).random((200, 500)) < 0.5
+    one, two = (BernoulliRBM(400, n_iter=2, n_jobs=n, random_state=0).fit(X) for n in (1, 2))
+    np.testing.assert_array_equal(one.components_, two.components_)
