@@ -53,7 +53,7 @@ class SavedEstimator(BaseEstimator):
                 f"This {type(self).__name__} was saved in format {version}, and this skdbn reads "
                 f"formats up to {FORMAT_VERSION}. Upgrade skdbn."
             )
-        vars(self).update(state)
+        self.__dict__.update(state)
 
 
 class DensityModel(DensityMixin, SavedEstimator, metaclass=ABCMeta):

@@ -8,7 +8,6 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skdbn._runtime.binary import as_bits, as_probabilities  # noqa: F401
 from skdbn._runtime.blocks import dense_blocks, row_slices
 from skdbn._runtime.warn import warn
 

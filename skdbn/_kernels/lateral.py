@@ -65,7 +65,6 @@ def _sequential_weights(
     guess: np.ndarray,
     mean: np.ndarray,
     lateral: np.ndarray,
-    given: np.ndarray,
     streams: np.ndarray,
     out: np.ndarray,
 ) -> None:
@@ -77,7 +76,6 @@ def _sequential_weights(
         pull = shift @ lateral[site]
         logits = guess[:, site, None] + pull
         state = (noise[:, :, site] < expit(logits)).astype(guess.dtype)
-        state[:, 0] = given[:, site]
         shift[:, :, site] = state - mean[:, site, None]
         out += np.logaddexp(0, logits) - mean[:, site, None] * pull
 
@@ -87,20 +85,19 @@ def sequential_weights(
     guess: np.ndarray,
     mean: np.ndarray,
     lateral: np.ndarray,
-    given: np.ndarray,
     streams: np.ndarray,
     out: np.ndarray,
 ) -> None:
     """Write log importance weights for the sum of exp(guess . x + (x - mean)' L (x - mean) / 2).
 
-    Sites are drawn in order, each given the ones before it, with the rest at their `mean`. Column
-    0 of `out` weighs the row's `given` state, and the other columns weigh fresh draws.
+    Sites are drawn in order, each given the ones before it, with the rest at their `mean`.
+    `out` has a column for each draw.
     """
     (n_rows, width), n_draws = guess.shape, out.shape[1]
     # Draws run side by side in lanes, a site at a time, so that every inner loop vectorises.
-    shift = np.empty((width + 3, _LANES), np.float32)
+    shift = np.empty((width, _LANES), np.float32)
     pull, centre, start = np.empty(_LANES, f32), np.empty(_LANES, f32), np.empty(_LANES, f32)
-    forced, total = np.empty(_LANES, f32), np.empty(_LANES, np.float64)
+    total = np.empty(_LANES, np.float64)
     rows, draws = np.empty(_LANES, np.uint64), np.empty(_LANES, np.uint64)
     keys, lane_keys = np.empty(n_rows, np.uint64), np.empty(_LANES, np.uint64)
     for row in range(n_rows):
@@ -113,7 +110,7 @@ def sequential_weights(
         for site in range(width):
             for lane in range(len(rows)):
                 pull[lane], centre[lane] = 0, mean[rows[lane], site]
-                start[lane], forced[lane] = guess[rows[lane], site], given[rows[lane], site]
+                start[lane] = guess[rows[lane], site]
             for k in range(site // 4):
                 i = 4 * k
                 p, q = lateral[site, i], lateral[site, i + 1]
@@ -129,7 +126,7 @@ def sequential_weights(
                 e = exp_negative(-abs(a))
                 u = uniform(lane_keys[lane], draws[lane] * np.uint64(width) + np.uint64(site))
                 drawn = f32(1) if u * (f32(1) + e) < (f32(1) if a > 0 else e) else f32(0)
-                shift[site, lane] = (drawn if draws[lane] else forced[lane]) - centre[lane]
+                shift[site, lane] = drawn - centre[lane]
                 total[lane] += max(a, f32(0)) + log(f32(1) + e) - centre[lane] * pull[lane]
         for lane in range(len(rows)):
             out[rows[lane], draws[lane]] = total[lane]

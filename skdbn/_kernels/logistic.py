@@ -70,7 +70,7 @@ def add_softplus(
             for offset in range(count):
                 j = first + np.uint64(offset)  # unsigned, so that the loop vectorises
                 logit = gain * field[row, j] + bias[group, j]
-                linear += f32(0) if logit < 0 else logit
+                linear += float(f32(0) if logit < 0 else logit)
                 product *= 1.0 + exp_negative(-abs(logit))
             total[row] += weight * (linear + np.log(product))
 

@@ -146,15 +146,13 @@ class Machine(ABC):
         """Return the log normaliser of independent visible units under `field`."""
         return softplus_sums(field, np.zeros(self.n_visible, field.dtype))
 
-    def log_conditional_sum(
-        self, field: np.ndarray, visible: Any, streams: np.ndarray, n_draws: int
-    ) -> tuple[np.ndarray, np.ndarray | float]:
-        """Return log sum_x exp(field . x + self_term(x)), and how far off that may be.
+    def log_conditional_sum(self, field: np.ndarray, streams: np.ndarray, n_steps: int = 0) -> np.ndarray:
+        """Return log sum_x exp(field . x + self_term(x)).
 
-        A layer that is not `factorial` estimates it from `n_draws` draws, helped by `visible`,
-        a state that is likely under each field.
+        A layer that is not `factorial` returns the log of an unbiased estimate: a quick one, or
+        one annealed over `n_steps`.
         """
-        return self.independent_log_sum(field), 0.0
+        return self.independent_log_sum(field)
 
     def log_hidden_marginal(self, hidden: np.ndarray) -> np.ndarray:
         """Return log sum_x exp(-E(x, y)), for a `factorial` layer."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from skdbn._kernels.compile import COMPILED
 from skdbn._kernels.products import add_changes
-from skdbn._runtime.products import matmul
+from skdbn._runtime.products import matmul, over_rows
 
 # Adding single rows of the weights beats BLAS above this size, for up to this share of the rows.
 MIN_WEIGHTS = 50_000
@@ -41,4 +41,5 @@ class Field:
             return
         if not self._age:
             known[:], self.values[:] = 0, 0
-        add_changes(states, known, self.matrix, self.values)
+        matrix, values = self.matrix, self.values
+        over_rows(lambda r: add_changes(states[r], known[r], matrix, values[r]), len(states))

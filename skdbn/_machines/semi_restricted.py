@@ -4,14 +4,16 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+from scipy.special import expit
 
 from skdbn._kernels.lateral import lateral_sweep, sequential_weights
 from skdbn._kernels.logistic import activate, draw_binary
-from skdbn._kernels.products import row_dots
+from skdbn._kernels.products import add_dots, row_dots
 from skdbn._machines.base import Arrays, Machine
 from skdbn._runtime.products import matmul
 
-_PROPOSAL_UPDATES = 6
+_PROPOSAL_DRAWS = 8
+_PROPOSAL_UPDATES = 3
 _PROPOSAL_DAMPING = 0.4
 
 
@@ -53,27 +55,27 @@ class SemiRestrictedMachine(Machine):
             mean += target
         return mean
 
-    def log_conditional_sum(
-        self, field: np.ndarray, visible: np.ndarray, streams: np.ndarray, n_draws: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        # The reciprocal of a plain importance estimate is too large on average, which flatters
-        # the likelihood. With `visible` among the draws, exp(-E) / estimate is on average the
-        # probability that resampling picks `visible`, and that sums to 1. The proposal must then
-        # not depend on `visible`, so the mean field starts from the same point for all.
-        start = np.full_like(field, 0.5)
-        mean = self.mean_field(field, start, _PROPOSAL_UPDATES, _PROPOSAL_DAMPING)
-        pull = self.self_field(mean)
-        guess, centre, given = (
-            a.reshape(-1, self.n_visible) for a in (field + pull, mean, visible)
-        )
-        log_weights = np.empty((len(guess), n_draws))
-        sequential_weights(guess, centre, self.lateral, given, streams, log_weights)
-        peak = log_weights[:, 1:].max(axis=1)
-        log_drawn = peak + np.log(np.exp(log_weights[:, 1:] - peak[:, None]).sum(axis=1))
-        with_given = np.logaddexp(log_drawn, log_weights[:, 0]) - np.log(n_draws)
-        gap = with_given - (log_drawn - np.log(n_draws - 1))
-        shape = field.shape[:-1]
-        return with_given.reshape(shape) - 0.5 * row_dots(mean, pull), gap.reshape(shape)
+    def log_conditional_sum(self, field: np.ndarray, streams: np.ndarray, n_steps: int = 0) -> np.ndarray:
+        mean = self.mean_field(field, expit(field), _PROPOSAL_UPDATES, _PROPOSAL_DAMPING)
+        guess, mean, pull = (a.reshape(-1, self.n_visible) for a in (field, mean, self.self_field(mean)))
+        guess = guess + pull
+        if n_steps:
+            return self._annealed_sum(guess, pull, streams, n_steps).reshape(field.shape[:-1])
+        log_weights = np.empty((len(guess), _PROPOSAL_DRAWS))
+        sequential_weights(guess, mean, self.lateral, streams, log_weights)
+        peak = log_weights.max(axis=1)
+        log_mean = peak + np.log(np.exp(log_weights - peak[:, None]).mean(axis=1))
+        return (log_mean - 0.5 * row_dots(mean, pull)).reshape(field.shape[:-1])
+
+    def _annealed_sum(self, guess: np.ndarray, pull: np.ndarray, streams: np.ndarray, n_steps: int) -> np.ndarray:
+        """Anneal from the logits `guess`, trading their mean-field `pull` for the couplings."""
+        total, release = self.independent_log_sum(guess), -pull
+        visible, self_field = np.zeros((2, *guess.shape), np.float32)
+        for step in range(n_steps):
+            self.draw_visible(release, step / n_steps, guess, streams, visible, self_field)
+            add_dots(visible, self_field, 0.5 / n_steps, total)
+            add_dots(visible, release, 1 / n_steps, total)
+        return total
 
     def draw_visible(
         self,
@@ -98,6 +100,7 @@ class SemiRestrictedMachine(Machine):
         np.fill_diagonal(out["lateral"], 0)
 
     def settle(self, steps: Arrays, visible_centre: np.ndarray | None) -> None:
+        np.fill_diagonal(self.lateral, 0)  # the optimiser's guard against denormals moves it
         if visible_centre is not None:
             self.visible_bias -= visible_centre @ steps["lateral"]
 

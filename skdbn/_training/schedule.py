@@ -34,8 +34,11 @@ class Fit:
 
 
 def pace_at(recipe: Recipe, done: np.ndarray) -> np.ndarray:
-    """Return the share of the learning rate to use when `done` of the updates are taken."""
-    falling = np.minimum(1, (1 - done) / (1 - _SEARCH_SHARE))
+    """Return the share of the learning rate to use when `done` of the updates are taken.
+
+    It falls as a square. The long, slow end lets chains that change mode rarely catch up.
+    """
+    falling = np.minimum(1, (1 - done) / (1 - _SEARCH_SHARE)) ** 2
     return np.ones_like(done) if recipe.is_plain else falling
 
 

@@ -44,6 +44,10 @@ class Source:
     def width(self) -> int:
         return self.below[-1].n_hidden if self.below else self.data.shape[1]
 
+    @property
+    def _widest(self) -> int:
+        return max([self.data.shape[1], *(machine.n_hidden for machine in self.below)])
+
     def through(self, machine: Machine) -> "Source":
         return replace(self, below=(*self.below, machine.frozen()))
 
@@ -54,7 +58,7 @@ class Source:
 
     def sample(self, n_rows: int, rng: np.random.Generator) -> np.ndarray:
         """Return up to `n_rows` random rows; fewer if they are very wide."""
-        n_rows = min(n_rows, len(self), max(16, 4 * BLOCK_ELEMENTS // self.width))
+        n_rows = min(n_rows, len(self), max(16, 4 * BLOCK_ELEMENTS // self._widest))
         return self._read(rng.choice(self.rows, n_rows, replace=False), rng)
 
     def n_batches(self, batch_size: int) -> int:
@@ -64,8 +68,7 @@ class Source:
         """Yield every row once, in batches of nearly equal size: a short one would be noisy."""
         n_batches, order = self.n_batches(batch_size), rng.permutation(self.rows)
         edges = (np.arange(n_batches + 1) * len(order) // n_batches).tolist()
-        widest = max(self.data.shape[1], self.width)
-        per_chunk = max(1, BLOCK_ELEMENTS // (batch_size * widest))
+        per_chunk = max(1, BLOCK_ELEMENTS // (batch_size * self._widest))
         for first in range(0, n_batches, per_chunk):
             own = edges[first : first + per_chunk + 1]
             chunk = self._read(order[own[0] : own[-1]], rng)

@@ -7,7 +7,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
 
-from skdbn._estimator.data import as_bits, as_probabilities, warn_if_not_probabilities
+from skdbn._estimator.data import warn_if_not_probabilities
+from skdbn._runtime.binary import as_bits, as_probabilities
 from skdbn._runtime.blocks import dense, row_slices
 from skdbn._training.em import Rows
 from skdbn._training.em_bernoulli import Bernoullis, start

@@ -8,6 +8,8 @@ import numpy as np
 from sklearn.base import clone
 
 from skdbn._estimator.base import SavedEstimator
+from skdbn._machines.base import Machine
+from skdbn._training.source import Source
 from skdbn.rbm._base import BaseRBM
 from skdbn.rbm.bernoulli import BernoulliRBM
 from skdbn.rbm.gaussian import GaussianRBM
@@ -103,3 +105,11 @@ def check_stackable(layers: list[BaseRBM]) -> None:
             )
         if k < len(layers) - 1 and layer.n_components == 0:
             raise ValueError(f"Layer {k} has n_components=0, so no layer can go above it.")
+
+
+def fit_greedily(layers: list[BaseRBM], blanks: list[Machine], source: Source) -> None:
+    """Train each layer, from its blank machine, on hidden states of the ones below."""
+    prior = None
+    for layer, blank in zip(layers, blanks, strict=True):
+        layer._fit_source(blank, source, prior)
+        source, prior = source.through(layer._trainable_machine()), layer._machine().hidden_prior()

@@ -14,6 +14,7 @@ from skdbn._machines.gaussian import GaussianMachine
 from skdbn._training.backprop import Network
 from skdbn._training.backprop_inputs import Scaling
 from skdbn._training.source import Source
+from skdbn.dbn._layers import fit_greedily
 from skdbn.dbn.deep_belief_net import DeepBeliefNet
 from skdbn.rbm._base import BaseRBM
 
@@ -50,11 +51,9 @@ def use_feature_recipe(layer: BaseRBM, k: int, layer_params: dict[str, Any] | No
 
 def fit_binary_layers(layers: list[BaseRBM], source: Source) -> DeepBeliefNet:
     """Train greedily on rows that `source` rescales as it reads: sparse ones stay sparse."""
-    prior = None
-    for layer in layers:
-        layer._fit_source(layer._blank_machine(source.width, None), source, prior)
-        machine = layer._machine()
-        source, prior = source.through(machine), machine.hidden_prior()
+    widths = [source.width, *(layer.n_components for layer in layers)]
+    blanks = [layer._blank_machine(n, None) for layer, n in zip(layers, widths, strict=False)]
+    fit_greedily(layers, blanks, source)
     return DeepBeliefNet.from_layers(layers, random_state=0)
 
 

@@ -18,12 +18,13 @@ from skdbn._estimator.parameters import (
     make_rng,
 )
 from skdbn._kernels.random import new_streams
+from skdbn._machines.base import Machine
 from skdbn._machines.bernoulli import BernoulliMachine
 from skdbn._machines.stack import Stack
 from skdbn._runtime.blocks import map_rows
 from skdbn._training.source import Source
 from skdbn._training.wake_sleep import fine_tune
-from skdbn.dbn._layers import LayeredEstimator, build_layers, check_stackable
+from skdbn.dbn._layers import LayeredEstimator, build_layers, check_stackable, fit_greedily
 from skdbn.likelihood.dbn import METHODS, check_method, unnormalised_likelihood
 from skdbn.likelihood.partition import partition_method
 from skdbn.likelihood.results import LikelihoodEstimate, PartitionEstimate, normalised
@@ -156,7 +157,8 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
         self.layers_ = build_layers(self.layers, self.layer_params, is_binary(X))
         if self.fine_tune_iter:
             self._check_tunable()
-        blanks, width = [], X.shape[1]
+        blanks: list[Machine] = []
+        width = X.shape[1]
         for layer in self.layers_:  # every check comes before any training
             self._pass_down(layer, rng)
             layer._check_parameters(width)
@@ -165,20 +167,13 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
         self._check_scorable(Stack(tuple(blanks[:-1]), (), blanks[-1]))
         if self._is_discrete():
             warn_if_not_probabilities(X, scoring=False)
-        source, prior = data_source(blanks[0], X), None
-        for layer, blank in zip(self.layers_, blanks, strict=True):
-            layer._fit_source(blank, source, prior)
-            source, prior = (
-                source.through(layer._trainable_machine()),
-                layer._machine().hidden_prior(),
-            )
+        source = data_source(blanks[0], X)
+        fit_greedily(self.layers_, blanks, source)
         self.recognition_: list[tuple[np.ndarray, np.ndarray]] | None = None
         self._seed = int(rng.integers(2**63))
         self.n_iter_ = max(layer.n_iter_ for layer in self.layers_)
         if self.fine_tune_iter:
-            self._fine_tune(
-                Source(source.data, source.prepare, source.rows), self.fine_tune_iter, rng
-            )
+            self._fine_tune(source, self.fine_tune_iter, rng)
         return self
 
     def _pass_down(self, layer: BaseRBM, rng: np.random.Generator) -> None:
@@ -187,6 +182,38 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
         layer.n_jobs = self.n_jobs if layer.n_jobs is None else layer.n_jobs
         layer.verbose = layer.verbose or self.verbose
         layer.random_state = seed if layer.random_state is None else layer.random_state
+
+    @all_or_nothing
+    def add_layer(self, layer: Any, X: Any) -> "DeepBeliefNet":
+        """Train one more layer on top of a fitted net, whose other layers stay as they are.
+
+        Parameters
+        ----------
+        layer : int or RBM estimator
+            The new layer, which is also appended to `layers`.
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Training rows.
+
+        Returns
+        -------
+        self
+        """
+        X, stack, rng = self._read(X), self._stack(), make_rng(self._seed)
+        self._check_parameters()
+        new = build_layers([*self.layers_, layer], None, self._is_discrete())[-1]
+        self._pass_down(new, rng)
+        new._check_parameters(stack.top.n_hidden)
+        blank = new._blank_machine(stack.top.n_hidden, None)
+        self.layers, self.layers_ = [*self.layers, layer], [*self.layers_, new]
+        self._check_scorable(Stack(stack.layers, (), blank))
+        source = data_source(stack.layers[0], X)
+        for machine in (*stack.recognition, stack.top):
+            source = source.through(machine)
+        new._fit_source(blank, source, stack.top.hidden_prior())
+        if self.recognition_:
+            self.recognition_ = [*self.recognition_, (stack.top.weights, stack.top.hidden_bias)]
+        self._seed, self.n_iter_ = int(rng.integers(2**63)), max(self.n_iter_, new.n_iter_)
+        return self
 
     @all_or_nothing
     def fine_tune(self, X: Any, n_iter: int = 10) -> "DeepBeliefNet":

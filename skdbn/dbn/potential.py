@@ -9,16 +9,16 @@ from scipy.special import logsumexp
 from skdbn._estimator.parameters import RandomState, make_rng
 from skdbn._kernels.random import new_streams
 from skdbn._machines.base import Machine
-from skdbn._machines.chains import draw_given_hidden
 from skdbn._runtime.blocks import dense, row_slices
 from skdbn._runtime.parallel import run_tasks
 from skdbn._runtime.progress import progress
 from skdbn.likelihood.scoring import scored_states
+from skdbn.likelihood.weights import log_mean
 from skdbn.rbm._base import BaseRBM
 
 _TILE = 512
 _REFERENCE_ELEMENTS = 2**23
-_INNER_DRAWS = 128
+_INNER_RUNS, _INNER_STEPS = 8, 100
 
 
 @dataclass(frozen=True)
@@ -122,13 +122,10 @@ def _references(
     fields = machine.visible_field(hidden.astype(float))
     if machine.factorial:
         return fields, machine.independent_log_sum(fields)
-    frozen, log_sums = machine.frozen(), []
-    for rows in row_slices(len(visible), machine.n_visible * _INNER_DRAWS, 2**22):
-        streams, states = new_streams(rng, rows.stop - rows.start), hidden[rows].astype(np.float32)
-        likely = draw_given_hidden(frozen, states, streams)
-        field = frozen.visible_field(states)
-        log_sums.append(frozen.log_conditional_sum(field, likely, streams, _INNER_DRAWS)[0])
-    return fields, np.concatenate(log_sums)
+    frozen, single = machine.frozen(), fields.astype(np.float32)
+    streams = new_streams(rng, len(fields))
+    runs = [frozen.log_conditional_sum(single, streams, _INNER_STEPS) for _ in range(_INNER_RUNS)]
+    return fields, log_mean(np.column_stack(runs))
 
 
 def _mix(

@@ -164,7 +164,7 @@ class _Search:
                 region.keep_witnesses(~dismissed)
 
     def _lengthen_for_suspects(self) -> bool:
-        """Try more steps first: a slow tail yields to them, though a mode behind a wall does not."""
+        """Try more steps first: a slow tail yields to them, unlike a mode behind a wall."""
         masses = weigh(self.regions)
         for region, mass in zip(self.regions, masses, strict=True):
             if self.effort.n_steps or not mass.suspects.any():

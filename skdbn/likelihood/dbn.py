@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from skdbn._runtime.blocks import BLOCK_ELEMENTS, row_slices
 from skdbn._runtime.parallel import map_rows_in_parallel
 from skdbn.likelihood import dbn_exact
 from skdbn.likelihood.dbn_chib import chain_seconds, chib_weights
-from skdbn.likelihood.dbn_importance import Rows, importance_weights, sample_seconds
+from skdbn.likelihood.dbn_importance import Rows, importance_weights, inflation_ratios, sample_seconds
 from skdbn.likelihood.results import LikelihoodEstimate, without_sampling
 from skdbn.likelihood.scoring import layer_likelihood, scored_states
 
@@ -22,11 +23,11 @@ MAX_RELIABLE_BIAS = 0.1
 _ROW_ERROR = 0.1  # nats; a row's samples double until its standard error is below this
 _FIRST_SAMPLES, _MOST_SAMPLES = 128, 4096
 _FIRST_CHAINS, _MOST_CHAINS = 8, 64
-_INNER_DRAWS = 8, 32, 128
-_INNER_DOUBT = 0.03
+_AUDITS = (16, 16), (32, 64), (64, 256)  # samples and annealing steps
+_AUDIT_DOUBT = 1 / 3  # of its correction, since it weighs the hidden states alike
 _TASK_SECONDS = 0.5
 
-Weights = Callable[[Stack, Rows, np.ndarray, int, int], tuple[np.ndarray, Any]]
+Weights = Callable[[Stack, Rows, np.ndarray, int], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -44,17 +45,22 @@ class _Tally:
 
     def __init__(self, n_rows: int) -> None:
         self.peak = np.full(n_rows, -np.inf)
-        self.count, self.logs, self.total, self.squares, self.doubt = np.zeros((5, n_rows))
+        self.count, self.logs, self.total, self.squares = np.zeros((4, n_rows))
 
-    def add(self, rows: np.ndarray, log_weights: np.ndarray, doubt: Any) -> None:
+    def add(self, rows: np.ndarray, log_weights: np.ndarray) -> None:
         peak = np.maximum(self.peak[rows], log_weights.max(axis=1))
         shrink, weights = np.exp(self.peak[rows] - peak), np.exp(log_weights - peak[:, None])
         self.total[rows] = self.total[rows] * shrink + weights.sum(axis=1)
         self.squares[rows] = self.squares[rows] * shrink**2 + np.square(weights).sum(axis=1)
-        self.doubt[rows] = self.doubt[rows] * shrink + (weights * doubt).sum(axis=1)
         self.logs[rows] += log_weights.sum(axis=1)
         self.count[rows] += log_weights.shape[1]
         self.peak[rows] = peak
+
+    @property
+    def log_mean(self) -> np.ndarray:
+        """The log of a mean is low by half its variance, as long as that is small."""
+        correction = np.where(self.count > 1, np.minimum(self.variance, 0.1) / 2, 0)
+        return self.peak + np.log(self.total / self.count) + correction
 
     @property
     def ess(self) -> np.ndarray:
@@ -67,64 +73,58 @@ class _Tally:
         return np.where(self.count > 1, spread / np.maximum(self.count - 1, 1), 1.0)
 
 
-def _draw(
-    plan: _Plan,
-    weights: Weights,
-    rows: Rows,
-    streams: np.ndarray,
-    chosen: np.ndarray,
-    n_samples: int,
-    n_inner: int,
-    tally: _Tally,
-) -> None:
-    """Add samples for the chosen rows, in pieces that stay in the cache."""
-    width = max(max(machine.weights.shape) for machine in plan.stack.layers)
-    for samples in row_slices(n_samples, 1, 512):
-        count = samples.stop - samples.start
-        for part in row_slices(len(chosen), count * width, 2**18):
-            some = chosen[part]
-            own = streams[some]
-            tally.add(some, *weights(plan.frozen, rows[some], own, count, n_inner))
-            streams[some] = own
+class _Block:
+    """Some rows, each with its own random stream."""
+
+    def __init__(self, block: np.ndarray, plan: _Plan) -> None:
+        self.plan = plan
+        self.rows = Rows.of(plan.stack, scored_states(plan.stack.directed[0], block))
+        self.streams = content_seeds(self.rows.visible, plan.seed)
+        self.everyone = np.arange(len(block))
+
+    def draw(self, weights: Weights, chosen: np.ndarray, n_samples: int, tally: _Tally) -> _Tally:
+        """Add samples for the chosen rows to `tally`, in pieces that stay in the cache."""
+        width = max(max(machine.weights.shape) for machine in self.plan.stack.layers)
+        for samples in row_slices(n_samples, 1, 512):
+            count = samples.stop - samples.start
+            for part in row_slices(len(chosen), count * width, 2**18):
+                some, streams = chosen[part], self.streams[chosen[part]]
+                tally.add(some, weights(self.plan.frozen, self.rows[some], streams, count))
+                self.streams[some] = streams
+        return tally
+
+    def estimate(self) -> _Tally:
+        pending, n_drawn, tally = self.everyone, 0, _Tally(len(self.everyone))
+        while len(pending) and n_drawn < self.plan.most:
+            n_more = n_drawn or self.plan.first
+            self.draw(self.plan.weights, pending, n_more, tally)
+            pending, n_drawn = np.flatnonzero(tally.variance > _ROW_ERROR**2), n_drawn + n_more
+        return tally
+
+    def audit(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the log of each row's inflation by estimated normalisers, and its variance."""
+        inflation, variance = np.zeros((2, len(self.everyone)))
+        is_exact = all(machine.factorial for machine in self.plan.stack.directed)
+        pending = self.everyone
+        for n_samples, n_steps in () if is_exact else _AUDITS:
+            ratios = partial(inflation_ratios, inner_steps=n_steps)
+            tally = self.draw(ratios, pending, n_samples, _Tally(len(self.everyone)))
+            with np.errstate(all="ignore"):  # rows that are done have no samples here
+                inflation[pending], variance[pending] = tally.log_mean[pending], tally.variance[pending]
+            pending = pending[variance[pending] > _ROW_ERROR**2]
+        return inflation, variance
 
 
-def _inner_draws(plan: _Plan, rows: Rows, streams: np.ndarray) -> np.ndarray:
-    """Choose, by a pilot run, how many draws each row's inner estimates need."""
-    n_inner, undecided = np.full(len(streams), _INNER_DRAWS[0]), np.arange(len(streams))
-    if all(machine.factorial for machine in plan.stack.directed):
-        return n_inner
-    for fewer, more in itertools.pairwise(_INNER_DRAWS):
-        pilot = _Tally(len(streams))
-        _draw(plan, importance_weights, rows, streams, undecided, 32, fewer, pilot)
-        undecided = undecided[
-            np.abs(pilot.doubt[undecided]) > _INNER_DOUBT * pilot.total[undecided]
-        ]
-        n_inner[undecided] = more
-    return n_inner
-
-
-def _score_block(block: np.ndarray, plan: _Plan) -> np.ndarray:
-    """Return each row's score, lower bound, ESS, sample count, variance, inner doubt and hash."""
-    rows = Rows.of(plan.stack, scored_states(plan.stack.directed[0], block))
-    streams, tally = content_seeds(rows.visible, plan.seed), _Tally(len(block))
-    identity = streams >> np.uint64(12)  # what a float64 can hold
-    n_inner = _inner_draws(plan, rows, streams)
-    pending, n_drawn = np.arange(len(block)), 0
-    while len(pending) and n_drawn < plan.most:
-        n_more = n_drawn or plan.first
-        for inner in np.unique(n_inner[pending]):
-            chosen = pending[n_inner[pending] == inner]
-            _draw(plan, plan.weights, rows, streams, chosen, n_more, inner, tally)
-        pending, n_drawn = np.flatnonzero(tally.variance > _ROW_ERROR**2), n_drawn + n_more
-    bound = tally
+def _score_block(rows: np.ndarray, plan: _Plan) -> np.ndarray:
+    """Return each row's score, lower bound, ESS, sample count, variance, inflation and hash."""
+    block = _Block(rows, plan)
+    hashes = block.streams >> np.uint64(12)  # what a float64 can hold
+    bound = tally = block.estimate()
     if plan.weights is not importance_weights:
-        bound, everyone = _Tally(len(block)), np.arange(len(block))
-        _draw(plan, importance_weights, rows, streams, everyone, _FIRST_SAMPLES, 0, bound)
-    # The log of a mean is low by half its variance, as long as that is small.
-    correction = np.where(tally.count > 1, np.minimum(tally.variance, 0.1) / 2, 0)
-    score = tally.peak + np.log(tally.total / tally.count) + correction
-    columns = score, bound.logs / bound.count, tally.ess, tally.count, tally.variance
-    return np.column_stack([*columns, tally.doubt / tally.total, identity])
+        bound = block.draw(importance_weights, block.everyone, _FIRST_SAMPLES, _Tally(len(rows)))
+    inflation, doubt = block.audit()
+    scores = tally.log_mean - inflation, bound.logs / bound.count - inflation / 2  # a log gains half as much
+    return np.column_stack([*scores, tally.ess, tally.count, tally.variance + doubt, inflation, hashes])
 
 
 def _exact_block(block: np.ndarray, mixture: dbn_exact.Mixture) -> np.ndarray:
@@ -163,7 +163,7 @@ def unnormalised_likelihood(
         scores = map_rows_in_parallel(_exact_block, X, (mixture,), width, n_jobs, verbose)
         return without_sampling(scores, X.shape[1])
     weights: Weights = importance_weights
-    first, most, seconds = _FIRST_SAMPLES, _MOST_SAMPLES, sample_seconds(stack, _INNER_DRAWS[0])
+    first, most, seconds = _FIRST_SAMPLES, _MOST_SAMPLES, sample_seconds(stack)
     if method == "chib":
         weights, first, most, seconds = (
             chib_weights,
@@ -178,26 +178,28 @@ def unnormalised_likelihood(
 
 
 def _summary(table: np.ndarray, X: Any) -> LikelihoodEstimate:
-    scores, bounds, ess, counts, variance, doubt, hashes = (column.copy() for column in table.T)
+    scores, bounds, ess, counts, variance, inflation, hashes = (column.copy() for column in table.T)
     if np.isnan(scores).any():
         raise ValueError("The parameters are too large to score: float32 overflows.")
-    # Uneven weights also hide heavier ones, so the log's bias may be as large as the variance.
-    log_bias, inner_bias = float(variance.mean()), float(abs(doubt.mean()))
+    # Uneven weights also hide heavier ones: on nets with exact answers, the log's bias is a few
+    # times the variance that the weights show.
+    log_bias, inner_bias = 2 * float(variance.mean()), _AUDIT_DOUBT * abs(float(inflation.mean()))
     _, firsts, repeats = np.unique(hashes, return_index=True, return_counts=True)
     noise = variance[firsts] @ (repeats / len(scores)) ** 2  # equal rows have equal errors
     error = np.sqrt(noise + log_bias**2 + inner_bias**2)
     problems = []
-    if log_bias > MAX_RELIABLE_BIAS:
+    if log_bias > 2 * MAX_RELIABLE_BIAS:
         problems.append(
             f"The importance weights are uneven (median effective sample size "
-            f"{np.median(ess):.1f}), so the score is too low by {log_bias / 2:.2f} nats or more. "
+            f"{np.median(ess):.1f}), so the score is likely too low, by {log_bias / 4:.2f} nats or more. "
             f"Try n_importance_samples={int(10 * counts.max())}, or likelihood='chib'."
         )
     if inner_bias > MAX_RELIABLE_BIAS:
+        scores -= _AUDIT_DOUBT * np.abs(inflation)
         problems.append(
             "The normaliser of a semi-restricted layer below the top is uncertain by "
-            f"{inner_bias:.2f} nats. Try weaker lateral weights there: more weight_decay or a "
-            "lower lateral_learning_rate."
+            f"{inner_bias:.2f} nats, which the score allows for. Try weaker lateral weights there: "
+            "more weight_decay or a lower lateral_learning_rate."
         )
     bound = float(bounds.mean())
     return LikelihoodEstimate(

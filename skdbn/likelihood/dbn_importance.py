@@ -45,42 +45,47 @@ class Rows:
         return offset[:, None] + row_dots(hidden, modest.astype(np.float32))
 
 
-def sample_seconds(stack: Stack, n_inner: int) -> float:
+def sample_seconds(stack: Stack) -> float:
     """Return the nominal time of one importance sample."""
     inner = sum(step_seconds(machine) for machine in stack.directed if not machine.factorial)
-    return 0.7 * sum(step_seconds(machine) for machine in stack.layers) + inner * (2 + n_inner / 2)
+    return 0.5 * sum(step_seconds(machine) for machine in stack.layers) + 4 * inner
 
 
 def importance_weights(
-    stack: Stack, rows: Rows, streams: np.ndarray, n_samples: int, n_inner: int
-) -> tuple[np.ndarray, np.ndarray | float]:
-    """Return log-weights of shape (rows, samples), and the doubt about their inner estimates.
+    stack: Stack, rows: Rows, streams: np.ndarray, n_samples: int, inner_steps: int = 0
+) -> np.ndarray:
+    """Return log-weights of shape (rows, samples). `stack` is frozen.
 
-    `stack` is frozen. `n_inner` draws estimate each normaliser that has no closed form.
+    `inner_steps` is passed to `log_conditional_sum`, and does not change the states drawn.
     """
     first, shape = stack.directed[0], (len(streams), n_samples)
-    streams = branch(streams, n_samples)
+    streams, inner = branch(streams, n_samples), branch(streams, n_samples)
     hidden = np.empty((*shape, first.n_hidden), np.float32)
     draw_bits(expit(rows.proposal).astype(np.float32), streams, _flat(hidden))
     log_weights = rows.linear_terms(hidden, rows.drive - rows.proposal)
     log_weights += softplus_sums(rows.proposal, np.zeros(1))[:, None]
-    given = (
-        None
-        if first.factorial
-        else np.repeat(rows.visible[:, None].astype(np.float32), n_samples, 1)
-    )
-    log_sum, doubt = first.log_conditional_sum(first.visible_field(hidden), given, streams, n_inner)
-    log_weights -= log_sum
+    log_weights -= first.log_conditional_sum(first.visible_field(hidden), inner, inner_steps)
     for machine, recognition in zip(stack.directed[1:], stack.recognition[1:], strict=True):
         visible, logits = hidden, recognition.hidden_field(hidden)
         hidden, no_bias = np.empty_like(logits), np.zeros((1, machine.n_hidden), np.float32)
         draw_binary(_flat(logits), 1.0, no_bias, streams, _flat(hidden))
         field = machine.visible_field(hidden)
-        log_sum, gap = machine.log_conditional_sum(field, visible, streams, n_inner)
-        log_weights += row_dots(visible, field) + machine.self_term(visible) - log_sum
+        log_weights += row_dots(visible, field) + machine.self_term(visible)
+        log_weights -= machine.log_conditional_sum(field, inner, inner_steps)
         log_weights -= row_dots(hidden, logits) - softplus_sums(logits, no_bias)
-        doubt = doubt + gap
-    return log_weights + stack.top.log_visible_marginal(hidden), doubt
+    return log_weights + stack.top.log_visible_marginal(hidden)
+
+
+def inflation_ratios(
+    stack: Stack, rows: Rows, streams: np.ndarray, n_samples: int, inner_steps: int
+) -> np.ndarray:
+    """Return logs of ratios whose mean is the factor by which the weights are too large.
+
+    A weight divides by an estimated normaliser, and the reciprocal of an unbiased estimate is
+    too large on average. An independent, annealed estimate over the quick one measures that.
+    """
+    annealed = importance_weights(stack, rows, streams.copy(), n_samples, inner_steps)
+    return importance_weights(stack, rows, streams, n_samples) - annealed
 
 
 def _flat(states: np.ndarray) -> np.ndarray:

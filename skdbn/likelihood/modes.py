@@ -40,11 +40,11 @@ def local_modes(annealer: Annealer, states: np.ndarray, home: Region, n_steps: i
     run = annealer.relax(home.path, starts, _AVERAGING_STEPS)
     path = Path.from_means(home.path.machine, run.visible_mean, run.hidden_mean, _AVERAGING_STEPS)
     log_mass = annealer.reverse(path, run.states, linear_schedule(n_steps))
-    own = (
+    visible, hidden, mass = (
         np.median(values[:n_chains].reshape(n_repeats, len(states), *values.shape[1:]), axis=0)
         for values in (run.visible_mean, run.hidden_mean, log_mass)
     )
-    return LocalModes(*own, reference=float(np.quantile(log_mass[n_chains:], 0.25)))
+    return LocalModes(visible, hidden, mass, float(np.quantile(log_mass[n_chains:], 0.25)))
 
 
 def promising_probes(annealer: Annealer, typical: np.ndarray, home: Region) -> np.ndarray:

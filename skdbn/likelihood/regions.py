@@ -1,8 +1,8 @@
 """Split the state space into regions, each annealed to from its own base.
 
 A state belongs to the region whose base gives it the highest density, less a handicap. Counting a
-forward chain only if it ends in its own region estimates that region's mass without bias, so the masses add up
-to Z and no mode is counted twice.
+forward chain only if it ends in its own region estimates that region's mass without bias, so the
+masses add up to Z and no mode is counted twice.
 """
 
 from dataclasses import dataclass, field, replace

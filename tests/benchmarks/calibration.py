@@ -90,6 +90,13 @@ def catalogue():
         "well",
         bits(10, [B(n, **WELL) for n in (6, 10, 10)]),
     )
+    hard = {**BADLY, "n_iter": 400}
+    models["Bernoulli, overtrained by CD(1)"] = "badly", bits(40, [B(12, **hard)])
+    models["Semi-restricted, overtrained by CD(1)"] = "badly", bits(12, [S(10, **hard)])
+    models["Gaussian, narrow, by CD(1)"] = (
+        "badly",
+        reals([G(12, sigma=0.25, algorithm="cd", n_iter=150)]),
+    )
     planted = {
         "Bernoulli, strong random weights": partial(random, ["bernoulli"], [20, 10], 1.5),
         "Semi-restricted, 2 layers, random": partial(random, ["semi"] * 2, [6, 5, 5], 0.3),

@@ -143,3 +143,17 @@ def test_the_given_layers_are_left_alone():
 def test_bad_arguments_are_refused_before_training(params, message):
     with pytest.raises(ValueError, match=message):
         DeepBeliefNet(n_iter=10**9, **params).fit(REAL)
+
+
+@pytest.mark.parametrize("fine_tune_iter", [0, 5])
+def test_add_layer_keeps_the_others_and_starts_at_the_same_likelihood(fine_tune_iter):
+    model = DeepBeliefNet([4, 3], n_iter=5, fine_tune_iter=fine_tune_iter, random_state=0).fit(
+        BINARY
+    )
+    before, weights = model.score_samples(BINARY), model.layers_[1].components_
+    model.add_layer(BernoulliRBM(4, n_iter=0), BINARY)
+    np.testing.assert_allclose(model.score_samples(BINARY), before, atol=1e-5)
+    assert model.layers_[1].components_ is weights
+    with pytest.raises(ValueError, match="Gaussian layer"):
+        model.add_layer(GaussianRBM(2), BINARY)
+    assert len(model.add_layer(2, BINARY).layers_) == len(clone(model).fit(BINARY).layers_) == 4

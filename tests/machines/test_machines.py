@@ -94,18 +94,14 @@ def test_gradient_agrees_with_finite_differences(layer):
             assert gradient[name][index] == pytest.approx((high - low) / 2e-5, abs=1e-4)
 
 
-def test_estimated_conditional_sum_gives_a_normalised_conditional():
-    """The reciprocal of the estimate must not inflate probabilities, even with two draws."""
-    layer = random_layer("semi", 4, 1, strength=2.5)
-    machine, states = build(layer)._machine().frozen(), all_states(4).astype(np.float32)
-    visible = np.tile(states, (5000, 1))
-    field = np.tile(machine.visible_bias, (len(visible), 1))
-    log_sum, gap = machine.log_conditional_sum(field, visible, streams(len(visible)), 2)
-    own = visible @ machine.visible_bias + machine.self_term(visible)
-    totals = np.exp(own - log_sum).reshape(5000, 16).sum(axis=1)
-    assert abs(totals.mean() - 1) < 4 * totals.std() / np.sqrt(5000)
-    plain = np.exp(own - log_sum + gap).reshape(5000, 16).sum(axis=1)
-    assert plain.mean() - 1 > 4 * plain.std() / np.sqrt(5000)
+@pytest.mark.parametrize("n_steps", [0, 1, 10])
+def test_estimated_conditional_sum_is_unbiased(n_steps):
+    layer = random_layer("semi", 5, 1, strength=1.2)
+    machine = build(layer)._machine().frozen()
+    field = np.tile(machine.visible_bias, (N, 1))
+    log_sums = machine.log_conditional_sum(field, streams(N), n_steps)
+    ratios = np.exp(log_sums - oracles.log_hidden_marginal(layer)[0])
+    assert abs(ratios.mean() - 1) < 4 * ratios.std() / np.sqrt(N) < 0.1
 
 
 def test_mean_field_reaches_its_fixed_point():

@@ -1,0 +1,27 @@
+"""Figure 10: the Gaussian RBM's potential log-likelihood against the number of rows."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+from study import Study
+
+from skdbn import potential_log_likelihood
+
+study = Study(__doc__)
+train, test, _ = study.patches(4)
+rows = np.random.default_rng(0).permutation(test)
+counts = len(rows) // 2 ** np.arange(5, -1, -1)
+figure, ax = plt.subplots(figsize=(6, 3.8), layout="constrained")
+
+for k, rule in enumerate(["CD(1)", "PCD"]):
+    rbm = study.fit(study.paper_layers(rule)[0], train)
+    results = [study.cached(potential_log_likelihood, rbm, rows[:n]) for n in counts]
+    ax.plot(counts, [r.optimistic_bits for r in results], f"C{k}o-", label=f"{rule}, same sample")
+    ax.plot(counts, [r.held_out_bits for r in results], f"C{k}o--", label=f"{rule}, held out")
+    for n, result in zip(counts, results, strict=True):
+        print(
+            f"{rule:6}{n:7} rows: {result.optimistic_bits:.4f} same sample, "
+            f"{result.held_out_bits:.4f} held out"
+        )
+ax.set(xscale="log", xlabel="Rows", ylabel="Bits per component")
+ax.legend()
+study.save(figure, "figure_10")

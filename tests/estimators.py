@@ -1,0 +1,41 @@
+"""A small, quick instance of every public estimator."""
+
+from sklearn.base import clone
+from sklearn.preprocessing import StandardScaler
+
+import skdbn
+
+QUICK = {"n_iter": 8, "random_state": 0}
+
+REAL_MODELS = {
+    "GaussianRBM": skdbn.GaussianRBM(3, **QUICK),
+    "DeepBeliefNet": skdbn.DeepBeliefNet([skdbn.GaussianRBM(3), 2], **QUICK),
+    "SampledDeepBeliefNet": skdbn.DeepBeliefNet(
+        [skdbn.GaussianRBM(3), 3, 2], fine_tune_iter=1, n_importance_samples=200, **QUICK
+    ),
+    "MoG": skdbn.MoG(2, means="free", random_state=0),
+    "MoIG": skdbn.MoIG(2, random_state=0),
+    "MoEC": skdbn.MoEC(2, random_state=0),
+    "ICA": skdbn.ICA(random_state=0),
+    "HierarchicalICA": skdbn.ICA(n_layers=2, random_state=0),
+    "TransformedDensity": skdbn.TransformedDensity(StandardScaler(), skdbn.MoG(2, random_state=0)),
+}
+BINARY_MODELS = {
+    "BernoulliRBM": skdbn.BernoulliRBM(3, **QUICK),
+    "AnnealedRBM": skdbn.BernoulliRBM(3, partition=skdbn.AIS(50, 50), **QUICK),
+    "SemiRestrictedRBM": skdbn.SemiRestrictedRBM(2, **QUICK),
+    "BinaryDeepBeliefNet": skdbn.DeepBeliefNet([skdbn.BernoulliRBM(3), 2], **QUICK),
+    "MoB": skdbn.MoB(2, random_state=0),
+}
+DENSITIES = REAL_MODELS | BINARY_MODELS
+CLASSIFIER = skdbn.DBNClassifier((4,), pretrain_iter=2, max_iter=5, random_state=0)
+
+
+def fresh(name):
+    return clone(CLASSIFIER if name == "DBNClassifier" else DENSITIES[name])
+
+
+def rows_for(name, rng, n_rows=80, width=4):
+    """Return correlated rows of the kind that the model takes."""
+    X = rng.laplace(size=(n_rows, width)) + rng.laplace(size=(n_rows, 1))
+    return (X > 0).astype(float) if name in BINARY_MODELS else X

@@ -1,0 +1,63 @@
+import os
+
+import numpy as np
+import pytest
+from joblib import Parallel, delayed, parallel_config
+from sklearn.model_selection import GridSearchCV
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from skdbn import AIS, GaussianRBM, log_likelihood
+from skdbn._runtime import parallel
+from tests.oracles import build, random_net, wide_problem
+
+
+def blas_threads():
+    return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
+
+
+def test_tasks_get_one_blas_thread_and_the_limit_is_lifted_afterwards():
+    before = blas_threads()
+    assert {min(n) for n in parallel.run_tasks(blas_threads, [()] * 3, 2)} == {1}
+    with pytest.raises(ZeroDivisionError):
+        list(parallel.run_tasks(divmod, [(1, 0)] * 2, 2))
+    assert blas_threads() == before
+
+
+def test_threads_keep_within_a_workers_share():
+    with threadpool_limits(1):
+        assert parallel.thread_count(-1) == parallel.thread_count(8) == 1
+    with parallel_config("loky", inner_max_num_threads=1):
+        assert Parallel(2)(delayed(parallel.thread_count)(-1) for _ in range(2)) == [1, 1]
+
+
+def estimates(n_jobs):
+    nets = [random_net(["gaussian", "semi"], [10, 10, 10], 10 * k, 0.05) for k in range(12)]
+    for first, top in nets:
+        top["lateral"] *= 0.2
+        top["intercept_visible"] = first["intercept_hidden"]
+    net, X, _ = wide_problem(nets, 40)
+    model = build(net, X, n_importance_samples=1000, partition=AIS(128, 300), n_jobs=n_jobs)
+    grid = {"n_components": [2, 3]}
+    search = GridSearchCV(GaussianRBM(n_iter=2, random_state=0), grid, cv=2, n_jobs=n_jobs).fit(X)
+    return np.append(log_likelihood(model, X).per_sample, search.cv_results_["mean_test_score"])
+
+
+@pytest.fixture(scope="module")
+def serial():
+    return estimates(1)
+
+
+def test_two_jobs_give_the_same_scores(serial):
+    np.testing.assert_array_equal(estimates(2), serial)
+
+
+def test_a_dask_cluster_does_the_work_and_gives_the_same_scores(serial):
+    distributed = pytest.importorskip("distributed")
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with (
+        distributed.LocalCluster(n_workers=2, processes=True, **options) as cluster,
+        distributed.Client(cluster),
+        parallel_config(backend="dask"),
+    ):
+        assert os.getpid() not in set(parallel.run_tasks(os.getpid, [()] * 4, None))
+        np.testing.assert_array_equal(estimates(None), serial)

@@ -1,0 +1,84 @@
+"""The package's levels, its docstrings, and what it needs in order to run."""
+
+import ast
+import doctest
+import inspect
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import skdbn
+import skdbn.images
+import skdbn.plotting
+
+PACKAGE = Path(skdbn.__file__).parent
+LEVELS = [
+    {"_runtime"},
+    {"_kernels"},
+    {"_machines"},
+    {"_estimator"},
+    {"_training", "likelihood"},
+    {"rbm", "dbn", "baselines"},
+    {"model_selection", "plotting", "images"},
+]
+LEVEL = {folder: k for k, folders in enumerate(LEVELS) for folder in folders}
+CONCRETE_LAYERS = {
+    f"skdbn._machines.{name}" for name in ("bernoulli", "gaussian", "semi_restricted")
+}
+PUBLIC = [getattr(m, name) for m in (skdbn, skdbn.images, skdbn.plotting) for name in m.__all__]
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, "imports are absolute"
+            yield node.module
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(PACKAGE.glob("*/*.py")), ids=lambda p: f"{p.parent.name}/{p.name}"
+)
+def test_imports_point_down(path):
+    folder = path.parent.name
+    for module in imports(path):
+        root, *rest = module.split(".")
+        if root == "skdbn" and rest:
+            assert LEVEL[rest[0]] <= LEVEL[folder], module
+        assert root != "numba" or folder == "_kernels"
+        assert root != "sklearn" or LEVEL[folder] > LEVEL["_machines"]
+        assert root != "sklearn" or not any(part.startswith("_") for part in rest), module
+        assert module not in CONCRETE_LAYERS or LEVEL[folder] != LEVEL["likelihood"]
+
+
+@pytest.mark.parametrize("item", PUBLIC, ids=lambda item: item.__name__)
+def test_public_objects_have_examples_that_run(item):
+    tests = doctest.DocTestFinder().find(item, item.__name__, module=False, globs={})
+    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
+    for test in tests:
+        runner.run(test)
+    assert runner.tries and not runner.failures
+    if hasattr(item, "get_params") or inspect.isfunction(item):
+        for name in inspect.signature(item).parameters:
+            assert re.search(rf"\b{name}\b[\w, ]* :", item.__doc__), name
+
+
+def test_it_runs_without_numba_and_the_extras():
+    program = """
+import sys
+sys.modules.update(dict.fromkeys(["numba", "matplotlib", "PIL", "pandas", "dask"]))
+import numpy as np, skdbn, skdbn.images, skdbn.plotting
+X = np.random.default_rng(0).normal(size=(100, 2))
+net = skdbn.DeepBeliefNet((3, 3, 2), n_iter=2, random_state=0).fit(X)
+exact = net.score(X)
+net.set_params(n_importance_samples=100, partition=skdbn.AIS())
+assert 0 < abs(net.score(X) - exact) < 0.05
+"""
+    environment = os.environ | {"PYTHONPATH": str(PACKAGE.parent)}
+    subprocess.run([sys.executable, "-c", program], check=True, env=environment)

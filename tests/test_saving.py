@@ -1,0 +1,85 @@
+"""Saved models. `python -m tests.test_saving` writes the fixtures of a new format version."""
+
+import io
+import pickle
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pytest
+
+import skdbn
+from skdbn._estimator.base import FORMAT_VERSION
+from skdbn.images import PatchPreprocessor
+from tests.estimators import DENSITIES, fresh, rows_for
+
+FIXTURES = Path(__file__).parent / "saved_models"
+NAMES = [*DENSITIES, "DBNClassifier", "ResumableRBM", "PatchPreprocessor"]
+
+
+def fitted(name):
+    X = rows_for(name, np.random.default_rng(0))
+    if name == "ResumableRBM":
+        return fresh("GaussianRBM").partial_fit(X), X[:5]
+    if name in ("PatchPreprocessor", "TransformedDensity"):  # without scikit-learn's own classes
+        model = PatchPreprocessor(log=False)
+        model = model if name == "PatchPreprocessor" else fresh(name).set_params(transformer=model)
+        return model.fit(X), X[:5]
+    return fresh(name).fit(X, np.arange(len(X)) % 2), X[:5]
+
+
+def output(model, X):
+    method = next(m for m in ("score_samples", "predict_proba", "transform") if hasattr(model, m))
+    return getattr(model, method)(X)
+
+
+class Recorder(pickle.Unpickler):
+    def __init__(self, data):
+        super().__init__(io.BytesIO(data))
+        self.named = set()
+
+    def find_class(self, module, name):
+        self.named.add((module, name))
+        return super().find_class(module, name)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_round_trip_keeps_the_scores_and_names_nothing_private(name, tmp_path):
+    model, X = fitted(name)
+    unscored = pickle.loads(pickle.dumps(model))
+    expected = output(model, X)
+    joblib.dump(model, tmp_path / "model.joblib")
+    recorder = Recorder(pickle.dumps(model))
+    for copy in (unscored, recorder.load(), joblib.load(tmp_path / "model.joblib", mmap_mode="r")):
+        np.testing.assert_array_equal(output(copy, X), expected)
+    ours = {(module, item) for module, item in recorder.named if not module.startswith("numpy")}
+    assert ours <= {("skdbn", item) for item in skdbn.__all__} | {
+        ("skdbn.images", "PatchPreprocessor")
+    }
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_models_of_every_format_open_whole(name, version):
+    model, X, expected = pickle.loads((FIXTURES / f"format_{version}" / f"{name}.pkl").read_bytes())
+    # Sampled scores depend on float32 rounding, which differs between processors.
+    tolerance = 0.05 if name == "SampledDeepBeliefNet" else 1e-5
+    np.testing.assert_allclose(output(model, X), expected, atol=tolerance)
+    assert model.get_params().keys() == fitted(name)[0].get_params().keys()
+    for method, argument in [("sample", 2), ("transform", X), ("partial_fit", X)]:
+        if hasattr(model, method):
+            getattr(model, method)(argument)
+
+
+def test_a_newer_format_is_refused():
+    state = fitted("MoG")[0].__getstate__() | {"format_version": FORMAT_VERSION + 1}
+    with pytest.raises(ValueError, match="Upgrade skdbn"):
+        skdbn.MoG().__setstate__(state)
+
+
+if __name__ == "__main__":
+    folder = FIXTURES / f"format_{FORMAT_VERSION}"
+    folder.mkdir(parents=True)  # fails if it exists: a released format's fixtures never change
+    for name in NAMES:
+        model, X = fitted(name)
+        (folder / f"{name}.pkl").write_bytes(pickle.dumps((model, X, output(model, X)), protocol=4))

@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+from sklearn.base import BaseEstimator
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import Binarizer, StandardScaler
+from sklearn.utils import get_tags
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import skdbn
+from tests.estimators import BINARY_MODELS, DENSITIES, fresh, rows_for
+
+CHECKED = [
+    skdbn.BernoulliRBM(),
+    skdbn.GaussianRBM(8),
+    skdbn.SemiRestrictedRBM(8),
+    skdbn.SemiRestrictedRBM(0, n_iter=5),
+    skdbn.DeepBeliefNet((4, 3), n_iter=5),
+    skdbn.DeepBeliefNet((20, 5, 3), n_iter=2, fine_tune_iter=1, partition=skdbn.AIS(20, 20)),
+    *(model(2) for model in (skdbn.MoG, skdbn.MoIG, skdbn.MoEC, skdbn.MoB)),
+    skdbn.ICA(),
+    skdbn.ICA(n_layers=2),
+]
+# These have their checks beside their own tests.
+CHECKED_ELSEWHERE = {skdbn.DBNClassifier, skdbn.TransformedDensity}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")  # the checks fit on degenerate data
+@parametrize_with_checks(CHECKED)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+def test_every_estimator_is_checked_and_deterministic():
+    public = [getattr(skdbn, name) for name in skdbn.__all__]
+    estimators = {c for c in public if hasattr(c, "fit") and issubclass(c, BaseEstimator)}
+    assert estimators == {type(estimator) for estimator in CHECKED} | CHECKED_ELSEWHERE
+    assert not any(get_tags(estimator).non_deterministic for estimator in CHECKED)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:sklearn", "ignore:A variance floor")
+@pytest.mark.parametrize("name", DENSITIES)
+def test_searches_and_cross_validation_need_no_scoring_argument(name):
+    X = rows_for("MoG", np.random.default_rng(0))
+    pipeline = make_pipeline(
+        Binarizer() if name in BINARY_MODELS else StandardScaler(), fresh(name)
+    )
+    key = next(key for key in pipeline.get_params() if key.endswith("random_state"))
+    search = GridSearchCV(pipeline, {key: [0]}, cv=2, n_jobs=2, error_score="raise").fit(X)
+    scores = cross_val_score(pipeline.set_params(**{key: 0}), X, cv=2)
+    assert search.best_score_ == pytest.approx(scores.mean(), rel=1e-9)
+    assert scores[0] == pytest.approx(pipeline.fit(X[40:]).score_samples(X[:40]).mean())
