@@ -16,6 +16,6 @@ for depth, model in enumerate(study.nets(study.paper_layers(sizes=sizes), train)
     sampled = deepcopy(model).set_params(partition=AIS(tol=0.001))
     if isinstance(model, DeepBeliefNet):
         exact.set_params(likelihood="exact")
-        sampled.set_params(n_importance_samples=50 if study.quick else 1000)
+        sampled.set_params(likelihood="importance", n_importance_samples=50 if study.quick else 500)
     true, estimated = (study.score(m, test).bits_per_component for m in (exact, sampled))
     print(f"{depth:6}  {true:11.6f}  {estimated:9.6f}  {estimated - true:+11.6f}", flush=True)

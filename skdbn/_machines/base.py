@@ -146,7 +146,9 @@ class Machine(ABC):
         """Return the log normaliser of independent visible units under `field`."""
         return softplus_sums(field, np.zeros(self.n_visible, field.dtype))
 
-    def log_conditional_sum(self, field: np.ndarray, streams: np.ndarray, n_steps: int = 0) -> np.ndarray:
+    def log_conditional_sum(
+        self, field: np.ndarray, streams: np.ndarray, n_steps: int = 0
+    ) -> np.ndarray:
         """Return log sum_x exp(field . x + self_term(x)).
 
         A layer that is not `factorial` returns the log of an unbiased estimate: a quick one, or

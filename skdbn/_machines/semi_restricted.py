@@ -55,9 +55,13 @@ class SemiRestrictedMachine(Machine):
             mean += target
         return mean
 
-    def log_conditional_sum(self, field: np.ndarray, streams: np.ndarray, n_steps: int = 0) -> np.ndarray:
+    def log_conditional_sum(
+        self, field: np.ndarray, streams: np.ndarray, n_steps: int = 0
+    ) -> np.ndarray:
         mean = self.mean_field(field, expit(field), _PROPOSAL_UPDATES, _PROPOSAL_DAMPING)
-        guess, mean, pull = (a.reshape(-1, self.n_visible) for a in (field, mean, self.self_field(mean)))
+        guess, mean, pull = (
+            a.reshape(-1, self.n_visible) for a in (field, mean, self.self_field(mean))
+        )
         guess = guess + pull
         if n_steps:
             return self._annealed_sum(guess, pull, streams, n_steps).reshape(field.shape[:-1])
@@ -67,7 +71,9 @@ class SemiRestrictedMachine(Machine):
         log_mean = peak + np.log(np.exp(log_weights - peak[:, None]).mean(axis=1))
         return (log_mean - 0.5 * row_dots(mean, pull)).reshape(field.shape[:-1])
 
-    def _annealed_sum(self, guess: np.ndarray, pull: np.ndarray, streams: np.ndarray, n_steps: int) -> np.ndarray:
+    def _annealed_sum(
+        self, guess: np.ndarray, pull: np.ndarray, streams: np.ndarray, n_steps: int
+    ) -> np.ndarray:
         """Anneal from the logits `guess`, trading their mean-field `pull` for the couplings."""
         total, release = self.independent_log_sum(guess), -pull
         visible, self_field = np.zeros((2, *guess.shape), np.float32)

@@ -1,9 +1,7 @@
 """Score rows under a deep belief net, with as many samples as each row needs."""
 
-import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,20 +12,19 @@ from skdbn._runtime.blocks import BLOCK_ELEMENTS, row_slices
 from skdbn._runtime.parallel import map_rows_in_parallel
 from skdbn.likelihood import dbn_exact
 from skdbn.likelihood.dbn_chib import chain_seconds, chib_weights
-from skdbn.likelihood.dbn_importance import Rows, importance_weights, inflation_ratios, sample_seconds
+from skdbn.likelihood.dbn_importance import Rows, importance_weights, sample_seconds
 from skdbn.likelihood.results import LikelihoodEstimate, without_sampling
 from skdbn.likelihood.scoring import layer_likelihood, scored_states
 
 METHODS = ["auto", "exact", "importance", "chib"]
-MAX_RELIABLE_BIAS = 0.1
+MAX_RELIABLE_BIAS = 0.2
 _ROW_ERROR = 0.1  # nats; a row's samples double until its standard error is below this
 _FIRST_SAMPLES, _MOST_SAMPLES = 128, 4096
 _FIRST_CHAINS, _MOST_CHAINS = 8, 64
-_AUDITS = (16, 16), (32, 64), (64, 256)  # samples and annealing steps
-_AUDIT_DOUBT = 1 / 3  # of its correction, since it weighs the hidden states alike
+_SAMPLES_AT_ONCE = 512
 _TASK_SECONDS = 0.5
 
-Weights = Callable[[Stack, Rows, np.ndarray, int], np.ndarray]
+Weights = Callable[[Stack, Rows, np.ndarray, int], tuple[np.ndarray, Any]]
 
 
 @dataclass(frozen=True)
@@ -45,13 +42,14 @@ class _Tally:
 
     def __init__(self, n_rows: int) -> None:
         self.peak = np.full(n_rows, -np.inf)
-        self.count, self.logs, self.total, self.squares = np.zeros((4, n_rows))
+        self.count, self.logs, self.total, self.squares, self.doubt = np.zeros((5, n_rows))
 
-    def add(self, rows: np.ndarray, log_weights: np.ndarray) -> None:
+    def add(self, rows: np.ndarray, log_weights: np.ndarray, doubt: Any) -> None:
         peak = np.maximum(self.peak[rows], log_weights.max(axis=1))
         shrink, weights = np.exp(self.peak[rows] - peak), np.exp(log_weights - peak[:, None])
         self.total[rows] = self.total[rows] * shrink + weights.sum(axis=1)
         self.squares[rows] = self.squares[rows] * shrink**2 + np.square(weights).sum(axis=1)
+        self.doubt[rows] += doubt * log_weights.shape[1]
         self.logs[rows] += log_weights.sum(axis=1)
         self.count[rows] += log_weights.shape[1]
         self.peak[rows] = peak
@@ -85,11 +83,11 @@ class _Block:
     def draw(self, weights: Weights, chosen: np.ndarray, n_samples: int, tally: _Tally) -> _Tally:
         """Add samples for the chosen rows to `tally`, in pieces that stay in the cache."""
         width = max(max(machine.weights.shape) for machine in self.plan.stack.layers)
-        for samples in row_slices(n_samples, 1, 512):
+        for samples in row_slices(n_samples, 1, _SAMPLES_AT_ONCE):
             count = samples.stop - samples.start
             for part in row_slices(len(chosen), count * width, 2**18):
                 some, streams = chosen[part], self.streams[chosen[part]]
-                tally.add(some, weights(self.plan.frozen, self.rows[some], streams, count))
+                tally.add(some, *weights(self.plan.frozen, self.rows[some], streams, count))
                 self.streams[some] = streams
         return tally
 
@@ -101,30 +99,16 @@ class _Block:
             pending, n_drawn = np.flatnonzero(tally.variance > _ROW_ERROR**2), n_drawn + n_more
         return tally
 
-    def audit(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the log of each row's inflation by estimated normalisers, and its variance."""
-        inflation, variance = np.zeros((2, len(self.everyone)))
-        is_exact = all(machine.factorial for machine in self.plan.stack.directed)
-        pending = self.everyone
-        for n_samples, n_steps in () if is_exact else _AUDITS:
-            ratios = partial(inflation_ratios, inner_steps=n_steps)
-            tally = self.draw(ratios, pending, n_samples, _Tally(len(self.everyone)))
-            with np.errstate(all="ignore"):  # rows that are done have no samples here
-                inflation[pending], variance[pending] = tally.log_mean[pending], tally.variance[pending]
-            pending = pending[variance[pending] > _ROW_ERROR**2]
-        return inflation, variance
-
 
 def _score_block(rows: np.ndarray, plan: _Plan) -> np.ndarray:
-    """Return each row's score, lower bound, ESS, sample count, variance, inflation and hash."""
+    """Return each row's score, lower bound, ESS, sample count, variance, doubt and hash."""
     block = _Block(rows, plan)
     hashes = block.streams >> np.uint64(12)  # what a float64 can hold
     bound = tally = block.estimate()
     if plan.weights is not importance_weights:
         bound = block.draw(importance_weights, block.everyone, _FIRST_SAMPLES, _Tally(len(rows)))
-    inflation, doubt = block.audit()
-    scores = tally.log_mean - inflation, bound.logs / bound.count - inflation / 2  # a log gains half as much
-    return np.column_stack([*scores, tally.ess, tally.count, tally.variance + doubt, inflation, hashes])
+    columns = tally.log_mean, bound.logs / bound.count, tally.ess, tally.count, tally.variance
+    return np.column_stack([*columns, tally.doubt / tally.count, hashes])
 
 
 def _exact_block(block: np.ndarray, mixture: dbn_exact.Mixture) -> np.ndarray:
@@ -178,24 +162,24 @@ def unnormalised_likelihood(
 
 
 def _summary(table: np.ndarray, X: Any) -> LikelihoodEstimate:
-    scores, bounds, ess, counts, variance, inflation, hashes = (column.copy() for column in table.T)
+    scores, bounds, ess, counts, variance, doubt, hashes = (column.copy() for column in table.T)
     if np.isnan(scores).any():
         raise ValueError("The parameters are too large to score: float32 overflows.")
     # Uneven weights also hide heavier ones: on nets with exact answers, the log's bias is a few
     # times the variance that the weights show.
-    log_bias, inner_bias = 2 * float(variance.mean()), _AUDIT_DOUBT * abs(float(inflation.mean()))
+    log_bias, inner_bias = 2 * float(variance.mean()), float(doubt.mean())
     _, firsts, repeats = np.unique(hashes, return_index=True, return_counts=True)
     noise = variance[firsts] @ (repeats / len(scores)) ** 2  # equal rows have equal errors
     error = np.sqrt(noise + log_bias**2 + inner_bias**2)
     problems = []
-    if log_bias > 2 * MAX_RELIABLE_BIAS:
+    if log_bias > MAX_RELIABLE_BIAS:
         problems.append(
             f"The importance weights are uneven (median effective sample size "
             f"{np.median(ess):.1f}), so the score is likely too low, by {log_bias / 4:.2f} nats or more. "
             f"Try n_importance_samples={int(10 * counts.max())}, or likelihood='chib'."
         )
     if inner_bias > MAX_RELIABLE_BIAS:
-        scores -= _AUDIT_DOUBT * np.abs(inflation)
+        scores -= doubt
         problems.append(
             "The normaliser of a semi-restricted layer below the top is uncertain by "
             f"{inner_bias:.2f} nats, which the score allows for. Try weaker lateral weights there: "

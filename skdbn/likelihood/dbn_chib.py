@@ -85,8 +85,10 @@ class _Posterior:
         return total
 
 
-def chib_weights(stack: Stack, rows: Rows, streams: np.ndarray, n_samples: int) -> np.ndarray:
-    """Return the logs of independent unbiased estimates of p*(x), of shape (rows, samples)."""
+def chib_weights(
+    stack: Stack, rows: Rows, streams: np.ndarray, n_samples: int
+) -> tuple[np.ndarray, float]:
+    """Return the logs of independent unbiased estimates of p*(x), as `importance_weights` does."""
     shape, streams = (len(streams), n_samples), branch(streams, n_samples)
 
     def draw(layer: int, site: int, logits: np.ndarray) -> np.ndarray:
@@ -104,7 +106,7 @@ def chib_weights(stack: Stack, rows: Rows, streams: np.ndarray, n_samples: int) 
             chances.insert(0 if backwards else len(chances), chain.log_chance_of(target))
     # Averaging over every placement of the window beats drawing one.
     windows = np.lib.stride_tricks.sliding_window_view(np.stack(chances, axis=-1), WINDOW, axis=-1)
-    return log_joint + log_mean(-log_mean(windows))
+    return log_joint + log_mean(-log_mean(windows)), 0.0
 
 
 def _likely_states(stack: Stack, rows: Rows) -> list[np.ndarray]:

@@ -8,14 +8,19 @@ row gets its own matrix products, and rounding cannot depend on the rows beside 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 from skdbn._kernels.logistic import draw_binary, softplus_sums
 from skdbn._kernels.products import row_dots
-from skdbn._kernels.random import branch, draw_bits
+from skdbn._kernels.random import branch, draw_bits, uniforms
 from skdbn._machines.stack import Stack
 from skdbn.likelihood.annealing import step_seconds
+from skdbn.likelihood.weights import log_mean
 
+_MIN_AUDITED = 8
+_SAMPLES_PER_AUDIT = 16
+_AUDIT_STEPS = 40, 320
+_AUDIT_VARIANCE = 0.04
 _LARGEST_SLOPE = 1e4
 
 
@@ -48,18 +53,26 @@ class Rows:
 def sample_seconds(stack: Stack) -> float:
     """Return the nominal time of one importance sample."""
     inner = sum(step_seconds(machine) for machine in stack.directed if not machine.factorial)
-    return 0.5 * sum(step_seconds(machine) for machine in stack.layers) + 4 * inner
+    return 0.5 * sum(step_seconds(machine) for machine in stack.layers) + 12 * inner
 
 
 def importance_weights(
-    stack: Stack, rows: Rows, streams: np.ndarray, n_samples: int, inner_steps: int = 0
-) -> np.ndarray:
-    """Return log-weights of shape (rows, samples). `stack` is frozen.
+    stack: Stack, rows: Rows, streams: np.ndarray, n_samples: int
+) -> tuple[np.ndarray, np.ndarray | float]:
+    """Return log-weights of shape (rows, samples), and the error that normalisers leave in a row's."""
+    seeds = branch(streams, n_samples)
+    if all(machine.factorial for machine in stack.directed):
+        return _log_weights(stack, rows, seeds, seeds[:0], 0), 0.0
+    log_weights = _log_weights(stack, rows, seeds.copy(), branch(streams, n_samples), 0)
+    excess, doubt = _audit(stack, rows, seeds, log_weights, streams)
+    return log_weights - excess[:, None], doubt
 
-    `inner_steps` is passed to `log_conditional_sum`, and does not change the states drawn.
-    """
-    first, shape = stack.directed[0], (len(streams), n_samples)
-    streams, inner = branch(streams, n_samples), branch(streams, n_samples)
+
+def _log_weights(
+    stack: Stack, rows: Rows, streams: np.ndarray, inner: np.ndarray, inner_steps: int
+) -> np.ndarray:
+    """`streams` draw the hidden states; `inner` and `inner_steps` estimate the normalisers."""
+    first, shape = stack.directed[0], (len(rows.visible), len(streams) // len(rows.visible))
     hidden = np.empty((*shape, first.n_hidden), np.float32)
     draw_bits(expit(rows.proposal).astype(np.float32), streams, _flat(hidden))
     log_weights = rows.linear_terms(hidden, rows.drive - rows.proposal)
@@ -76,16 +89,32 @@ def importance_weights(
     return log_weights + stack.top.log_visible_marginal(hidden)
 
 
-def inflation_ratios(
-    stack: Stack, rows: Rows, streams: np.ndarray, n_samples: int, inner_steps: int
-) -> np.ndarray:
-    """Return logs of ratios whose mean is the factor by which the weights are too large.
+def _audit(
+    stack: Stack, rows: Rows, seeds: np.ndarray, log_weights: np.ndarray, streams: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the log of the factor by which each row's weights are too large, and its error.
 
-    A weight divides by an estimated normaliser, and the reciprocal of an unbiased estimate is
-    too large on average. An independent, annealed estimate over the quick one measures that.
+    A weight divides by an estimated normaliser, so the heavy ones tend to be those whose estimate
+    fell short. Some samples, picked by weight, are drawn again from their `seeds` and weighed
+    with normalisers from two annealing runs, which are lengthened if they disagree.
     """
-    annealed = importance_weights(stack, rows, streams.copy(), n_samples, inner_steps)
-    return importance_weights(stack, rows, streams, n_samples) - annealed
+    n_picks = max(_MIN_AUDITED, log_weights.shape[1] // _SAMPLES_PER_AUDIT)
+    points = (np.arange(n_picks) + uniforms(streams, 1)) / n_picks
+    edges = softmax(log_weights, axis=1).cumsum(axis=1)[:, None, :-1]
+    picks = (points[..., None] > edges).sum(axis=2)
+    picked = np.take_along_axis(seeds.reshape(log_weights.shape), picks, axis=1)
+    runs, pending = np.empty((2, *picks.shape)), np.arange(len(picks))
+    inner = branch(streams, 2 * n_picks).reshape(-1, 2, n_picks)
+    for n_steps in _AUDIT_STEPS:
+        for k in range(2 * bool(len(pending))):
+            both = picked[pending].ravel(), inner[pending, k].ravel()
+            runs[k, pending] = _log_weights(stack, rows[pending], *both, n_steps)
+        variance = np.square(runs[0] - runs[1]).mean(axis=1) / 2
+        pending = np.flatnonzero(variance > _AUDIT_VARIANCE)
+    # Divide by the mean of the two estimates, less the inflation that their difference shows.
+    careful = np.log(2) - np.logaddexp(*-runs) - np.log1p(np.tanh((runs[0] - runs[1]) / 2) ** 2)
+    excess = -log_mean(careful - np.take_along_axis(log_weights, picks, axis=1))
+    return excess, np.abs(excess) / 4 + variance / 2
 
 
 def _flat(states: np.ndarray) -> np.ndarray:

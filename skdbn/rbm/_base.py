@@ -31,7 +31,6 @@ from skdbn.rbm._fitted import FittedLayer
 
 N_TYPICAL = 256
 _MIN_PRIOR_ROWS = 1000
-_INITIAL_WEIGHT = 0.01
 
 Layer = TypeVar("Layer", bound="BaseRBM")
 
@@ -187,12 +186,15 @@ class BaseRBM(FittedLayer):
             rows = source.sample(5000, rng)
             machine.visible_bias[:] = smoothed_logit(rows.mean(axis=0, dtype=float), len(rows))
         if self.n_iter != 0:  # units with equal weights would stay equal
-            noise = _INITIAL_WEIGHT * rng.standard_normal(machine.weights[n_taken:].shape)
-            machine.weights[n_taken:] = noise
             # Units that start mostly off give models that mix and anneal better.
             activity = np.clip(4 / max(1, machine.n_hidden), 0.05, 0.5)
+            noise = rng.standard_normal(machine.weights[n_taken:].shape)
+            machine.weights[n_taken:] = noise * self._initial_spread(machine, activity)
             machine.hidden_bias[n_taken:] = np.log(activity / (1 - activity))
-            machine.visible_bias -= activity * noise.sum(axis=0)
+            machine.visible_bias -= activity * machine.weights[n_taken:].sum(axis=0)
+
+    def _initial_spread(self, machine: Machine, activity: float) -> float:
+        return 0.01
 
     @all_or_nothing
     def partial_fit(self: Layer, X: Any, y: Any = None) -> Layer:

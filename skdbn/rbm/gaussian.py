@@ -112,6 +112,12 @@ class GaussianRBM(BaseRBM):
         log_sigma = np.where(constant & (X.shape[0] > 1), np.log(SIGMA_FLOOR), 0.0)
         return GaussianMachine(weights, visible, hidden, mean, scale, log_sigma)
 
+    def _initial_spread(self, machine: Machine, activity: float) -> float:
+        if self.optimizer == "sgd":
+            return super()._initial_spread(machine, activity)
+        # Whitened data gives tiny weights no gradient. These add up to a third to the variance.
+        return 0.6 / np.sqrt(activity * (1 - activity)) / np.sqrt(machine.weights.shape).sum()
+
     def _machine(self) -> GaussianMachine:
         weights, sigma, centre = self.components_, self.sigma_, self._centre
         visible = (self.intercept_visible_ - centre) / sigma

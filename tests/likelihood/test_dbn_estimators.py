@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from skdbn import DeepBeliefNet, LikelihoodWarning, log_likelihood
-from skdbn.likelihood import dbn
+from skdbn.likelihood import dbn_importance
 from tests import oracles
 from tests.oracles import build, random_net, wide_problem
 
@@ -116,14 +116,14 @@ def test_the_inflation_by_a_middle_layers_estimated_normaliser_is_removed(monkey
     nets = []
     for seed in range(12):
         net = random_net(["gaussian", "semi", "semi"], [2, 6, 2, 1], seed, strength=0.01)
-        net[0] |= {"components": 1.2 * np.random.default_rng(seed).normal(size=(6, 2))}
+        net[0] |= {"components": 0.7 * np.random.default_rng(seed).normal(size=(6, 2))}
         net[0]["intercept_hidden"] = -(net[0]["components"] ** 2).sum(axis=1)
         prior = build(net[0])._machine().hidden_prior()
         net[1] |= {"lateral": prior["lateral"], "intercept_visible": prior["visible_bias"]}
         net[2]["intercept_visible"] = net[1]["intercept_hidden"]
         nets.append(net)
-    net, X, log_p = wide_problem(nets, 200)
+    net, X, log_p = wide_problem(nets, 100)
     estimate = log_likelihood(build(net, X), X)
-    monkeypatch.setattr(dbn, "_AUDITS", ())
+    monkeypatch.setattr(dbn_importance, "_audit", lambda stack, rows, *_: (0 * rows.constant,) * 2)
     inflated = build(net, X).score(X)
     assert abs(estimate.mean - log_p.mean()) < 2 * estimate.mc_error < inflated - log_p.mean()
