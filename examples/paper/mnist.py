@@ -29,8 +29,8 @@ print(f"The RBM trained in {seconds / 60:.1f} minutes.", flush=True)
 report("RBM (published: -86.34)", rbm)
 
 if study.args.layers > 1:
-    top = BernoulliRBM(study.units(2000), n_iter=study.epochs(30), learning_rate=0.001, **shared)
-    dbn = study.grow(rbm, top.set_params(n_gibbs_steps=3, weight_decay=5e-5), train)
+    top = BernoulliRBM(study.units(2000), n_iter=study.epochs(85), learning_rate=0.001, **shared)
+    dbn = study.grow(rbm, top.set_params(n_gibbs_steps=5, weight_decay=1e-4), train)
     report("DBN (published: -84.55)", dbn)
 
     # log Z is the same for both scores, so their difference shows the sampling error alone.

@@ -50,6 +50,11 @@ def check_run_options(n_jobs: Any, verbose: Any) -> None:
     check_integer("verbose", verbose, 0, also=(False, True))
 
 
+def unless_auto(value: Any, automatic: Any) -> Any:
+    """Return `value`, or `automatic` if it is "auto"."""
+    return automatic if isinstance(value, str) and value == "auto" else value
+
+
 def make_rng(random_state: RandomState) -> np.random.Generator:
     """Return a new generator. A `RandomState` or `Generator` passed in moves on by one draw."""
     if isinstance(random_state, np.random.Generator):

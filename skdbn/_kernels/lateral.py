@@ -7,6 +7,7 @@ from skdbn._kernels.compile import kernel
 from skdbn._kernels.random import logistic, next_key, spread, uniform, uniforms
 from skdbn._kernels.scalar import exp_negative, f32, log
 
+_TILE = 25
 _LANES = 64
 
 
@@ -45,20 +46,29 @@ def lateral_sweep(
     random, which makes the sweep reversible, as annealing in reverse requires.
     """
     width, share, gain = states.shape[1], len(states) // len(bias), f32(scale)
-    needed = np.empty(width, np.float32)
-    for row in range(len(states)):
-        key, group = next_key(streams, row), row // share
-        for j in range(width):
-            needed[j] = logistic(key, j) - gain * field[row, j] - bias[group, j]
-        backwards = uniform(key, width) < 0.5
+    needed, backwards = np.empty((_TILE, width), np.float32), np.empty(_TILE, np.bool_)
+    flipped = np.empty(_TILE + 1, np.uint64)
+    for first in range(0, len(states), _TILE):
+        x, pull = states[first : first + _TILE], lateral_field[first : first + _TILE]
+        for k in range(len(x)):
+            row = first + k
+            key, group = next_key(streams, row), row // share
+            for j in range(width):
+                needed[k, j] = logistic(key, j) - gain * field[row, j] - bias[group, j]
+            backwards[k] = uniform(key, width) < 0.5
         for turn in range(width):
-            site = np.uint64(width - 1 - turn if backwards else turn)
-            new = f32(1) if gain * lateral_field[row, site] > needed[site] else f32(0)
-            change = new - states[row, site]
-            if change != 0:
-                states[row, site] = new
+            ahead, behind, count = np.uint64(turn), np.uint64(width - 1 - turn), np.uint64(0)
+            for k in range(len(x)):  # listing the flips first saves a mispredicted branch for each
+                site = behind if backwards[k] else ahead
+                flipped[count] = k
+                count += np.uint64(f32(gain * pull[k, site] > needed[k, site]) != x[k, site])
+            for n in range(count):
+                r = flipped[n]
+                site = behind if backwards[r] else ahead
+                new = f32(gain * pull[r, site] > needed[r, site])
+                change, x[r, site] = new - x[r, site], new
                 for j in range(width):
-                    lateral_field[row, j] += change * lateral[site, j]
+                    pull[r, j] += change * lateral[site, j]
 
 
 def _sequential_weights(

@@ -53,7 +53,7 @@ class Labelled:
         return replace(self, source=replace(self.source, rows=rows))
 
     def read(self, rows: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        return self.source._read(rows, rng), self.labels[rows]
+        return self.source.read(rows, rng), self.labels[rows]
 
     def batches(self, batch_size: int, rng: np.random.Generator) -> Batches:
         """Yield epoch after epoch, in batches of nearly equal size."""

@@ -33,13 +33,12 @@ class Fit:
     curve: dict[str, np.ndarray]
 
 
-def pace_at(recipe: Recipe, done: np.ndarray) -> np.ndarray:
+def pace_at(recipe: Recipe, done: float) -> float:
     """Return the share of the learning rate to use when `done` of the updates are taken.
 
     It falls as a square. The long, slow end lets chains that change mode rarely catch up.
     """
-    falling = np.minimum(1, (1 - done) / (1 - _SEARCH_SHARE)) ** 2
-    return np.ones_like(done) if recipe.is_plain else falling
+    return 1.0 if recipe.is_plain else min(1.0, (1 - done) / (1 - _SEARCH_SHARE)) ** 2
 
 
 def auto_updates(machine: Machine, recipe: Recipe, source: Source) -> int:
@@ -114,13 +113,19 @@ class _Session:
         states = machine.rescale(self.curve.train)
         self.trainer = Trainer(machine, self.recipe, states, self.rng)
 
-    def _updates(self, source: Source, batches: Iterator[np.ndarray], paces: np.ndarray) -> None:
-        for start in range(0, len(paces), 16):
-            some = paces[start : start + 16].tolist()
-            for pace in some:
-                self.trainer.step(next(batches), pace)
-            self.tick(len(some))
-        self.epoch += len(paces) / source.n_batches(self.recipe.batch_size)
+    def _updates(
+        self,
+        source: Source,
+        batches: Iterator[np.ndarray],
+        n_updates: int,
+        span: tuple[float, float] = (0, 0),
+    ) -> None:
+        """Take updates that cover `span` of the rate's schedule."""
+        first, stride = span[0], (span[1] - span[0]) / max(1, n_updates)
+        for k in range(n_updates):
+            self.trainer.step(next(batches), pace_at(self.recipe, first + k * stride))
+            self.tick(1)
+        self.epoch += n_updates / source.n_batches(self.recipe.batch_size)
         check_not_diverged(self.trainer.machine, self.recipe)
 
     def run(self, source: Source, n_updates: int, begun: float = 0.0) -> Checkpoint:
@@ -132,8 +137,8 @@ class _Session:
         edges = np.linspace(0, n_updates, int(np.clip(n_points, 1, 20)) + 1).astype(int)
         last = self.best
         for start, stop in pairwise(np.unique(edges).tolist()):
-            done = begun + (1 - begun) * np.arange(start, stop) / n_updates
-            self._updates(source, batches, pace_at(self.recipe, done))
+            first, end = (begun + (1 - begun) * k / n_updates for k in (start, stop))
+            self._updates(source, batches, stop - start, (first, end))
             last = self.curve.record(self.trainer.machine, self.epoch, stop, (stop - start) // 4)
         return last
 
@@ -181,10 +186,10 @@ class _Session:
     ) -> Machine:
         """Train on, and return the mean of the later machines, which is free of the step noise."""
         machine = self.trainer.machine
-        parts = np.array_split(np.ones(n_updates), 16)
+        parts = np.diff(np.arange(17) * n_updates // 16).tolist()
         sums = {name: np.zeros_like(value) for name, value in machine.parameters().items()}
-        for k, paces in enumerate(parts):
-            self._updates(source, batches, paces)
+        for k, count in enumerate(parts):
+            self._updates(source, batches, count)
             for name, value in machine.parameters().items() if k >= 8 else ():
                 sums[name] += value / 8
         return machine.with_parameters(sums)

@@ -59,7 +59,7 @@ class Source:
     def sample(self, n_rows: int, rng: np.random.Generator) -> np.ndarray:
         """Return up to `n_rows` random rows; fewer if they are very wide."""
         n_rows = min(n_rows, len(self), max(16, 4 * BLOCK_ELEMENTS // self._widest))
-        return self._read(rng.choice(self.rows, n_rows, replace=False), rng)
+        return self.read(rng.choice(self.rows, n_rows, replace=False), rng)
 
     def n_batches(self, batch_size: int) -> int:
         return -(-len(self) // batch_size)
@@ -71,7 +71,7 @@ class Source:
         per_chunk = max(1, BLOCK_ELEMENTS // (batch_size * self._widest))
         for first in range(0, n_batches, per_chunk):
             own = edges[first : first + per_chunk + 1]
-            chunk = self._read(order[own[0] : own[-1]], rng)
+            chunk = self.read(order[own[0] : own[-1]], rng)
             for start, stop in pairwise(own):
                 yield chunk[start - own[0] : stop - own[0]]
 
@@ -80,7 +80,7 @@ class Source:
         while True:
             yield from self.epoch(batch_size, rng)
 
-    def _read(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def read(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         if self.prepare is None:
             block = self.data.take(rows, axis=0)
         else:

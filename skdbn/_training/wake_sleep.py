@@ -81,9 +81,7 @@ def fine_tune(
             stack.top, recipes[-1], tuned.draw_up(start, new_streams(rng, len(start)))[-1], rng
         )
         for done, batch in zip(range(total), source.batches(batch_size, rng), strict=False):
-            paces = [
-                _RATE_SHARE * float(pace_at(recipe, np.array(done / total))) for recipe in recipes
-            ]
+            paces = [_RATE_SHARE * pace_at(recipe, done / total) for recipe in recipes]
             streams = new_streams(rng, len(batch))
             awake = tuned.draw_up(first.rescale(batch), streams)
             top.step(awake[-1], paces[-1])

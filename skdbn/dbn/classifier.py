@@ -18,6 +18,7 @@ from skdbn._estimator.parameters import (
     check_option,
     check_run_options,
     make_rng,
+    unless_auto,
 )
 from skdbn._runtime.blocks import map_rows
 from skdbn._runtime.limits import check_fits_in_memory
@@ -39,7 +40,7 @@ from skdbn.dbn._pretraining import (
     with_softmax,
 )
 from skdbn.dbn.deep_belief_net import DeepBeliefNet
-from skdbn.rbm._base import BaseRBM, _or
+from skdbn.rbm._base import BaseRBM
 
 
 class DBNClassifier(ClassifierMixin, LayeredEstimator):
@@ -278,7 +279,7 @@ class DBNClassifier(ClassifierMixin, LayeredEstimator):
         return fit_binary_layers(layers, Source.of(X, scaling)), scaling
 
     def _net_of_layers(self, n_rows: int) -> DeepBeliefNet:
-        n_iter = _or(self.pretrain_iter, int(np.clip(500_000 // n_rows, 10, 100)))
+        n_iter = unless_auto(self.pretrain_iter, int(np.clip(500_000 // n_rows, 10, 100)))
         return DeepBeliefNet(self.layers, n_iter=n_iter, layer_params=self.layer_params)
 
     def _fine_tune(self, hidden: Network, data: Labelled, rng: np.random.Generator) -> None:
@@ -294,10 +295,12 @@ class DBNClassifier(ClassifierMixin, LayeredEstimator):
 
     def _plan(self, n_rows: int, widths: list[int]) -> Plan:
         # Few features are rarely redundant, so none can be spared.
-        input_dropout = _or(self.input_dropout, 0.2 if widths[0] >= 50 else 0.0)
+        input_dropout = unless_auto(self.input_dropout, 0.2 if widths[0] >= 50 else 0.0)
         return Plan(
-            max_epochs=int(_or(self.max_iter, np.clip(1_200_000 // n_rows, 60, 400))),
-            learning_rate=float(_or(self.learning_rate, np.clip(1 / max(widths), 0.002, 0.01))),
+            max_epochs=int(unless_auto(self.max_iter, np.clip(1_200_000 // n_rows, 60, 400))),
+            learning_rate=float(
+                unless_auto(self.learning_rate, np.clip(1 / max(widths), 0.002, 0.01))
+            ),
             batch_size=int(self.batch_size),
             dropout=[float(input_dropout)] + [float(self.dropout)] * (len(widths) - 1),
             weight_decay=float(self.weight_decay),

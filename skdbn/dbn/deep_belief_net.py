@@ -16,6 +16,7 @@ from skdbn._estimator.parameters import (
     check_option,
     check_run_options,
     make_rng,
+    unless_auto,
 )
 from skdbn._kernels.random import new_streams
 from skdbn._machines.base import Machine
@@ -134,7 +135,7 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
             raise ValueError("Wake-sleep needs at least two layers; this net has one.")
 
     def _top_partition(self) -> Any:
-        return self.layers_[-1].partition if _is_auto(self.partition) else self.partition
+        return unless_auto(self.partition, self.layers_[-1].partition)
 
     @all_or_nothing
     def fit(self, X: Any, y: Any = None) -> "DeepBeliefNet":
@@ -178,7 +179,7 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
 
     def _pass_down(self, layer: BaseRBM, rng: np.random.Generator) -> None:
         seed = int(rng.integers(2**31))
-        layer.n_iter = self.n_iter if _is_auto(layer.n_iter) else layer.n_iter
+        layer.n_iter = unless_auto(layer.n_iter, self.n_iter)
         layer.n_jobs = self.n_jobs if layer.n_jobs is None else layer.n_jobs
         layer.verbose = layer.verbose or self.verbose
         layer.random_state = seed if layer.random_state is None else layer.random_state
@@ -355,13 +356,9 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
         self._check_parameters()
         self._check_scorable(stack)
         log_z = self._machine_partition()
-        n_samples = None if _is_auto(self.n_importance_samples) else int(self.n_importance_samples)
+        n_samples = unless_auto(self.n_importance_samples, None)
         options = self.likelihood, n_samples, self._seed, self.n_jobs, self.verbose
         return normalised(unnormalised_likelihood(stack, X, *options), log_z)
-
-
-def _is_auto(value: Any) -> bool:
-    return isinstance(value, str) and value == "auto"
 
 
 def _check_chain(fitted: Sequence[Any]) -> None:

@@ -14,6 +14,7 @@ from skdbn._estimator.parameters import (
     check_option,
     check_run_options,
     make_rng,
+    unless_auto,
 )
 from skdbn._machines.base import Arrays, Machine, smoothed_logit
 from skdbn._runtime.binary import as_probabilities
@@ -106,10 +107,10 @@ class BaseRBM(FittedLayer):
 
     def _recipe(self, n_visible: int, n_rows: int) -> Recipe:
         is_adam = self.optimizer == "adam"
-        rate = _or(self.learning_rate, self._adam_rate(n_visible) if is_adam else 0.005)
+        rate = unless_auto(self.learning_rate, self._adam_rate(n_visible) if is_adam else 0.005)
         algorithm = "pcd" if self.algorithm == "auto" else self.algorithm
         batch_size = int(self.batch_size)
-        n_chains = int(_or(self.n_chains, min(batch_size, max(n_rows, 100))))
+        n_chains = int(unless_auto(self.n_chains, min(batch_size, max(n_rows, 100))))
         what = f"A batch with its {n_chains:,} chains"
         size = (min(batch_size, n_rows) + n_chains) * (n_visible + int(self.n_components))
         check_fits_in_memory(size, what, "Lower batch_size or n_chains.")
@@ -119,11 +120,13 @@ class BaseRBM(FittedLayer):
             batch_size=batch_size,
             n_chains=n_chains,
             algorithm=algorithm,
-            n_gibbs_steps=_or(self.n_gibbs_steps, 3 if is_adam and algorithm == "pcd" else 1),
+            n_gibbs_steps=unless_auto(
+                self.n_gibbs_steps, 3 if is_adam and algorithm == "pcd" else 1
+            ),
             optimizer=self.optimizer,
             momentum=float(self.momentum),
             weight_decay=float(
-                _or(
+                unless_auto(
                     self.weight_decay,
                     is_adam * self._prior_precision / max(n_rows, _MIN_PRIOR_ROWS),
                 )
@@ -161,7 +164,7 @@ class BaseRBM(FittedLayer):
         partition_method(self.partition, machine)
         rng, recipe = make_rng(self.random_state), self._recipe(source.width, len(source))
         self._initialise(machine, source, prior, rng)
-        n_epochs = _or(self.n_iter, None)
+        n_epochs = unless_auto(self.n_iter, None)
         n_held_out = held_out_count(len(source), self.validation_fraction, n_epochs is None)
         machine = self._for_training(machine)
         fit = train(machine, source, recipe, n_epochs, n_held_out, rng, self.n_jobs, self.verbose)
@@ -358,7 +361,3 @@ def finite_array(name: str, values: Any, shape: Any = None, hint: str = "") -> n
     if not np.isfinite(array).all():
         raise ValueError(f"{name} contains NaN or infinity.")
     return array
-
-
-def _or(value: Any, automatic: Any) -> Any:
-    return automatic if isinstance(value, str) else value

@@ -35,7 +35,11 @@ def arguments(n_rows, width, n_groups, seed):
         products.transpose: (field, np.zeros((width, n_rows), f32)),
         lateral.lateral_sweep: (field, 0.7, bias, coupling, streams, states, states @ coupling),
         lateral.sequential_weights: (
-            field, means, coupling, streams, np.zeros((n_rows, 5)),
+            field,
+            means,
+            coupling,
+            streams,
+            np.zeros((n_rows, 5)),
         ),
         updates.momentum_step: step,
         updates.adam_step: step,
