@@ -152,7 +152,7 @@ class Study:
 
     def paper_layers(self, rule="PCD", sizes=(100, 100, 100), seed=0):
         """Return the three layers of Appendix A for 4x4 patches."""
-        shared = {"optimizer": "sgd", "random_state": seed, **RULES[rule]}
+        shared = {"optimizer": "sgd", "momentum": 0.9, "random_state": seed, **RULES[rule]}
         first = GaussianRBM(
             sizes[0],
             sigma=0.65,
@@ -179,7 +179,7 @@ class Study:
         """Return the two layers of Appendix A for 20x20 patches."""
         n_iter = [max(1, round(200 * share)) for share in self.args.large_epochs]
         partition = AIS(tol=0.3, budget=20)  # 0.3 nats are 0.001 bits per component
-        shared = {"optimizer": "sgd", "learning_rate": 1e-3, "weight_decay": 1e-2, **RULES["PCD"]}
+        shared = {"optimizer": "sgd", "momentum": 0.9, "learning_rate": 1e-3, "weight_decay": 1e-2, **RULES["PCD"]}
         shared |= {"partition": partition, "random_state": 0}
         first = GaussianRBM(self.units(500), sigma=sigma, n_iter=n_iter[0], **shared)
         second = SemiRestrictedRBM(

@@ -31,11 +31,10 @@ class Checkpoint:
         noise = np.sqrt(loss.var() / len(loss) + self.error**2 + earlier.error**2)
         return bool(loss.mean() > noise and self.train_score > earlier.train_score)
 
-    def has_collapsed(self, earlier: "Checkpoint") -> bool:
-        """Tell whether the training rows lost much: the mark of chains that do not mix."""
-        return earlier.train_score - self.train_score > 0.5 + 2 * np.hypot(
-            self.error, earlier.error
-        )
+    def shortfall(self, earlier: "Checkpoint") -> float:
+        """Return the nats that the training rows surely lost: the mark of chains that are stuck."""
+        noise = float(np.hypot(self.error, earlier.error))
+        return earlier.train_score - self.train_score - 2 * noise
 
 
 def reconstruction_error(machine: Machine, rows: np.ndarray) -> float:

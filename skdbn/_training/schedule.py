@@ -19,6 +19,8 @@ from skdbn._training.source import Source
 from skdbn.likelihood.annealing import Annealer, step_seconds
 
 _SEARCH_SHARE = 0.4  # of the updates, taken at the full rate before it decays
+_COLLAPSE, _SETBACK = 0.5, 0.05  # nats per training row
+_MIN_FINAL_UPDATES = 12
 _SETTLING_UPDATES = 200
 _MAX_HELD_OUT = 2000
 _MIN_ROWS_TO_HOLD_OUT = 10
@@ -79,7 +81,7 @@ def train(
             session.finish(source, session.search(rest, total))
         else:
             session.run(rest, total)
-    _warn_if_astray(session.trainer, curve)
+    _warn_if_astray(session)
     return Fit(session.trainer, int(np.ceil(session.epoch - 1e-6)), curve.as_arrays())
 
 
@@ -107,7 +109,7 @@ class _Session:
         check_not_diverged(self.trainer.machine, recipe)
         if not np.isfinite(np.square(curve.train).sum()):
             raise ValueError("X / sigma overflows float32: sigma must be near the scale of X.")
-        self.best = curve.record(machine.astype(np.float32), 0, 0, 0)
+        self.start = self.best = curve.record(machine.astype(np.float32), 0, 0, 0)
 
     def _restart(self, machine: Machine) -> None:
         states = machine.rescale(self.curve.train)
@@ -156,20 +158,28 @@ class _Session:
             if last.scores.mean() > self.best.scores.mean():
                 self.best = last
             strikes = strikes + 1 if last.overfits(self.best) else 0
-            if n_done > _SETTLING_UPDATES and last.has_collapsed(self.best):
+            if n_done > _SETTLING_UPDATES and last.shortfall(self.best) > _COLLAPSE:
                 self._switch_to_tempering(total)
         if not strikes:
             return total - end
         self._restart(self.best.machine)
-        return self.best.n_updates // 2
+        return max(self.best.n_updates // 2, _MIN_FINAL_UPDATES)
 
     def finish(self, source: Source, n_updates: int) -> None:
         """Let the rate fall to zero on all rows. Keep the best checkpoint if that goes wrong."""
         self.curve.is_leaked = True
-        while self.run(source, n_updates, _SEARCH_SHARE).has_collapsed(self.best):
-            if not self._switch_to_tempering(n_updates):
-                self._restart(self.best.machine)
-                return
+        self.best = max(self.best, self.start, key=lambda point: point.train_score)
+        lost = self.run(source, n_updates, _SEARCH_SHARE).shortfall(self.best)
+        if lost > _SETBACK and self._switch_to_tempering(n_updates):
+            lost = self.run(source, n_updates, _SEARCH_SHARE).shortfall(self.best)
+        if lost > _SETBACK:
+            self._restart(self.best.machine)
+        if lost > _COLLAPSE:
+            warn(
+                "The likelihood collapsed late in training, so the best earlier weights are kept. "
+                "Try more n_gibbs_steps, algorithm='pt' or a lower learning_rate.",
+                ConvergenceWarning,
+            )
 
     def _switch_to_tempering(self, n_updates: int) -> bool:
         """Go on from the best checkpoint with tempering, if that is allowed and affordable."""
@@ -195,17 +205,19 @@ class _Session:
         return machine.with_parameters(sums)
 
 
-def _warn_if_astray(trainer: Trainer, curve: Curve) -> None:
+def _warn_if_astray(session: _Session) -> None:
     """Bounded units cannot overflow, so a rate far too high shows only as a useless model."""
-    guessing = float(curve.train[:256].var(axis=0).mean())
-    errors = [point["reconstruction_error"] for point in curve.points]
-    saturated = (
-        trainer.machine.binary
-        and np.abs(trainer.machine.weights).max(initial=0) > _SATURATED_WEIGHT
-    )
-    if saturated or errors[-1] > 1.5 * max(guessing, errors[0]) + 0.01:
+    machine, rows, points = session.trainer.machine, session.curve.train[:256], session.curve.points
+    errors = [point["reconstruction_error"] for point in points]
+    scores = [point.get("train_log_likelihood", 0.0) for point in points]
+    logits = machine.hidden_field(machine.rescale(rows))
+    is_pinned = logits.size and np.all((logits.min(axis=0) > 15) | (logits.max(axis=0) < -15))
+    is_huge = machine.binary and np.abs(machine.weights).max(initial=0) > _SATURATED_WEIGHT
+    reconstructs_badly = errors[-1] > 1.5 * max(rows.var(axis=0).mean(), errors[0]) + 0.01
+    has_only_lost = len(scores) > 1 and max(scores[1:]) < scores[0] - 1
+    if is_pinned or is_huge or reconstructs_badly or has_only_lost:
         warn(
-            "Training diverged: the units are saturated, or reconstruct the rows worse than "
-            f"their mean does. {divergence_remedy(trainer.recipe)}",
+            "Training diverged: the units are saturated, or the fit got worse than it began. "
+            f"{divergence_remedy(session.recipe)}",
             ConvergenceWarning,
         )

@@ -47,7 +47,8 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
     ----------
     layers : sequence of int or RBM estimators, default=(100, 100)
         Bottom first. Sizes mean Bernoulli layers for 0/1 data, and otherwise a Gaussian layer
-        under semi-restricted ones. Search them as `layer0`, `layer0__sigma` and so on.
+        under semi-restricted ones. Search them as `layer0`, `layer0__sigma` and so on; a change
+        takes effect at the next `fit`.
     n_iter : int or "auto", default="auto"
         Epochs for each layer that does not set its own.
     fine_tune_iter : int, default=0
@@ -201,6 +202,8 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
         """
         X, stack, rng = self._read(X), self._stack(), make_rng(self._seed)
         self._check_parameters()
+        if len(self.layers) != len(self.layers_):
+            raise ValueError("layers was changed since the net was fitted; call fit first.")
         new = build_layers([*self.layers_, layer], None, self._is_discrete())[-1]
         self._pass_down(new, rng)
         new._check_parameters(stack.top.n_hidden)
@@ -254,6 +257,7 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
             (machine.weights.astype(float), machine.hidden_bias.astype(float))
             for machine in tuned.recognition
         ]
+        self._seed = int(rng.integers(2**63))  # or the next call would repeat these draws
 
     @classmethod
     def from_layers(cls, fitted: Sequence[Any], *, X: Any = None, **params: Any) -> "DeepBeliefNet":
@@ -276,8 +280,10 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
         _check_chain(fitted)
         model = cls([clone(layer) for layer in fitted], **params)
         model._check_parameters()
+        if model.layer_params:
+            raise ValueError("from_layers takes no layer_params; set them on the layers.")
         model.layers_, model.recognition_, rng = (
-            deepcopy(list(fitted)),
+            [deepcopy(layer) for layer in fitted],
             None,
             make_rng(model.random_state),
         )

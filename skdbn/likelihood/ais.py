@@ -7,7 +7,13 @@ from scipy.special import logsumexp
 
 from skdbn._machines.path import Path
 from skdbn.likelihood.ais_report import MAX_RELIABLE_ERROR, error_shares, report
-from skdbn.likelihood.annealing import Annealer, linear_schedule, rebalanced, step_seconds
+from skdbn.likelihood.annealing import (
+    MIN_CHARGED_CHAINS,
+    Annealer,
+    linear_schedule,
+    rebalanced,
+    step_seconds,
+)
 from skdbn.likelihood.modes import (
     FAR,
     NEGLIGIBLE_SHARE,
@@ -75,7 +81,8 @@ class _Search:
         return Region(path, schedule, n_chains, self.typical[:0], np.empty(0, bool))
 
     def _cost(self, region: Region) -> float:
-        return (region.n_chains + 1.2 * len(region.witnesses)) * region.n_steps * self.seconds
+        n_chains = max(region.n_chains, MIN_CHARGED_CHAINS) + 1.2 * len(region.witnesses)
+        return n_chains * region.n_steps * self.seconds
 
     def _left(self, troubled: bool = True) -> float:
         return (self.effort.limit if troubled else self.effort.budget) - self.annealer.spent
@@ -89,7 +96,7 @@ class _Search:
         region.anneal_forward(self.annealer)
         while not self.effort.n_steps and region.forward.var() > 1.5 and region.steps_help:
             wanted = region.n_steps * min(region.forward.var() * 1.5, _MAX_GROWTH)
-            n_steps = min(wanted, allowance / (region.n_chains * self.seconds))
+            n_steps = min(wanted, region.n_steps * allowance / self._cost(region))
             if n_steps < 2 * region.n_steps:
                 break
             region.schedule = rebalanced(region.schedule, region.run, int(n_steps))

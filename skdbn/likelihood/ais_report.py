@@ -28,7 +28,7 @@ def report(regions: list[Region], missing: np.ndarray, tol: float) -> PartitionE
     error, problems, allowance = float(np.linalg.norm(error_shares(masses))), [], 0.0
     if error > max(MAX_RELIABLE_ERROR, tol) or ess < MIN_EFFECTIVE_CHAINS:
         problems.append(
-            f"The annealing weights are uneven: {ess:.0f} of {main.n_chains} chains count, and "
+            f"The annealing weights are uneven or too few: {ess:.0f} of {main.n_chains} count, and "
             f"log Z has a standard error of {error:.2f} nats. Try partition=AIS(budget=...) with "
             "a larger budget, or more n_chains and n_steps if you set them."
         )

@@ -13,6 +13,7 @@ from skdbn._runtime.blocks import row_slices
 from skdbn._runtime.parallel import run_tasks
 
 N_WINDOWS = 20
+MIN_CHARGED_CHAINS = 48  # a step of fewer costs as much, in calls
 _TASK_SECONDS = 0.4
 _MIN_STEP_SECONDS_FOR_THREADS = 4e-5
 
@@ -73,7 +74,9 @@ class Annealer:
         sums = _empty_sums(machine, n_chains)
         threads_pay = block * seconds > _MIN_STEP_SECONDS_FOR_THREADS
         threads_pay &= n_steps * n_chains * seconds > 0.04
-        for steps in row_slices(n_steps, 1, int(_TASK_SECONDS / (block * seconds))):
+        for steps in row_slices(
+            n_steps, 1, int(_TASK_SECONDS / (max(block, MIN_CHARGED_CHAINS) * seconds))
+        ):
             stretch = schedule[steps.start : steps.stop + 1], windows[steps]
             tasks = [(path.for_chains(b), states[b], streams[b], *stretch) for b in blocks]
             results = run_tasks(_walk, tasks, self.n_jobs, threads_pay=threads_pay)
@@ -81,7 +84,7 @@ class Annealer:
                 for total, part in zip(sums, parts, strict=True):
                     total[rows] += part
                 work = (rows.stop - rows.start) * (steps.stop - steps.start) * seconds
-                self.spent += work
+                self.spent += work * max(1, MIN_CHARGED_CHAINS / n_chains)
                 self.tick(work)
         n_still = max(1, np.count_nonzero(np.diff(schedule) == 0))
         if not np.isfinite(sums[0]).all():

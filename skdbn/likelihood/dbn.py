@@ -176,7 +176,7 @@ def _summary(table: np.ndarray, X: Any) -> LikelihoodEstimate:
         problems.append(
             f"The importance weights are uneven (median effective sample size "
             f"{np.median(ess):.1f}), so the score is likely too low, by {log_bias / 4:.2f} nats or more. "
-            f"Try n_importance_samples={int(10 * counts.max())}, or likelihood='chib'."
+            f"Try n_importance_samples={int(10 * counts.max())}."
         )
     if inner_bias > MAX_RELIABLE_BIAS:
         scores -= doubt

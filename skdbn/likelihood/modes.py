@@ -13,6 +13,7 @@ _N_REFERENCES = 24
 _N_PROBES_KEPT = 40
 _AVERAGING_STEPS = 40
 _SCREENING_STEPS = 100
+_DISTINCT = 8.0  # nats by which a new base must favour its seeds, if it also favours covered ground
 _SCREENING_MARGIN = 10.0  # nats; the short run is noisy
 
 NEGLIGIBLE_SHARE = 0.02
@@ -86,21 +87,29 @@ def path_to_heaviest(modes: LocalModes, eligible: np.ndarray, home: Region) -> P
     return Path.from_means(machine, *means, _AVERAGING_STEPS * np.sqrt(alike.sum()))
 
 
+def _margins(regions: list[Region], states: np.ndarray) -> np.ndarray:
+    """Return by how many nats the last region's claims beat the others'."""
+    bids = claims(regions, states)
+    return bids[-1] - bids[:-1].max(axis=0)
+
+
 def split_off(regions: list[Region], new: Region, seeds: np.ndarray) -> bool:
-    """Add `new`, with the witnesses that it comes to own, unless it would own no seed.
+    """Add `new`, with the witnesses that it comes to own, unless `seeds` are not distinct.
 
     Its handicap keeps it off the ground that forward chains already cover: a border through a
-    mode would make both sides' counts noisy.
+    mode would make both sides' counts noisy. But the border stays well short of the seeds.
     """
     extended = [*regions, new]
     ends = [r.run.states[owners(regions, r.run.states) == k] for k, r in enumerate(regions)]
     covered = [
         r.run.states[(owners(regions, r.run.states) == k) & ~r.heavy] for k, r in enumerate(regions)
     ]
-    bids = claims(extended, np.concatenate(covered))
-    new.handicap = max(0.0, float(np.quantile(bids[-1] - bids[:-1].max(axis=0), 0.995)))
-    if not (owners(extended, seeds) == len(regions)).any():
+    margins = _margins(extended, seeds)
+    margin = np.median(margins[margins > 0]) if (margins > 0).any() else 0.0
+    reach = np.quantile(_margins(extended, np.concatenate(covered)), 0.995)
+    if margin <= np.clip(reach, 0, _DISTINCT):
         return False
+    new.handicap = float(np.clip(reach, 0, margin / 2))
     witnesses = []
     for region, own in zip(regions, ends, strict=True):
         moves = owners(extended, region.witnesses) == len(regions)

@@ -40,6 +40,7 @@ class BaseRBM(FittedLayer):
     """Validates, calls the training algorithms and stores their result."""
 
     _min_components = 1
+    _most_activity = 0.5  # of a hidden unit at the start
     _prior_precision = 1.5  # of each coupling, under weight_decay="auto"
 
     def __init__(
@@ -53,7 +54,7 @@ class BaseRBM(FittedLayer):
         n_gibbs_steps: int | str = "auto",
         n_chains: int | str = "auto",
         optimizer: str = "adam",
-        momentum: float = 0.9,
+        momentum: float | str = "auto",
         weight_decay: float | str = "auto",
         validation_fraction: float | str = "auto",
         partition: Any = "auto",
@@ -94,7 +95,7 @@ class BaseRBM(FittedLayer):
         check_integer("n_gibbs_steps", self.n_gibbs_steps, 1, also=["auto"])
         check_integer("n_chains", self.n_chains, 1, also=["auto"])
         check_option("optimizer", self.optimizer, ["adam", "sgd"])
-        check_number("momentum", self.momentum, 0, 1)
+        check_number("momentum", self.momentum, 0, 1, also=["auto"])
         check_number("weight_decay", self.weight_decay, also=["auto"])
         check_number("validation_fraction", self.validation_fraction, 0, 1, also=["auto"])
         check_run_options(self.n_jobs, self.verbose)
@@ -124,7 +125,7 @@ class BaseRBM(FittedLayer):
                 self.n_gibbs_steps, 3 if is_adam and algorithm == "pcd" else 1
             ),
             optimizer=self.optimizer,
-            momentum=float(self.momentum),
+            momentum=float(unless_auto(self.momentum, 0.3 if is_adam else 0.9)),
             weight_decay=float(
                 unless_auto(
                     self.weight_decay,
@@ -190,7 +191,7 @@ class BaseRBM(FittedLayer):
             machine.visible_bias[:] = smoothed_logit(rows.mean(axis=0, dtype=float), len(rows))
         if self.n_iter != 0:  # units with equal weights would stay equal
             # Units that start mostly off give models that mix and anneal better.
-            activity = np.clip(4 / max(1, machine.n_hidden), 0.05, 0.5)
+            activity = np.clip(4 / max(1, machine.n_hidden), 0.05, self._most_activity)
             noise = rng.standard_normal(machine.weights[n_taken:].shape)
             machine.weights[n_taken:] = noise * self._initial_spread(machine, activity)
             machine.hidden_bias[n_taken:] = np.log(activity / (1 - activity))

@@ -19,12 +19,13 @@ _PARTS = {
     n_gibbs_steps : int or "auto", default="auto"
         Gibbs steps in one update, the n of CD(n). "auto" is 3 for "pcd" with "adam", else 1.
     n_chains : int or "auto", default="auto"
-        Persistent chains. "auto" is `batch_size`.
+        Persistent chains. "auto" is `batch_size`, but above 100 no more than the rows.
     optimizer : {"adam", "sgd"}, default="adam"
         "adam" uses centred gradients, and a rate that falls to zero over the last 60% of
         `fit`. "sgd" is the plain rule of Theis et al., at a constant rate.
-    momentum : float, default=0.9
-        Momentum of "sgd", or the memory of Adam's mean gradient.
+    momentum : float or "auto", default="auto"
+        Momentum of "sgd", where "auto" is 0.9, or the memory of Adam's mean gradient, where it
+        is 0.3.
     weight_decay : float or "auto", default="auto"
         Strength of the L2 penalty on the couplings, per row. "auto" is 0 for "sgd", and for
         "adam" a weak Gaussian prior, whose share falls as rows are added.

@@ -46,6 +46,7 @@ class GaussianRBM(BaseRBM):
     """
 
     _binary = False
+    _most_activity = 0.15  # units that are on half the time can only lighten the tails
     _prior_precision = 0.5
 
     def __init__(
@@ -60,7 +61,7 @@ class GaussianRBM(BaseRBM):
         n_gibbs_steps: int | str = "auto",
         n_chains: int | str = "auto",
         optimizer: str = "adam",
-        momentum: float = 0.9,
+        momentum: float | str = "auto",
         weight_decay: float | str = "auto",
         validation_fraction: float | str = "auto",
         partition: Any = "auto",
@@ -111,6 +112,10 @@ class GaussianRBM(BaseRBM):
             return GaussianMachine(weights, visible, hidden, mean, sigma)
         log_sigma = np.where(constant & (X.shape[0] > 1), np.log(SIGMA_FLOOR), 0.0)
         return GaussianMachine(weights, visible, hidden, mean, scale, log_sigma)
+
+    def _adam_rate(self, n_visible: int) -> float:
+        # At a higher rate, most units of a wide layer switch off for good.
+        return min(super()._adam_rate(n_visible), 0.06 / self.n_components**0.5)
 
     def _initial_spread(self, machine: Machine, activity: float) -> float:
         if self.optimizer == "sgd":

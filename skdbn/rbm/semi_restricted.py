@@ -68,7 +68,7 @@ class SemiRestrictedRBM(BaseRBM):
         n_gibbs_steps: int | str = "auto",
         n_chains: int | str = "auto",
         optimizer: str = "adam",
-        momentum: float = 0.9,
+        momentum: float | str = "auto",
         weight_decay: float | str = "auto",
         validation_fraction: float | str = "auto",
         partition: Any = "auto",

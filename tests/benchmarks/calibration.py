@@ -102,7 +102,7 @@ def catalogue():
         "Semi-restricted, 2 layers, random": partial(random, ["semi"] * 2, [6, 5, 5], 0.3),
         "Bernoulli, single-unit far mode": partial(far, "bernoulli", 1),
         "Bernoulli, collective far mode": partial(far, "bernoulli", 6, nats=0.5),
-        "Gaussian, single-unit far mode": partial(far, "gaussian", 1, nats=0.0, strength=50),
+        "Gaussian, single-unit far mode": partial(far, "gaussian", 1, nats=0.0, strength=60),
         "Gaussian, collective far mode": partial(far, "gaussian", 6, strength=40),
         "Gaussian, rarely reached mode": partial(far, "gaussian", 1, strength=16),
         "Semi-restricted, single-unit far mode": partial(far, "semi", 1, strength=20),

@@ -43,11 +43,11 @@ def patches(folder):
 
 def large(folder):
     data = np.load(folder / "vanhateren_4x4.npz")
-    first = GaussianRBM(400, n_iter=300, n_gibbs_steps=10)
-    model = DeepBeliefNet([first, SemiRestrictedRBM(100, n_iter=40)])
+    first = GaussianRBM(500, n_iter=600, batch_size=500, learning_rate=0.005, n_gibbs_steps=5)
+    model = DeepBeliefNet([first.set_params(random_state=0), SemiRestrictedRBM(200)])
     seconds = timed_fit(model, data["train"])
-    report("Its first layer", model.layers_[0], data["test"], np.nan)
-    report("DBN-400-100", model, data["test"], seconds)
+    report("DBN-500-200", model, data["test"], seconds)
+    report("Its first layer", model.layers_[0], data["test"], 0)
 
 
 def binary(folder):

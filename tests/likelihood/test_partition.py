@@ -57,14 +57,14 @@ def test_bennett_recovers_log_z_of_gaussian_work():
 )
 def test_a_far_mode_is_found_and_counted(kind, n_units):
     net, X, log_p = far_mode_problem(kind, n_units)
-    model = build(net, X)
+    model = build(net, X, partition=AIS(tol=0.05, budget=3))
     estimate = log_likelihood(model, X)
     assert abs(estimate.mean - log_p.mean()) < 4 * estimate.mc_error < 0.3
 
 
 def test_a_mode_that_is_not_measured_gives_a_warning_and_a_low_score(monkeypatch):
     monkeypatch.setattr(ais, "_MAX_REGIONS", 1)
-    net, X, log_p = far_mode_problem("gaussian", 1, strength=60)
+    net, X, log_p = far_mode_problem("bernoulli", 1)
     model = build(net, X, partition=AIS(100, 300))
     for call in (model.score, model.score_samples, lambda X: model.log_partition()):
         with pytest.warns(LikelihoodWarning, match="modes that the annealing does not reach"):
@@ -95,9 +95,9 @@ class Pretrained(BaseEstimator):
 
 
 def test_the_plain_run_misleads_a_grid_search_and_the_default_does_not():
-    spurious, X, spurious_log_p = far_mode_problem("gaussian", 1, nats=5.0, strength=60)
-    sound, _, _ = far_mode_problem("gaussian", 1, nats=-50.0, strength=60)
-    sound[0]["intercept_visible"] = sound[0]["intercept_visible"] + 0.2  # a slightly worse fit
+    spurious, X, spurious_log_p = far_mode_problem("bernoulli", 1, nats=5.0)
+    sound, _, _ = far_mode_problem("bernoulli", 1, nats=-50.0)
+    sound[0]["intercept_visible"] = sound[0]["intercept_visible"] + 0.1  # a slightly worse fit
     assert build(sound, X).score(X) > spurious_log_p.mean() + 1
     grid = {"net": [spurious, sound]}
     assert GridSearchCV(Pretrained(partition=PLAIN), grid, cv=2).fit(X).best_index_ == 0

@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
 
 from skdbn import BernoulliRBM, GaussianRBM, SemiRestrictedRBM
@@ -38,7 +39,13 @@ def teacher_problem(kind):
         {},
         {"algorithm": "cd", "n_gibbs_steps": 5, "n_iter": 60},
         {"algorithm": "pt", "n_iter": 40},
-        {"optimizer": "sgd", "learning_rate": 0.03, "n_iter": 300},
+        {
+            "optimizer": "sgd",
+            "algorithm": "cd",
+            "n_gibbs_steps": 5,
+            "learning_rate": 0.01,
+            "n_iter": 150,
+        },
         {"n_chains": 250, "batch_size": 64, "n_iter": 40},
     ],
     ids=str,
@@ -157,3 +164,10 @@ def test_a_large_fit_has_the_same_bits_on_any_number_of_threads():
     X = np.random.default_rng(0).random((200, 500)) < 0.5
     one, two = (BernoulliRBM(400, n_iter=2, n_jobs=n, random_state=0).fit(X) for n in (1, 2))
     np.testing.assert_array_equal(one.components_, two.components_)
+
+
+@pytest.mark.parametrize(("n_rows", "rate"), [(60, 3.0), (1000, 5.0)])
+def test_early_stopping_does_not_hide_a_rate_far_too_high(n_rows, rate):
+    X = load_digits().data[:n_rows] > 7
+    with pytest.warns(ConvergenceWarning, match="learning_rate"):
+        BernoulliRBM(16, learning_rate=rate, algorithm="pcd", random_state=0).fit(X)
