@@ -4,7 +4,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from study import Study, bits, mark
 
-from skdbn import ICA, DeepBeliefNet, GaussianRBM, MoEC, MoG, MoIG
+from skdbn import AIS, ICA, GaussianRBM, MoEC, MoG, MoIG, SemiRestrictedRBM
 
 study = Study(
     __doc__,
@@ -21,13 +21,13 @@ def fitted(models, X):
 
 def small_models(X):
     n_units, n_iter = study.units(100), 3 if study.quick else "auto"
-    first, two, three = study.nets(study.paper_layers(), X)
+    first, two = study.nets(study.paper_layers()[:2], X)
     yield "GRBM-100, paper", first
-    yield "DBN, 2 layers, paper", two
-    yield "DBN, 3 layers, wake-sleep, paper", study.fine_tune(three, X, study.epochs(100))
+    yield "DBN, paper", two
+    yield "DBN, paper, wake-sleep", study.fine_tune(two, X, study.epochs(100))
+    second = SemiRestrictedRBM(n_units, n_iter=n_iter, random_state=0)
+    yield "DBN, paper's GRBM, default top", study.grow(first, second, X)
     models = {
-        "GRBM-100, defaults": GaussianRBM(n_units, n_iter=n_iter),
-        "DBN, 2 layers, defaults": DeepBeliefNet((n_units, n_units), n_iter=n_iter),
         "Gaussian": MoG(1),
         "MoIG-100": MoIG(n_units),
         "ICA": ICA(),
@@ -39,9 +39,15 @@ def small_models(X):
 
 
 def large_models(X):
-    yield from zip(
-        ["GRBM-500", "DBN-500-2000"], study.nets(study.large_layers(0.7), X), strict=True
-    )
+    names = ["GRBM-500, paper", "DBN-500-2000, paper"]
+    yield from zip(names, study.nets(study.large_layers(0.7), X), strict=True)
+    shared = {"n_gibbs_steps": 1, "partition": AIS(tol=0.3, budget=20), "random_state": 0}
+    first, second = (layer.n_iter for layer in study.large_layers(0.7))
+    layers = [
+        GaussianRBM(study.units(500), n_iter=first, learning_rate=1e-3, **shared),
+        SemiRestrictedRBM(study.units(200), n_iter=second, learning_rate=1e-3, **shared),
+    ]
+    yield from zip(["GRBM-500, Adam", "DBN-500-200, Adam"], study.nets(layers, X), strict=True)
     limit = {"max_iter": study.args.steps}
     models = {
         "Gaussian": MoG(1),
@@ -72,4 +78,4 @@ for ax, size in zip(np.atleast_1d(axes), sizes, strict=True):
     ax.errorbar(values, names, xerr=errors, fmt="o")
     ax.set(title=f"{size}x{size} patches", xlabel="Bits per component (lower is better)")
     ax.grid(axis="y", alpha=0.3)
-study.save(figure, "figure_8")
+study.save(figure, "figure_8_" + "_".join(map(str, sizes)))

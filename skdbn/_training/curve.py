@@ -6,10 +6,12 @@ import numpy as np
 
 from skdbn._machines.base import Machine
 from skdbn._machines.path import Path
+from skdbn.likelihood import enumeration
 from skdbn.likelihood.annealing import Annealer, linear_schedule, rebalanced, resized
 from skdbn.likelihood.weights import effective_size, log_mean
 
 _N_CHAINS = 64
+_TINY_WORK = 2**20
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,10 @@ class Curve:
     def _log_partition(
         self, machine: Machine, train: np.ndarray, n_steps: int
     ) -> tuple[float, float]:
-        """Run one short forward AIS, on the schedule that suited the last point."""
+        """Enumerate a tiny layer. Otherwise run a short AIS, on the last point's schedule."""
+        if enumeration.enumeration_work(machine) <= _TINY_WORK:
+            exact = machine.astype(np.float64)
+            return enumeration.log_sum(exact, enumeration.state_blocks(exact)), 0.0
         schedule = resized(self._schedule, n_steps)
         run, log_weights = self.annealer.forward(
             Path.matched_to(machine, train), _N_CHAINS, schedule

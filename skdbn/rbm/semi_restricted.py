@@ -26,7 +26,8 @@ class SemiRestrictedRBM(BaseRBM):
     n_components : int, default=100
         Hidden units. 0 gives the fully visible Boltzmann machine, or Ising model.
     lateral_learning_rate : float or "auto", default="auto"
-        Step size of L. "auto" is a tenth of `learning_rate`, or all of it without hidden units.
+        Step size of L. "auto" is a tenth of `learning_rate`, or all of it without hidden units;
+        with Adam it is lower beyond 100 features.
     lateral_sampler : {"gibbs", "mean_field"}, default="gibbs"
         How training draws the visible units: a Gibbs sweep, or the damped parallel mean field of
         Theis et al. Scoring and sampling always use Gibbs sweeps.
@@ -113,6 +114,8 @@ class SemiRestrictedRBM(BaseRBM):
         recipe, rate = super()._recipe(n_visible, n_rows), self.lateral_learning_rate
         if isinstance(rate, str):
             rate = recipe.learning_rate / (10 if self.n_components else 1)
+            if not recipe.is_plain:  # Adam moves all couplings at once, which shifts whole modes
+                rate *= min(1, 100 / n_visible) ** (2 if self.n_components else 1)
         may_temper = recipe.may_temper and self.lateral_sampler == "gibbs"
         return replace(recipe, lateral_learning_rate=float(rate), may_temper=may_temper)
 

@@ -39,15 +39,24 @@ def patches(folder):
     for model in (GaussianRBM(100), DeepBeliefNet((100, 100))):
         seconds = timed_fit(model, data["train"])
         report(type(model).__name__, model, data["test"], seconds)
+    start = time.perf_counter()
+    model.fine_tune(data["train"], 30)
+    report("After 30 epochs of wake-sleep", model, data["test"], time.perf_counter() - start)
 
 
 def large(folder):
     data = np.load(folder / "vanhateren_4x4.npz")
     first = GaussianRBM(500, n_iter=600, batch_size=500, learning_rate=0.005, n_gibbs_steps=5)
-    model = DeepBeliefNet([first.set_params(random_state=0), SemiRestrictedRBM(200)])
-    seconds = timed_fit(model, data["train"])
-    report("DBN-500-200", model, data["test"], seconds)
-    report("Its first layer", model.layers_[0], data["test"], 0)
+    seconds = timed_fit(first, data["train"])
+    report("GRBM-500", first, data["test"], seconds)
+    deepen(first, data)
+
+
+def deepen(first, data):
+    second = SemiRestrictedRBM(100, n_iter=50, batch_size=200, learning_rate=0.002, random_state=0)
+    net, start = DeepBeliefNet.from_layers([first], random_state=0), time.perf_counter()
+    net.add_layer(second.set_params(lateral_learning_rate=3e-5), data["train"])
+    report("DBN-500-100, its second layer", net, data["test"], time.perf_counter() - start)
 
 
 def binary(folder):
