@@ -12,7 +12,7 @@ N_SAMPLES = 1000
 
 
 def show(ax, name, net, X, **style):
-    estimate = study.score(deepcopy(net).set_params(n_importance_samples=N_SAMPLES), X[:1000])
+    estimate = study.score(deepcopy(net).set_params(n_importance_samples=N_SAMPLES), X[:300])
     relative = estimate.ess / N_SAMPLES
     ax.hist(relative, np.linspace(0, 1, 26), density=True, histtype="step", label=name, **style)
     print(f"{name:32} median relative ESS {np.median(relative):.2f}", flush=True)

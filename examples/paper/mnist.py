@@ -10,7 +10,13 @@ from skdbn import AIS, BernoulliRBM, LikelihoodWarning, log_likelihood
 study = Study(__doc__, layers=(2, "1 stops after the RBM"))
 train, test = study.binary_digits()
 partition = AIS(tol=0.05, budget=0.3 if study.quick else 250)
-shared = {"momentum": 0.9, "n_gibbs_steps": 10, "weight_decay": 1.5e-4, "partition": partition, "random_state": 0}
+shared = {
+    "momentum": 0.9,
+    "n_gibbs_steps": 10,
+    "weight_decay": 1.5e-4,
+    "partition": partition,
+    "random_state": 0,
+}
 
 
 def report(name, model):

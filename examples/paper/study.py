@@ -1,4 +1,5 @@
 """What the experiments share: arguments, data, a cache of finished work, and the recipes."""
+
 import argparse
 import time
 from copy import deepcopy
@@ -179,7 +180,13 @@ class Study:
         """Return the two layers of Appendix A for 20x20 patches."""
         n_iter = [max(1, round(200 * share)) for share in self.args.large_epochs]
         partition = AIS(tol=0.3, budget=20)  # 0.3 nats are 0.001 bits per component
-        shared = {"optimizer": "sgd", "momentum": 0.9, "learning_rate": 1e-3, "weight_decay": 1e-2, **RULES["PCD"]}
+        shared = {
+            "optimizer": "sgd",
+            "momentum": 0.9,
+            "learning_rate": 1e-3,
+            "weight_decay": 1e-2,
+            **RULES["PCD"],
+        }
         shared |= {"partition": partition, "random_state": 0}
         first = GaussianRBM(self.units(500), sigma=sigma, n_iter=n_iter[0], **shared)
         second = SemiRestrictedRBM(

@@ -23,6 +23,7 @@ class GaussianMachine(Machine):
     centre: np.ndarray
     unit: np.ndarray
     log_sigma: np.ndarray | None = None  # None holds sigma at `unit`
+    step_scale: np.ndarray | None = None  # of each column of the weights' gradient
 
     binary: ClassVar[bool] = False
     # Heavy tails are states with many rare units on. A flatter base lets the chains reach them.
@@ -96,6 +97,8 @@ class GaussianMachine(Machine):
         share: np.ndarray,
         out: Arrays,
     ) -> None:
+        if self.step_scale is not None:
+            out["weights"] *= self.step_scale
         if self.log_sigma is not None:
             residual = visible - self.visible_field(hidden)
             np.matmul(share, residual * visible, out=out["log_sigma"])

@@ -107,6 +107,7 @@ class GaussianRBM(BaseRBM):
     def _blank_machine(self, n_visible: int, X: Any) -> GaussianMachine:
         mean, scale, constant = column_moments(X)
         weights, visible, hidden = self._blank_parameters(n_visible)
+        self._unit = scale
         sigma = self._fixed_sigma(n_visible)
         if sigma is not None:
             return GaussianMachine(weights, visible, hidden, mean, sigma)
@@ -122,6 +123,16 @@ class GaussianRBM(BaseRBM):
             return super()._initial_spread(machine, activity)
         # Whitened data gives tiny weights no gradient. These add up to a third to the variance.
         return 0.6 / np.sqrt(activity * (1 - activity)) / np.sqrt(machine.weights.shape).sum()
+
+    def _for_training(self, machine: Machine) -> Machine:
+        assert isinstance(machine, GaussianMachine)
+        if self.optimizer != "sgd" or machine.log_sigma is not None:
+            return machine
+        # The paper's rates and decay are for the product of y with whitened x, not with x / sigma.
+        # On the larger gradient, its recipe ends in a spurious mode more often than not.
+        return replace(
+            machine, step_scale=np.minimum(1, machine.unit / self._unit).astype(np.float32)
+        )
 
     def _machine(self) -> GaussianMachine:
         weights, sigma, centre = self.components_, self.sigma_, self._centre
@@ -142,14 +153,14 @@ class GaussianRBM(BaseRBM):
 
     def _adopt(self, machine: Machine) -> None:
         assert isinstance(machine, GaussianMachine)
-        self._centre, self._unit, self.sigma_ = machine.centre, machine.unit, machine.sigma
+        self._centre, self.sigma_ = machine.centre, machine.sigma
         self.components_ = machine.weights
         self.intercept_visible_ = machine.decode(machine.visible_bias)
         self.intercept_hidden_ = machine.hidden_bias - machine.weights @ (
             self._centre / self.sigma_
         )
         floored = np.flatnonzero(self.sigma_ < 1.1 * SIGMA_FLOOR * self._unit)
-        if len(floored):
+        if len(floored) and machine.log_sigma is not None:
             more = " and others" * (len(floored) > 10)
             warn_floor(f"sigma is at its lower limit in columns {floored[:10].tolist()}{more}")
 

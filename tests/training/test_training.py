@@ -171,3 +171,13 @@ def test_early_stopping_does_not_hide_a_rate_far_too_high(n_rows, rate):
     X = load_digits().data[:n_rows] > 7
     with pytest.warns(ConvergenceWarning, match="learning_rate"):
         BernoulliRBM(16, learning_rate=rate, algorithm="pcd", random_state=0).fit(X)
+
+
+def test_sgd_with_a_fixed_sigma_steps_along_standardised_rows():
+    X = np.array([[-3.0], [3.0]])
+    model = GaussianRBM(1, sigma=1.5, optimizer="sgd")
+    machine = model._for_training(model._blank_machine(1, X)).astype(np.float32)
+    samples, gradient = Samples(machine, 1, 1), Learner(machine, model._recipe(1, 2)).gradient
+    samples.visible[:], samples.hidden[:] = machine.encode(X[::-1]), [[1], [0]]
+    samples.gradient(machine, None, gradient)
+    assert gradient["weights"][0, 0] == pytest.approx(X[1, 0] / X.std())
