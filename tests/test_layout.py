@@ -17,8 +17,8 @@ import skdbn.plotting
 
 PACKAGE = Path(skdbn.__file__).parent
 LEVELS = [
-    {"_runtime"},
     {"_kernels"},
+    {"_runtime"},
     {"_machines"},
     {"_estimator"},
     {"_training", "likelihood"},
@@ -51,7 +51,7 @@ def test_imports_point_down(path):
         root, *rest = module.split(".")
         if root == "skdbn" and rest:
             assert LEVEL[rest[0]] <= LEVEL[folder], module
-        assert root != "numba" or folder == "_kernels"
+        assert root not in ("numba", "llvmlite") or folder == "_kernels"
         assert root != "sklearn" or LEVEL[folder] > LEVEL["_machines"]
         assert root != "sklearn" or not any(part.startswith("_") for part in rest), module
         assert module not in CONCRETE_LAYERS or LEVEL[folder] != LEVEL["likelihood"]

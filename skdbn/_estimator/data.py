@@ -89,9 +89,9 @@ def column_moments(X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """
     n_rows = X.shape[0]
     origin = next(dense_blocks(X[:1]))[0]  # sums about a row keep their digits at large offsets
-    shift = sum((block - origin).sum(axis=0) for block in dense_blocks(X)) / n_rows
+    shift = sum(np.einsum("ij->j", block - origin) for block in dense_blocks(X)) / n_rows
     mean = origin + shift
-    squares = sum(np.square(block - mean).sum(axis=0) for block in dense_blocks(X))
+    squares = sum(np.einsum("ij,ij->j", *[block - mean] * 2) for block in dense_blocks(X))
     deviation = np.sqrt(squares / n_rows)
     constant = deviation <= 4 * np.finfo(float).eps * np.abs(mean)
     return mean, np.where(constant, np.where(mean == 0, 1.0, np.abs(mean)), deviation), constant

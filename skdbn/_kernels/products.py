@@ -16,7 +16,7 @@ def add_dots(left: np.ndarray, right: np.ndarray, weight: float, total: np.ndarr
     """Add `weight` times each row's dot product to `total`. Rows may share a row of `right`."""
     share = len(left) // len(right)
     for row in range(len(left)):
-        group, dot = row // share, 0.0
+        group, dot = row // share, np.float32(0)
         for j in range(left.shape[1]):
             dot += left[row, j] * right[group, j]
         total[row] += weight * dot

@@ -52,6 +52,16 @@ def logistic(key: Any, column: Any) -> Any:
     return log(u / (f32(1) - u))
 
 
+@helper
+def normal(first: Any, second: Any, column: Any) -> Any:
+    """Draw a standard normal from two keys, by Box and Muller's method."""
+    radius = np.sqrt(f32(-2) * log(uniform(first, column)))
+    angle = f32(np.pi) * (uniform(second, column) - f32(0.5))
+    q = angle * angle
+    series = f32(-1 / 5040) + q * (f32(1 / 362880) + q * f32(-1 / 39916800))
+    return radius * angle * (f32(1) + q * (f32(-1 / 6) + q * (f32(1 / 120) + q * series)))
+
+
 def uniforms(streams: np.ndarray, width: int) -> np.ndarray:
     """Return what `uniform(next_key(streams, row), column)` gives, for all rows and columns."""
     streams += _STRIDE
@@ -108,14 +118,23 @@ def _draw_normal(
 def draw_normal(
     field: np.ndarray, scale: float, bias: np.ndarray, streams: np.ndarray, out: np.ndarray
 ) -> None:
-    """Draw unit-variance normals about `scale * field + bias`, by Box and Muller's method."""
-    share, gain = len(out) // len(bias), f32(scale)
+    """Draw unit-variance normals about `scale * field + bias`."""
+    share, gain, keys = len(out) // len(bias), f32(scale), np.empty((2, len(out)), np.uint64)
     for row in range(len(out)):
-        first, second, group = next_key(streams, row), next_key(streams, row), row // share
+        keys[0, row], keys[1, row] = next_key(streams, row), next_key(streams, row)
+    if out.shape[1] < 32:  # too narrow to fill the vectors, so go down the columns
+        noise = np.empty(len(out), np.float32)
         for j in range(out.shape[1]):
-            radius = np.sqrt(f32(-2) * log(uniform(first, j)))
-            angle = f32(np.pi) * (uniform(second, j) - f32(0.5))
-            q = angle * angle
-            series = f32(-1 / 5040) + q * (f32(1 / 362880) + q * f32(-1 / 39916800))
-            sine = angle * (f32(1) + q * (f32(-1 / 6) + q * (f32(1 / 120) + q * series)))
-            out[row, j] = gain * field[row, j] + bias[group, j] + radius * sine
+            for row in range(len(out)):
+                noise[row] = normal(keys[0, row], keys[1, row], j)
+            for row in range(len(out)):
+                out[row, j] = noise[row]
+    else:
+        for row in range(len(out)):
+            first, second = keys[0, row], keys[1, row]
+            for j in range(out.shape[1]):
+                out[row, j] = normal(first, second, j)
+    for row in range(len(out)):
+        group = row // share
+        for j in range(out.shape[1]):
+            out[row, j] += gain * field[row, j] + bias[group, j]

@@ -16,6 +16,7 @@ from scipy.special import expit, logit
 
 from skdbn._kernels.logistic import softplus_sums
 from skdbn._kernels.products import row_dots, transpose
+from skdbn._runtime.products import product
 
 AnyMachine = TypeVar("AnyMachine", bound="Machine")
 Arrays = dict[str, np.ndarray]
@@ -109,10 +110,12 @@ class Machine(ABC):
     # Energy and marginals
 
     def hidden_field(self, visible: np.ndarray) -> np.ndarray:
-        return visible @ self.upward + self.hidden_bias
+        return product(visible, self.upward) + self.hidden_bias
 
     def visible_field(self, hidden: np.ndarray) -> np.ndarray:
-        return hidden @ self.weights + self.visible_bias
+        field = product(hidden, self.weights)
+        field += self.visible_bias
+        return field
 
     def hidden_mean(self, visible: np.ndarray) -> np.ndarray:
         return expit(self.hidden_field(visible))
@@ -140,7 +143,7 @@ class Machine(ABC):
     def log_visible_marginal(self, visible: np.ndarray) -> np.ndarray:
         """Return log sum_y exp(-E(x, y)): minus the free energy."""
         own = self.self_term(visible) + row_dots(visible, self.visible_bias)
-        return own + softplus_sums(visible @ self.upward, self.hidden_bias)
+        return own + softplus_sums(product(visible, self.upward), self.hidden_bias)
 
     def independent_log_sum(self, field: np.ndarray) -> np.ndarray:
         """Return the log normaliser of independent visible units under `field`."""

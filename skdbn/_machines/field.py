@@ -4,11 +4,12 @@ import numpy as np
 
 from skdbn._kernels.compile import COMPILED
 from skdbn._kernels.products import add_changes
+from skdbn._kernels.tiles import PAYS
 from skdbn._runtime.products import matmul, over_rows
 
 # Adding single rows of the weights beats BLAS above this size, for up to this share of the rows.
-MIN_WEIGHTS = 50_000
-_MAX_SHARE = 0.35
+_MIN_WEIGHTS = 50_000
+_MAX_SHARE = 0.18 if PAYS else 0.35
 _MAX_AGE = 64  # updates, after which rounding errors are cleared
 
 
@@ -18,7 +19,7 @@ class Field:
     def __init__(self, n_rows: int, matrix: np.ndarray) -> None:
         self.matrix = matrix
         self.values = np.empty((n_rows, matrix.shape[1]), np.float32)
-        may_skip = COMPILED and matrix.size >= MIN_WEIGHTS and matrix.flags.c_contiguous
+        may_skip = COMPILED and matrix.size >= _MIN_WEIGHTS and matrix.flags.c_contiguous
         self._known = np.empty((n_rows, len(matrix)), np.float32) if may_skip else None
         self.forget()
 

@@ -23,7 +23,7 @@ class GaussianMachine(Machine):
     centre: np.ndarray
     unit: np.ndarray
     log_sigma: np.ndarray | None = None  # None holds sigma at `unit`
-    step_scale: np.ndarray | None = None  # of each column of the weights' gradient
+    step_scale: np.ndarray | None = None  # of the weights' gradient
 
     binary: ClassVar[bool] = False
     # Heavy tails are states with many rare units on. A flatter base lets the chains reach them.

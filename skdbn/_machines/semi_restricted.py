@@ -10,7 +10,7 @@ from skdbn._kernels.lateral import lateral_sweep, sequential_weights
 from skdbn._kernels.logistic import activate, draw_binary
 from skdbn._kernels.products import add_dots, row_dots
 from skdbn._machines.base import Arrays, Machine
-from skdbn._runtime.products import matmul
+from skdbn._runtime.products import matmul, product
 
 _PROPOSAL_DRAWS = 8
 _PROPOSAL_UPDATES = 3
@@ -33,7 +33,7 @@ class SemiRestrictedMachine(Machine):
         return super().parameters() | {"lateral": self.lateral}
 
     def self_field(self, visible: np.ndarray) -> np.ndarray:
-        return visible @ self.lateral
+        return product(visible, self.lateral)
 
     def self_term(self, visible: np.ndarray) -> np.ndarray:
         return 0.5 * row_dots(visible, self.self_field(visible))
@@ -45,11 +45,11 @@ class SemiRestrictedMachine(Machine):
         self, field: np.ndarray, start: np.ndarray, n_updates: int, damping: float
     ) -> np.ndarray:
         """Approximate the mean of x under `field` by damped parallel updates from `start`."""
-        mean, pull, target = start.copy(), np.empty_like(field), np.empty_like(field)
-        flat = [array.reshape(-1, self.n_visible) for array in (pull, field, target)]
+        mean, target = start.copy(), np.empty_like(field)
         for _ in range(n_updates):
-            np.matmul(mean, self.lateral, out=pull)
-            activate(*flat)
+            activate(
+                *(a.reshape(-1, self.n_visible) for a in (self.self_field(mean), field, target))
+            )
             mean -= target
             mean *= damping
             mean += target

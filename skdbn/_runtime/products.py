@@ -12,11 +12,14 @@ from itertools import pairwise
 
 import numpy as np
 
+from skdbn._kernels.tiles import PAYS, tiled_product
 from skdbn._runtime.parallel import single_threaded_blas, thread_count
 
 _MULTIPLICATIONS_PER_PART = 2**23
 _ROWS_PER_PART = 48
 _MAX_PARTS = 8
+_MAX_TILED_DEPTH = 2048  # beyond it a strip leaves the cache, and BLAS's packing pays
+_SINGLE = np.dtype(np.float32)
 
 _team: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("team", default=None)
 
@@ -35,14 +38,30 @@ def product_threads(n_jobs: int | None) -> Iterator[None]:
 
 def matmul(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
     """Write `left @ right` to `out`."""
-    worth = min(_MAX_PARTS, out.size * len(right) // _MULTIPLICATIONS_PER_PART, out.shape[1] // 128)
-    team = _team.get()
-    if worth < 2 or team is None:
-        np.matmul(left, right, out=out)
+    multiply = tiled_product if _suits_tiles(left, right) else tiled_product.twin
+    width = out.shape[1]
+    worth = width >= 256 and out.size * len(right) // _MULTIPLICATIONS_PER_PART
+    if worth < 2 or _team.get() is None:
+        multiply(left, right, out, 0, width)
         return
-    n_parts = 2 ** int(np.log2(worth))
-    edges = [16 * (out.shape[1] * k // n_parts // 16) for k in range(n_parts)] + [out.shape[1]]
-    _share(lambda part: np.matmul(left, right[:, part], out=out[:, part]), edges)
+    n_parts = 2 ** int(np.log2(min(_MAX_PARTS, worth, width // 128)))
+    edges = [32 * (width * k // n_parts // 32) for k in range(n_parts)] + [width]
+    _share(lambda part: multiply(left, right, out, part.start, part.stop), edges)
+
+
+def product(states: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Return `states @ matrix`. For a stack of matrices, none affects another's rounding."""
+    if not (_suits_tiles(states, matrix) and states.flags.c_contiguous and states.size):
+        return states @ matrix
+    out = np.empty((*states.shape[:-1], matrix.shape[1]), np.float32)
+    flat = states.reshape(-1, len(matrix))
+    tiled_product(flat, matrix, out.reshape(len(flat), out.shape[-1]), 0, out.shape[-1])
+    return out
+
+
+def _suits_tiles(left: np.ndarray, right: np.ndarray) -> bool:
+    is_single = left.dtype is right.dtype is _SINGLE or left.dtype == right.dtype == _SINGLE
+    return PAYS and is_single and right.flags.c_contiguous and len(right) <= _MAX_TILED_DEPTH
 
 
 def over_rows(work: Callable[[slice], object], n_rows: int) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from skdbn._kernels.logistic import activate
 from skdbn._machines.base import Machine
-from skdbn._machines.field import MIN_WEIGHTS, Field
+from skdbn._machines.field import Field
 from skdbn._training.learner import Learner, Recipe, Samples
 from skdbn._training.negative import SAMPLERS
 
@@ -19,25 +19,25 @@ class Trainer:
     def __init__(
         self, machine: Machine, recipe: Recipe, start: np.ndarray, rng: np.random.Generator
     ) -> None:
-        is_sparse = machine.binary and machine.weights.size >= MIN_WEIGHTS
-        self.machine = machine.frozen() if is_sparse else machine.astype(np.float32)
-        self.recipe = recipe
+        self.machine, self.recipe = machine.frozen(), recipe
         self.learner = Learner(self.machine, recipe)
         self.sampler = SAMPLERS[recipe.algorithm](self.machine, recipe, start, rng)
+        self._hidden_bias = self.machine.hidden_bias[None]
         self._buffers: dict[int, tuple[Samples, Field]] = {}
 
     def step(self, batch: np.ndarray, pace: float = 1.0) -> None:
         """Update the machine from standardised rows, at `pace` times the learning rate."""
         machine, n_rows = self.machine, len(batch)
         samples, up = self._buffers.get(n_rows) or self._allocate(n_rows)
-        visible = samples.visible[:n_rows]
-        visible[:] = machine.rescale(batch)
+        (visible, fantasy), (hidden, dreamt) = samples.halves
+        visible[...] = machine.rescale(batch)
         up.forget()
         up.update(visible)
         chains = self.sampler.draw(visible, up.values)
-        samples.visible[n_rows:] = chains.visible
-        activate(up.values, machine.hidden_bias[None], samples.hidden[:n_rows])
-        activate(chains.up, machine.hidden_bias[None], samples.hidden[n_rows:])
+        fantasy[...] = chains.visible
+        activate(up.values, self._hidden_bias, hidden)
+        activate(chains.up, self._hidden_bias, dreamt)
+        self.sampler.keep(dreamt)
         self.learner.update(samples, pace)
         machine.update_upward()
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skdbn._kernels.updates import SQUARES_MEMORY, adam_step, momentum_step
+from skdbn._kernels.updates import SQUARES_MEMORY, adam_step, momentum_step, weigh_rows
 from skdbn._machines.base import Arrays, Machine
 from skdbn._runtime.products import matmul
 
@@ -79,20 +79,19 @@ class Samples:
     """Buffers for one update: positive rows, then negative rows."""
 
     def __init__(self, machine: Machine, n_positive: int, n_negative: int) -> None:
-        self.n_positive = n_positive
+        self.n_positive, self._origin = n_positive, np.zeros(machine.n_hidden, np.float32)
         counts = [n_positive, n_negative]
         self.share = np.repeat(np.array([1 / n_positive, -1 / n_negative], np.float32), counts)
         self.visible, self._centred = np.zeros((2, sum(counts), machine.n_visible), np.float32)
         self.hidden, self._weighted = np.zeros((2, sum(counts), machine.n_hidden), np.float32)
+        self.halves = [np.split(states, [n_positive]) for states in (self.visible, self.hidden)]
 
     def gradient(self, machine: Machine, centres: Arrays | None, out: Arrays) -> None:
         """Write the gradient of the difference in mean -E, with couplings about `centres`."""
-        visible, hidden = self.visible, self.hidden
-        np.matmul(self.share, visible, out=out["visible_bias"])
-        np.matmul(self.share, hidden, out=out["hidden_bias"])
-        if centres:
+        visible, centre = self.visible, centres["hidden"] if centres else self._origin
+        self.share.dot(visible, out["visible_bias"])
+        weigh_rows(self.hidden, centre, self.share, self._weighted, out["hidden_bias"])
+        if centres:  # the shares sum to 0, so the centres do not change the biases' gradient
             visible = np.subtract(visible, centres["visible"], out=self._centred)
-            hidden = np.subtract(hidden, centres["hidden"], out=self._weighted)
-        np.multiply(hidden, self.share[:, None], out=self._weighted)
         matmul(self._weighted.T, visible, out["weights"])
         machine.gradient(self.visible, visible, self.hidden, self.share, out)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skdbn._kernels.random import new_streams
+from skdbn._kernels.random import draw_bits, new_streams
 from skdbn._machines.base import Machine
 from skdbn._machines.chains import Chains
 from skdbn._machines.path import Path
@@ -37,10 +37,13 @@ class Persistent:
         # Going on from the hidden states saves recomputing their field with the new weights.
         chains = self.chains
         chains.forget()
-        for _ in range(self.n_steps):
-            chains.draw_visible()
-            chains.draw_hidden()
+        chains.draw_visible()
+        chains.run(self.n_steps - 1)
         return chains
+
+    def keep(self, probability: np.ndarray) -> None:
+        """Draw the hidden states to go on from, given their `probability` after `draw`."""
+        draw_bits(probability, self.chains.streams, self.chains.hidden)
 
 
 class Contrastive(Persistent):

@@ -81,11 +81,11 @@ class _Block:
         self.everyone = np.arange(len(block))
 
     def draw(self, weights: Weights, chosen: np.ndarray, n_samples: int, tally: _Tally) -> _Tally:
-        """Add samples for the chosen rows to `tally`, in pieces that stay in the cache."""
+        """Add samples for the chosen rows to `tally`, in pieces of bounded size."""
         width = max(max(machine.weights.shape) for machine in self.plan.stack.layers)
         for samples in row_slices(n_samples, 1, _SAMPLES_AT_ONCE):
             count = samples.stop - samples.start
-            for part in row_slices(len(chosen), count * width, 2**18):
+            for part in row_slices(len(chosen), count * width, 2**19):
                 some, streams = chosen[part], self.streams[chosen[part]]
                 tally.add(some, *weights(self.plan.frozen, self.rows[some], streams, count))
                 self.streams[some] = streams
@@ -175,15 +175,16 @@ def _summary(table: np.ndarray, X: Any) -> LikelihoodEstimate:
     if log_bias > MAX_RELIABLE_BIAS:
         problems.append(
             f"The importance weights are uneven (median effective sample size "
-            f"{np.median(ess):.1f}), so the score is likely too low, by {log_bias / 4:.2f} nats or more. "
+            f"{np.median(ess):.1f}), so the score is likely too low, by {log_bias / 4:.2f} nats "
+            "or more. "
             f"Try n_importance_samples={int(10 * counts.max())}."
         )
     if inner_bias > MAX_RELIABLE_BIAS:
         scores -= doubt
         problems.append(
             "The normaliser of a semi-restricted layer below the top is uncertain by "
-            f"{inner_bias:.2f} nats, which the score allows for. Try weaker lateral weights there: "
-            "more weight_decay or a lower lateral_learning_rate."
+            f"{inner_bias:.2f} nats, which the score allows for. Try weaker lateral weights "
+            "there: more weight_decay or a lower lateral_learning_rate."
         )
     bound = float(bounds.mean())
     return LikelihoodEstimate(

@@ -19,7 +19,7 @@ from skdbn.likelihood.weights import log_mean
 
 _MIN_AUDITED = 8
 _SAMPLES_PER_AUDIT = 16
-_AUDIT_STEPS = 40, 320
+_AUDIT_STEPS = 40
 _AUDIT_VARIANCE = 0.04
 _LARGEST_SLOPE = 1e4
 
@@ -59,7 +59,7 @@ def sample_seconds(stack: Stack) -> float:
 def importance_weights(
     stack: Stack, rows: Rows, streams: np.ndarray, n_samples: int
 ) -> tuple[np.ndarray, np.ndarray | float]:
-    """Return log-weights of shape (rows, samples), and the error that normalisers leave in a row's."""
+    """Return log-weights of shape (rows, samples), and each row's error from normalisers."""
     seeds = branch(streams, n_samples)
     if all(machine.factorial for machine in stack.directed):
         return _log_weights(stack, rows, seeds, seeds[:0], 0), 0.0
@@ -105,7 +105,8 @@ def _audit(
     picked = np.take_along_axis(seeds.reshape(log_weights.shape), picks, axis=1)
     runs, pending = np.empty((2, *picks.shape)), np.arange(len(picks))
     inner = branch(streams, 2 * n_picks).reshape(-1, 2, n_picks)
-    for n_steps in _AUDIT_STEPS:
+    first_steps = max(_AUDIT_STEPS, log_weights.shape[1] // 4)  # more samples ask for less bias
+    for n_steps in (first_steps, 8 * _AUDIT_STEPS):
         for k in range(2 * bool(len(pending))):
             both = picked[pending].ravel(), inner[pending, k].ravel()
             runs[k, pending] = _log_weights(stack, rows[pending], *both, n_steps)

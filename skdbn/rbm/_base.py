@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils.validation import validate_data
 
 from skdbn._estimator.base import all_or_nothing
+from skdbn._estimator.data import value_range
 from skdbn._estimator.parameters import (
     RandomState,
     check_integer,
@@ -351,6 +352,10 @@ class BaseRBM(FittedLayer):
 
 
 def data_source(machine: Machine, X: Any) -> Source:
+    if machine.binary and type(X) is np.ndarray and X.dtype == np.float32:
+        low, high = value_range(X)
+        if low >= 0 and high <= 1 and X.flags.c_contiguous:  # ready as it is
+            return Source(X, None, np.arange(len(X)))
     return Source.of(X, as_probabilities if machine.binary else machine.standardise)
 
 

@@ -130,9 +130,8 @@ class GaussianRBM(BaseRBM):
             return machine
         # The paper's rates and decay are for the product of y with whitened x, not with x / sigma.
         # On the larger gradient, its recipe ends in a spurious mode more often than not.
-        return replace(
-            machine, step_scale=np.minimum(1, machine.unit / self._unit).astype(np.float32)
-        )
+        scale = np.minimum(1, machine.unit / self._unit).astype(np.float32)
+        return replace(machine, step_scale=np.tile(scale, (machine.n_hidden, 1)))
 
     def _machine(self) -> GaussianMachine:
         weights, sigma, centre = self.components_, self.sigma_, self._centre

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skdbn._kernels import lateral, logistic, products, random, updates
+from skdbn._kernels import lateral, logistic, products, random, tiles, updates
 from skdbn._kernels.compile import COMPILED
 
 pytestmark = pytest.mark.skipif(not COMPILED, reason="without numba the kernels are their twins")
@@ -41,6 +41,8 @@ def arguments(n_rows, width, n_groups, seed):
             streams,
             np.zeros((n_rows, 5)),
         ),
+        tiles.tiled_product: (field, coupling, out, 0, width),
+        updates.weigh_rows: (field, bias[0], total.astype(f32), out, means[0]),
         updates.momentum_step: step,
         updates.adam_step: step,
     }

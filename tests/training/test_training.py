@@ -91,6 +91,7 @@ def test_negative_chains_sample_the_model(kind, algorithm):
     sampler = SAMPLERS[algorithm](model._machine().frozen(), model._recipe(3, 1), start, rng)
     for _ in range(30):
         chains = sampler.draw(start, np.zeros((1, 2), np.float32))
+        sampler.keep(chains.machine.hidden_mean(chains.visible))
     oracles.assert_frequencies(chains.visible, states, np.exp(oracles.log_p(layer, states)))
 
 

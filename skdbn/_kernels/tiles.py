@@ -1,0 +1,102 @@
+"""A float32 matrix product for processors with 512-bit vectors.
+
+A layer's products are too small to repay BLAS for packing their operands, and OpenBLAS leaves the
+wide vectors of some processors unused. numba cannot keep a tile of sums in registers, so the
+innermost loop is written in LLVM's vector types.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from skdbn._kernels.compile import COMPILED, kernel
+
+_ROWS = 8
+_LANES = 16
+
+PAYS = False
+if COMPILED:
+    from llvmlite import binding, ir
+    from numba import types
+    from numba.core import cgutils
+    from numba.extending import intrinsic
+
+    PAYS = "+avx512f" in binding.get_host_cpu_features().flatten()
+
+
+def _tile(width: int) -> Any:
+    """Return a function that writes one tile of `_ROWS` x `width`, cut off at `out`'s edges."""
+
+    def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        kinds, (row, column) = signature.args[:3], args[3:]
+        left, right, out = (
+            context.make_array(k)(context, b, a) for k, a in zip(kinds, args, strict=False)
+        )
+        vector, indices = (ir.VectorType(t, width) for t in (ir.FloatType(), ir.IntType(32)))
+        zeros, four = ir.Constant(vector, None), ir.IntType(32)(4)
+
+        def splat(value: Any) -> Any:
+            blank = ir.Constant(ir.VectorType(value.type, width), None)
+            one = b.insert_element(blank, value, ir.IntType(32)(0))
+            return b.shuffle_vector(one, one, ir.Constant(indices, None))
+
+        def place(array: Any, kind: Any, i: Any, j: Any) -> Any:
+            return cgutils.get_item_pointer(context, b, kind, array, [i, j])
+
+        def masked(name: str, result: Any, *operands: Any) -> Any:
+            shape = ir.FunctionType(result, [operand.type for operand in operands])
+            name = f"llvm.masked.{name}.v{width}f32.p0"
+            return b.call(cgutils.get_or_insert_function(b.module, shape, name), operands)
+
+        (n_rows, n_columns), depth = (
+            cgutils.unpack_tuple(b, out.shape),
+            b.extract_value(right.shape, 0),
+        )
+        n_left = splat(b.trunc(b.sub(n_columns, column), ir.IntType(32)))
+        mask = b.icmp_signed("<", ir.Constant(indices, list(range(width))), n_left)
+        rows = [b.add(row, row.type(r)) for r in range(_ROWS)]
+        rows = [b.select(b.icmp_signed("<", r, n_rows), r, row) for r in rows]
+        sums = [cgutils.alloca_once_value(b, zeros) for _ in rows]
+        with cgutils.for_range(b, depth) as loop:
+            start = b.bitcast(place(right, kinds[1], loop.index, column), vector.as_pointer())
+            strip = masked("load", vector, start, four, mask, zeros)
+            for r, total in zip(rows, sums, strict=True):
+                factor = splat(b.load(place(left, kinds[0], r, loop.index)))
+                term = b.fmul(factor, strip, flags=["contract"])
+                b.store(b.fadd(b.load(total), term, flags=["contract"]), total)
+        for r, total in zip(rows, sums, strict=True):
+            start = b.bitcast(place(out, kinds[2], r, column), vector.as_pointer())
+            masked("store", ir.VoidType(), b.load(total), start, four, mask)
+        return context.get_dummy_value()
+
+    def typed(context: Any, left: Any, right: Any, out: Any, row: Any, column: Any) -> Any:
+        return types.none(left, right, out, types.intp, types.intp), emit
+
+    return intrinsic(typed) if COMPILED else None
+
+
+_narrow_tile, _wide_tile = _tile(_LANES), _tile(2 * _LANES)
+
+
+def _tiled_product(
+    left: np.ndarray, right: np.ndarray, out: np.ndarray, first: int, end: int
+) -> None:
+    np.matmul(left, right[:, first:end], out=out[:, first:end])
+
+
+@kernel(_tiled_product)
+def tiled_product(
+    left: np.ndarray, right: np.ndarray, out: np.ndarray, first: int, end: int
+) -> None:
+    """Write the columns `first:end` of `left @ right`. `right` and `out` are C-ordered.
+
+    `end` is the last column or a multiple of 32 after `first`. Every entry is summed in the same
+    order, so its rounding does not depend on its place.
+    """
+    for column in range(first, end, 2 * _LANES):
+        if end - column > _LANES:
+            for row in range(0, len(out), _ROWS):
+                _wide_tile(left, right, out, row, column)
+        else:
+            for row in range(0, len(out), _ROWS):
+                _narrow_tile(left, right, out, row, column)
