@@ -25,7 +25,7 @@ def helper(function: Function) -> Function:
     return numba.njit(forceinline=True, **_OPTIONS)(function) if COMPILED else function
 
 
-def kernel(twin: Function) -> Callable[[Function], Function]:
+def kernel(twin: Function) -> Callable[[Function], Any]:
     """Compile the decorated loop. `twin` states what it computes, and stays on it as `.twin`."""
 
     def decorate(loop: Function) -> Function:
