@@ -41,11 +41,11 @@ def small_models(X):
 def large_models(X):
     names = ["GRBM-500, paper", "DBN-500-2000, paper"]
     yield from zip(names, study.nets(study.large_layers(0.7), X), strict=True)
-    shared = {"n_gibbs_steps": 1, "partition": AIS(tol=0.3, budget=20), "random_state": 0}
+    shared = {"partition": AIS(tol=0.3, budget=20), "random_state": 0}
     first, second = (layer.n_iter for layer in study.large_layers(0.7))
     layers = [
-        GaussianRBM(study.units(500), n_iter=first, learning_rate=1e-3, **shared),
-        SemiRestrictedRBM(study.units(200), n_iter=second, learning_rate=1e-3, **shared),
+        GaussianRBM(study.units(500), n_iter=first, **shared),
+        SemiRestrictedRBM(study.units(200), n_iter=second, **shared),
     ]
     yield from zip(["GRBM-500, Adam", "DBN-500-200, Adam"], study.nets(layers, X), strict=True)
     limit = {"max_iter": study.args.steps}

@@ -5,7 +5,7 @@ from scipy.special import expit, logit
 
 from skdbn._kernels.compile import kernel
 from skdbn._kernels.random import logistic, next_key, spread, uniform, uniforms
-from skdbn._kernels.scalar import exp_negative, f32, log
+from skdbn._kernels.scalar import exp, f32, log
 
 _TILE = 25
 _LANES = 64
@@ -133,7 +133,7 @@ def sequential_weights(
                     pull[lane] += lateral[site, i] * shift[i, lane]
             for lane in range(len(rows)):
                 a = start[lane] + pull[lane]
-                e = exp_negative(-abs(a))
+                e = exp(-abs(a))
                 u = uniform(lane_keys[lane], draws[lane] * np.uint64(width) + np.uint64(site))
                 drawn = f32(1) if u * (f32(1) + e) < (f32(1) if a > 0 else e) else f32(0)
                 shift[site, lane] = drawn - centre[lane]

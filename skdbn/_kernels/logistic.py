@@ -9,9 +9,9 @@ from scipy.special import expit
 
 from skdbn._kernels.compile import kernel
 from skdbn._kernels.random import next_key, spread, uniform, uniforms
-from skdbn._kernels.scalar import exp_negative, f32, sigmoid
+from skdbn._kernels.scalar import exp, f32, sigmoid
 
-_FACTORS_AT_ONCE = 960  # each is at most 2, and float64 ends at 2**1024
+_FACTORS_AT_ONCE = 96  # each is at most 2, and float32 ends at 2**128
 
 
 def _activate(field: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
@@ -44,7 +44,7 @@ def draw_binary(
         key, group = next_key(streams, row), row // share
         for j in range(field.shape[1]):
             logit = gain * field[row, j] + bias[group, j]
-            e = exp_negative(-abs(logit))
+            e = exp(-abs(logit))
             is_on = uniform(key, j) * (f32(1) + e) < (f32(1) if logit > 0 else e)
             out[row, j] = f32(1) if is_on else f32(0)
 
@@ -63,16 +63,19 @@ def add_softplus(
 ) -> None:
     """Add `weight` times each row's sum of log(1 + exp(logit)) to the float64 `total`."""
     share, gain = len(field) // len(bias), f32(scale)
-    for start in range(0, field.shape[1], _FACTORS_AT_ONCE):
-        first, count = np.uint64(start), min(_FACTORS_AT_ONCE, field.shape[1] - start)
-        for row in range(len(field)):
-            group, linear, product = row // share, 0.0, 1.0
-            for offset in range(count):
+    for row in range(len(field)):
+        group, terms, product = row // share, 0.0, 1.0
+        for start in range(0, field.shape[1], _FACTORS_AT_ONCE):
+            first, linear, factors = np.uint64(start), f32(0), f32(1)
+            for offset in range(min(_FACTORS_AT_ONCE, field.shape[1] - start)):
                 j = first + np.uint64(offset)  # unsigned, so that the loop vectorises
                 logit = gain * field[row, j] + bias[group, j]
-                linear += float(f32(0) if logit < 0 else logit)
-                product *= 1.0 + exp_negative(-abs(logit))
-            total[row] += weight * (linear + np.log(product))
+                linear += f32(0) if logit < 0 else logit
+                factors *= f32(1) + exp(-abs(logit))
+            terms, product = terms + float(linear), product * float(factors)
+            if product > 1e250:
+                terms, product = terms + np.log(product), 1.0
+        total[row] += weight * (terms + np.log(product))
 
 
 def softplus_sums(field: np.ndarray, bias: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from skdbn._kernels.compile import kernel
-from skdbn._kernels.scalar import exp_negative, f32, log
+from skdbn._kernels.scalar import exp, f32, log
 
 
 def _source_moments(
@@ -66,7 +66,7 @@ def source_moments(
         for j in range(n_terms):
             term = terms[j]
             for n in range(n_rows):
-                value = exp_negative(term[n] - peak[n])
+                value = exp(term[n] - peak[n])
                 term[n] = value
                 density[n] += value
         for n in range(n_rows):

@@ -1,10 +1,14 @@
 """Products that BLAS does not offer, or does slowly."""
 
+from typing import Any
+
 import numpy as np
 
-from skdbn._kernels.compile import kernel
+from skdbn._kernels.compile import helper, kernel
 from skdbn._kernels.random import spread
 from skdbn._kernels.scalar import f32
+
+_WORD = 48
 
 
 def _add_dots(left: np.ndarray, right: np.ndarray, weight: float, total: np.ndarray) -> None:
@@ -31,6 +35,40 @@ def row_dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return total
 
 
+# These two take matrices and row numbers, since a view of a row costs as much as a short loop.
+
+
+@helper
+def list_changes(
+    new: Any, row: Any, old: Any, old_row: Any, index: Any, change: Any, n: Any
+) -> Any:
+    """List in row `n` where two rows differ, and by how much. Return the length of the list."""
+    count = np.uint64(0)
+    for start in range(0, new.shape[1], _WORD):
+        first, bits = np.uint64(start), np.int64(0)  # a bit for each difference, to vectorise
+        for i in range(min(_WORD, new.shape[1] - start)):
+            place = first + np.uint64(i)
+            bits |= np.int64(new[row, place] != old[old_row, place]) << i
+        while bits:
+            place = first + np.uint64((f32(bits & -bits).view(np.int32) >> 23) - 127)
+            index[n, count], change[n, count] = place, new[row, place] - old[old_row, place]
+            bits, count = bits & (bits - 1), count + np.uint64(1)
+    for pad in range(4):
+        index[n, count + np.uint64(pad)], change[n, count + np.uint64(pad)] = 0, 0
+    return np.int64(count)
+
+
+@helper
+def add_rows(matrix: Any, index: Any, change: Any, n: Any, length: Any, out: Any, row: Any) -> None:
+    """Add the listed multiples of rows of `matrix`, four a pass to store `out` less often."""
+    for k in range(0, length, 4):
+        a, b, c, d = index[n, k], index[n, k + 1], index[n, k + 2], index[n, k + 3]
+        p, q, r, s = change[n, k], change[n, k + 1], change[n, k + 2], change[n, k + 3]
+        for j in range(out.shape[1]):
+            pair = p * matrix[a, j] + q * matrix[b, j]
+            out[row, j] += pair + r * matrix[c, j] + s * matrix[d, j]
+
+
 def _add_changes(
     states: np.ndarray, known: np.ndarray, matrix: np.ndarray, out: np.ndarray
 ) -> None:
@@ -44,35 +82,10 @@ def add_changes(states: np.ndarray, known: np.ndarray, matrix: np.ndarray, out: 
 
     Only the rows of `matrix` whose state has changed are visited.
     """
-    index = np.empty(states.shape[1] + 4, np.uint64)
-    change = np.empty(states.shape[1] + 4, np.float32)
+    index = np.empty((1, states.shape[1] + 4), np.uint32)
+    change = np.empty(index.shape, np.float32)
     for row in range(len(states)):
-        count = 0
+        length = list_changes(states, row, known, row, index, change, 0)
+        add_rows(matrix, index, change, 0, length, out, row)
         for i in range(states.shape[1]):
-            index[count] = i
-            count += states[row, i] != known[row, i]
-        for k in range(count):
-            change[k] = states[row, index[k]] - known[row, index[k]]
-            known[row, index[k]] = states[row, index[k]]
-        for k in range(count, count + 4):
-            index[k], change[k] = 0, 0
-        for k in range(0, count, 4):  # four rows a pass, to store `out` less often
-            a, b, c, d = index[k], index[k + 1], index[k + 2], index[k + 3]
-            p, q, r, s = change[k], change[k + 1], change[k + 2], change[k + 3]
-            for j in range(out.shape[1]):
-                pair = p * matrix[a, j] + q * matrix[b, j]
-                out[row, j] += pair + r * matrix[c, j] + s * matrix[d, j]
-
-
-def _transpose(matrix: np.ndarray, out: np.ndarray) -> None:
-    out[:] = matrix.T
-
-
-@kernel(_transpose)
-def transpose(matrix: np.ndarray, out: np.ndarray) -> None:
-    """Copy `matrix.T` to `out`, in strips that stay in the cache."""
-    for first in range(0, len(matrix), 16):
-        strip = matrix[first : first + 16]
-        for j in range(matrix.shape[1]):
-            for i in range(len(strip)):
-                out[j, np.uint64(first + i)] = strip[i, j]
+            known[row, i] = states[row, i]

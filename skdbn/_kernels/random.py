@@ -26,11 +26,12 @@ def _scramble(z: Any) -> Any:
 
 def _uniform(key: Any, column: Any) -> Any:
     """Hash a key and a column to a float32 strictly inside (0, 1), on a grid of 2**-23."""
-    x = u32(u32(u32(column) + u32(key)) * u32(0x9E3779B1))
-    x = u32(u32(x ^ u32(x >> u32(16))) * u32(0x7FEB352D))
-    x = u32(x ^ u32(key >> u64(32)))
-    x = u32(u32(x ^ u32(x >> u32(15))) * u32(0x846CA68B))
-    x = u32(u32(x ^ u32(x >> u32(16))) * u32(0x85EBCA6B))
+    # Operators would widen to 64 bits under numba, and fill the vectors by half. ufuncs do not.
+    x = np.multiply(np.add(u32(column), u32(key)), u32(0x9E3779B1))
+    x = np.multiply(np.bitwise_xor(x, u32(x >> u32(16))), u32(0x7FEB352D))
+    x = np.bitwise_xor(x, u32(key >> u64(32)))
+    x = np.multiply(np.bitwise_xor(x, u32(x >> u32(15))), u32(0x846CA68B))
+    x = np.multiply(np.bitwise_xor(x, u32(x >> u32(16))), u32(0x85EBCA6B))
     return (f32(np.int32(x >> u32(9))) + f32(0.5)) * f32(2.0**-23)
 
 
@@ -119,8 +120,10 @@ def draw_normal(
     field: np.ndarray, scale: float, bias: np.ndarray, streams: np.ndarray, out: np.ndarray
 ) -> None:
     """Draw unit-variance normals about `scale * field + bias`."""
-    share, gain, keys = len(out) // len(bias), f32(scale), np.empty((2, len(out)), np.uint64)
+    share, gain, keys = len(out) // len(bias), f32(scale), np.empty((3, len(out)), np.uint64)
+    groups = keys[2]
     for row in range(len(out)):
+        groups[row] = row // share if len(bias) > 1 else 0
         keys[0, row], keys[1, row] = next_key(streams, row), next_key(streams, row)
     if out.shape[1] < 32:  # too narrow to fill the vectors, so go down the columns
         noise = np.empty(len(out), np.float32)
@@ -128,13 +131,9 @@ def draw_normal(
             for row in range(len(out)):
                 noise[row] = normal(keys[0, row], keys[1, row], j)
             for row in range(len(out)):
-                out[row, j] = noise[row]
-    else:
-        for row in range(len(out)):
-            first, second = keys[0, row], keys[1, row]
-            for j in range(out.shape[1]):
-                out[row, j] = normal(first, second, j)
+                out[row, j] = noise[row] + gain * field[row, j] + bias[groups[row], j]
+        return
     for row in range(len(out)):
-        group = row // share
+        first, second, group = keys[0, row], keys[1, row], groups[row]
         for j in range(out.shape[1]):
-            out[row, j] += gain * field[row, j] + bias[group, j]
+            out[row, j] = normal(first, second, j) + gain * field[row, j] + bias[group, j]

@@ -15,15 +15,16 @@ i32 = np.int32
 
 
 @helper
-def exp_negative(a: Any) -> Any:
-    """Return exp(a) for a <= 0. It stops at exp(-60), which keeps clear of slow denormals."""
-    a = a if a > f32(-60) else f32(-60)
-    power = np.floor(a * f32(1.442695041) + f32(0.5))
-    r = a - power * f32(0.6931471806)
-    series = f32(1 / 120) + r * f32(1 / 720)
-    series = f32(1 / 6) + r * (f32(1 / 24) + r * series)
-    series = f32(1) + r * (f32(1) + r * (f32(0.5) + r * series))
-    return series * i32(i32(i32(power) + i32(127)) << i32(23)).view(np.float32)
+def exp(a: Any) -> Any:
+    """Return exp(a) for a <= 60. It stops at exp(-60), which keeps clear of slow denormals."""
+    bits = (a if a > f32(-60) else f32(-60)) * f32(1.442695041)
+    power = np.rint(bits)
+    r = bits - power
+    series = f32(0.0555073374) + r * (
+        f32(0.00967151264) + r * f32(0.00132647291)
+    )  # minimax for 2**r
+    series = f32(1) + r * (f32(0.693146978) + r * (f32(0.240222421) + r * series))
+    return i32(f32(series).view(np.int32) + i32(i32(power) << i32(23))).view(np.float32)
 
 
 @helper
@@ -41,11 +42,4 @@ def log(a: Any) -> Any:
 @helper
 def sigmoid(a: Any) -> Any:
     """Return 1 / (1 + exp(-a))."""
-    e = exp_negative(-abs(a))
-    return (f32(1) if a > 0 else e) / (f32(1) + e)
-
-
-@helper
-def softplus(a: Any) -> Any:
-    """Return log(1 + exp(a)), to an absolute error of 1e-7."""
-    return (a if a > 0 else f32(0)) + log(f32(1) + exp_negative(-abs(a)))
+    return f32(1) / (f32(1) + exp(-a if a > f32(-60) else f32(60)))

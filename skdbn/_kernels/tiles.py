@@ -1,4 +1,4 @@
-"""A float32 matrix product for processors with 512-bit vectors.
+"""A float32 matrix product for processors with 256-bit or 512-bit vectors.
 
 A layer's products are too small to repay BLAS for packing their operands, and OpenBLAS leaves the
 wide vectors of some processors unused. numba cannot keep a tile of sums in registers, so the
@@ -11,17 +11,18 @@ import numpy as np
 
 from skdbn._kernels.compile import COMPILED, kernel
 
-_ROWS = 8
-_LANES = 16
-
-PAYS = False
+_FEATURES = ""
 if COMPILED:
     from llvmlite import binding, ir
     from numba import types
     from numba.core import cgutils
     from numba.extending import intrinsic
 
-    PAYS = "+avx512f" in binding.get_host_cpu_features().flatten()
+    _FEATURES = binding.get_host_cpu_features().flatten()
+
+IS_WIDE = "+avx512f" in _FEATURES
+PAYS = "+avx2" in _FEATURES and "+fma" in _FEATURES
+_ROWS, _LANES = (8, 16) if IS_WIDE else (5, 8)  # a tile and its operands fill the registers
 
 
 def _tile(width: int) -> Any:
@@ -64,9 +65,15 @@ def _tile(width: int) -> Any:
                 factor = splat(b.load(place(left, kinds[0], r, loop.index)))
                 term = b.fmul(factor, strip, flags=["contract"])
                 b.store(b.fadd(b.load(total), term, flags=["contract"]), total)
-        for r, total in zip(rows, sums, strict=True):
-            start = b.bitcast(place(out, kinds[2], r, column), vector.as_pointer())
-            masked("store", ir.VoidType(), b.load(total), start, four, mask)
+        starts = [b.bitcast(place(out, kinds[2], r, column), vector.as_pointer()) for r in rows]
+        # Masked stores are slow on some processors, so only a tile at the edge uses them.
+        with b.if_else(b.extract_element(mask, ir.IntType(32)(width - 1))) as (whole, cut):
+            with whole:
+                for start, total in zip(starts, sums, strict=True):
+                    b.store(b.load(total), start, align=4)
+            with cut:
+                for start, total in zip(starts, sums, strict=True):
+                    masked("store", ir.VoidType(), b.load(total), start, four, mask)
         return context.get_dummy_value()
 
     def typed(context: Any, left: Any, right: Any, out: Any, row: Any, column: Any) -> Any:
@@ -100,3 +107,20 @@ def tiled_product(
         else:
             for row in range(0, len(out), _ROWS):
                 _narrow_tile(left, right, out, row, column)
+
+
+def _upper_product(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+    np.matmul(left, np.triu(right), out=out)
+
+
+@kernel(_upper_product)
+def upper_product(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+    """Multiply by the upper triangle of the square matrix `right`, which skips half the work."""
+    upper = np.empty(right.shape, np.float32)
+    for i in range(len(right)):
+        for j in range(len(right)):
+            upper[i, j] = right[i, j] if j >= i else np.float32(0)
+    for column in range(0, len(right), 2 * _LANES):
+        strip = upper[: column + 2 * _LANES]
+        for row in range(0, len(out), _ROWS):
+            _wide_tile(left, strip, out, row, column)

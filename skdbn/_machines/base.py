@@ -15,7 +15,8 @@ import numpy as np
 from scipy.special import expit, logit
 
 from skdbn._kernels.logistic import softplus_sums
-from skdbn._kernels.products import row_dots, transpose
+from skdbn._kernels.products import row_dots
+from skdbn._kernels.transpose import transpose
 from skdbn._runtime.products import product
 
 AnyMachine = TypeVar("AnyMachine", bound="Machine")

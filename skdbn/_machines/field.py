@@ -4,12 +4,12 @@ import numpy as np
 
 from skdbn._kernels.compile import COMPILED
 from skdbn._kernels.products import add_changes
-from skdbn._kernels.tiles import PAYS
-from skdbn._runtime.products import matmul, over_rows
+from skdbn._kernels.tiles import IS_WIDE
+from skdbn._runtime.products import multiplier, over_rows
 
 # Adding single rows of the weights beats BLAS above this size, for up to this share of the rows.
 _MIN_WEIGHTS = 50_000
-_MAX_SHARE = 0.18 if PAYS else 0.35
+_MAX_SHARE = 0.18 if IS_WIDE else 0.35
 _MAX_AGE = 64  # updates, after which rounding errors are cleared
 
 
@@ -19,6 +19,7 @@ class Field:
     def __init__(self, n_rows: int, matrix: np.ndarray) -> None:
         self.matrix = matrix
         self.values = np.empty((n_rows, matrix.shape[1]), np.float32)
+        self._multiply = multiplier(self.values.dtype, matrix, self.values)
         may_skip = COMPILED and matrix.size >= _MIN_WEIGHTS and matrix.flags.c_contiguous
         self._known = np.empty((n_rows, len(matrix)), np.float32) if may_skip else None
         self.forget()
@@ -30,14 +31,14 @@ class Field:
     def update(self, states: np.ndarray) -> None:
         known = self._known
         if known is None:
-            matmul(states, self.matrix, self.values)
+            self._multiply(states, self.matrix, self.values, 0, self.values.shape[1])
             return
         few = states[:4]
         n_on = np.count_nonzero(few != 0)
         n_changed = np.count_nonzero(few != known[:4]) if self._age < _MAX_AGE else few.size
         self._age = self._age + 1 if n_changed < n_on else 0
         if min(n_on, n_changed) > _MAX_SHARE * few.size:
-            matmul(states, self.matrix, self.values)
+            self._multiply(states, self.matrix, self.values, 0, self.values.shape[1])
             known[:] = states
             return
         if not self._age:

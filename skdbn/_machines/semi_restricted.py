@@ -10,7 +10,7 @@ from skdbn._kernels.lateral import lateral_sweep, sequential_weights
 from skdbn._kernels.logistic import activate, draw_binary
 from skdbn._kernels.products import add_dots, row_dots
 from skdbn._machines.base import Arrays, Machine
-from skdbn._runtime.products import matmul, product
+from skdbn._runtime.products import matmul, pair_sums, product
 
 _PROPOSAL_DRAWS = 8
 _PROPOSAL_UPDATES = 3
@@ -36,7 +36,7 @@ class SemiRestrictedMachine(Machine):
         return product(visible, self.lateral)
 
     def self_term(self, visible: np.ndarray) -> np.ndarray:
-        return 0.5 * row_dots(visible, self.self_field(visible))
+        return pair_sums(visible, self.lateral)
 
     def own_slope(self, visible: np.ndarray, site: int) -> np.ndarray:
         return self.visible_bias[site] + visible @ self.lateral[site]

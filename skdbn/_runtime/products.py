@@ -9,16 +9,19 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
-from skdbn._kernels.tiles import PAYS, tiled_product
+from skdbn._kernels.products import row_dots
+from skdbn._kernels.tiles import IS_WIDE, PAYS, tiled_product, upper_product
 from skdbn._runtime.parallel import single_threaded_blas, thread_count
 
 _MULTIPLICATIONS_PER_PART = 2**23
 _ROWS_PER_PART = 48
 _MAX_PARTS = 8
-_MAX_TILED_DEPTH = 2048  # beyond it a strip leaves the cache, and BLAS's packing pays
+# Beyond these sizes the operands leave the cache, and BLAS's packing pays.
+_MAX_TILED_DEPTH, _MAX_TILED_SIZE = (2048, np.inf) if IS_WIDE else (512, 2**14)
 _SINGLE = np.dtype(np.float32)
 
 _team: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("team", default=None)
@@ -38,20 +41,31 @@ def product_threads(n_jobs: int | None) -> Iterator[None]:
 
 def matmul(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
     """Write `left @ right` to `out`."""
-    multiply = tiled_product if _suits_tiles(left, right) else tiled_product.twin
+    multiplier(left.dtype, right, out)(left, right, out, 0, out.shape[1])
+
+
+def multiplier(dtype: np.dtype, right: np.ndarray, out: np.ndarray) -> Callable[..., None]:
+    """Choose how to multiply, once for all products like this. Call it as `tiled_product`."""
+    multiply = tiled_product if _suits_tiles(dtype, right) else tiled_product.twin
     width = out.shape[1]
     worth = width >= 256 and out.size * len(right) // _MULTIPLICATIONS_PER_PART
-    if worth < 2 or _team.get() is None:
-        multiply(left, right, out, 0, width)
-        return
+    if worth < 2:
+        return multiply
     n_parts = 2 ** int(np.log2(min(_MAX_PARTS, worth, width // 128)))
     edges = [32 * (width * k // n_parts // 32) for k in range(n_parts)] + [width]
-    _share(lambda part: multiply(left, right, out, part.start, part.stop), edges)
+
+    def in_parts(*arguments: Any) -> None:
+        if _team.get() is None:
+            multiply(*arguments)
+        else:
+            _share(lambda part: multiply(*arguments[:3], part.start, part.stop), edges)
+
+    return in_parts
 
 
 def product(states: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """Return `states @ matrix`. For a stack of matrices, none affects another's rounding."""
-    if not (_suits_tiles(states, matrix) and states.flags.c_contiguous and states.size):
+    if not _stack_suits_tiles(states, matrix):
         return states @ matrix
     out = np.empty((*states.shape[:-1], matrix.shape[1]), np.float32)
     flat = states.reshape(-1, len(matrix))
@@ -59,9 +73,24 @@ def product(states: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     return out
 
 
-def _suits_tiles(left: np.ndarray, right: np.ndarray) -> bool:
-    is_single = left.dtype is right.dtype is _SINGLE or left.dtype == right.dtype == _SINGLE
-    return PAYS and is_single and right.flags.c_contiguous and len(right) <= _MAX_TILED_DEPTH
+def pair_sums(states: np.ndarray, couplings: np.ndarray) -> np.ndarray:
+    """Return x'Lx / 2 for each state x, where L is symmetric and zero on the diagonal."""
+    if not _stack_suits_tiles(states, couplings):
+        return 0.5 * row_dots(states, states @ couplings)
+    flat = states.reshape(-1, len(couplings))
+    out = np.empty_like(flat)
+    upper_product(flat, couplings, out)
+    return row_dots(states, out)
+
+
+def _stack_suits_tiles(states: np.ndarray, matrix: np.ndarray) -> bool:
+    return _suits_tiles(states.dtype, matrix) and states.flags.c_contiguous and states.size > 0
+
+
+def _suits_tiles(dtype: np.dtype, right: np.ndarray) -> bool:
+    is_single = dtype == right.dtype == _SINGLE
+    is_small = len(right) <= _MAX_TILED_DEPTH and right.size <= _MAX_TILED_SIZE
+    return PAYS and is_single and is_small and right.flags.c_contiguous
 
 
 def over_rows(work: Callable[[slice], object], n_rows: int) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from skdbn._kernels.updates import SQUARES_MEMORY, adam_step, momentum_step, weigh_rows
 from skdbn._machines.base import Arrays, Machine
-from skdbn._runtime.products import matmul
+from skdbn._runtime.products import multiplier
 
 _CENTRE_EVERY = 8
 _CENTRE_MEMORY = 0.9
@@ -85,6 +85,7 @@ class Samples:
         self.visible, self._centred = np.zeros((2, sum(counts), machine.n_visible), np.float32)
         self.hidden, self._weighted = np.zeros((2, sum(counts), machine.n_hidden), np.float32)
         self.halves = [np.split(states, [n_positive]) for states in (self.visible, self.hidden)]
+        self._multiply = multiplier(self.hidden.dtype, self.visible, machine.weights)
 
     def gradient(self, machine: Machine, centres: Arrays | None, out: Arrays) -> None:
         """Write the gradient of the difference in mean -E, with couplings about `centres`."""
@@ -93,5 +94,5 @@ class Samples:
         weigh_rows(self.hidden, centre, self.share, self._weighted, out["hidden_bias"])
         if centres:  # the shares sum to 0, so the centres do not change the biases' gradient
             visible = np.subtract(visible, centres["visible"], out=self._centred)
-        matmul(self._weighted.T, visible, out["weights"])
+        self._multiply(self._weighted.T, visible, out["weights"], 0, visible.shape[1])
         machine.gradient(self.visible, visible, self.hidden, self.share, out)

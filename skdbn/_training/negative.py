@@ -38,7 +38,8 @@ class Persistent:
         chains = self.chains
         chains.forget()
         chains.draw_visible()
-        chains.run(self.n_steps - 1)
+        if self.n_steps > 1:
+            chains.run(self.n_steps - 1)
         return chains
 
     def keep(self, probability: np.ndarray) -> None:

@@ -12,6 +12,7 @@ from skdbn._runtime.blocks import BLOCK_ELEMENTS, row_slices
 from skdbn._runtime.parallel import map_rows_in_parallel
 from skdbn.likelihood import dbn_exact
 from skdbn.likelihood.dbn_chib import chain_seconds, chib_weights
+from skdbn.likelihood.dbn_fused import FusedWeights
 from skdbn.likelihood.dbn_importance import Rows, importance_weights, sample_seconds
 from skdbn.likelihood.results import LikelihoodEstimate, without_sampling
 from skdbn.likelihood.scoring import layer_likelihood, scored_states
@@ -22,6 +23,7 @@ _ROW_ERROR = 0.1  # nats; a row's samples double until its standard error is bel
 _FIRST_SAMPLES, _MOST_SAMPLES = 128, 4096
 _FIRST_CHAINS, _MOST_CHAINS = 8, 64
 _SAMPLES_AT_ONCE = 512
+_STATES_AT_ONCE = 2**18  # larger arrays leave the cache, and cost page faults
 _TASK_SECONDS = 0.5
 
 Weights = Callable[[Stack, Rows, np.ndarray, int], tuple[np.ndarray, Any]]
@@ -44,7 +46,7 @@ class _Tally:
         self.peak = np.full(n_rows, -np.inf)
         self.count, self.logs, self.total, self.squares, self.doubt = np.zeros((5, n_rows))
 
-    def add(self, rows: np.ndarray, log_weights: np.ndarray, doubt: Any) -> None:
+    def add(self, rows: np.ndarray, log_weights: np.ndarray, doubt: np.ndarray) -> None:
         peak = np.maximum(self.peak[rows], log_weights.max(axis=1))
         shrink, weights = np.exp(self.peak[rows] - peak), np.exp(log_weights - peak[:, None])
         self.total[rows] = self.total[rows] * shrink + weights.sum(axis=1)
@@ -83,12 +85,18 @@ class _Block:
     def draw(self, weights: Weights, chosen: np.ndarray, n_samples: int, tally: _Tally) -> _Tally:
         """Add samples for the chosen rows to `tally`, in pieces of bounded size."""
         width = max(max(machine.weights.shape) for machine in self.plan.stack.layers)
+        if isinstance(weights, FusedWeights):
+            width = 1  # it holds the states of one row at a time
         for samples in row_slices(n_samples, 1, _SAMPLES_AT_ONCE):
             count = samples.stop - samples.start
-            for part in row_slices(len(chosen), count * width, 2**19):
-                some, streams = chosen[part], self.streams[chosen[part]]
-                tally.add(some, *weights(self.plan.frozen, self.rows[some], streams, count))
-                self.streams[some] = streams
+            log_weights, doubt = np.empty((len(chosen), count)), np.empty(len(chosen))
+            rows, streams = self.rows[chosen], self.streams[chosen]
+            for part in row_slices(len(chosen), count * width, _STATES_AT_ONCE):
+                log_weights[part], doubt[part] = weights(
+                    self.plan.frozen, rows[part], streams[part], count
+                )
+            tally.add(chosen, log_weights, doubt)
+            self.streams[chosen] = streams
         return tally
 
     def estimate(self) -> _Tally:
@@ -105,7 +113,7 @@ def _score_block(rows: np.ndarray, plan: _Plan) -> np.ndarray:
     block = _Block(rows, plan)
     hashes = block.streams >> np.uint64(12)  # what a float64 can hold
     bound = tally = block.estimate()
-    if plan.weights is not importance_weights:
+    if plan.weights is chib_weights:
         bound = block.draw(importance_weights, block.everyone, _FIRST_SAMPLES, _Tally(len(rows)))
     columns = tally.log_mean, bound.logs / bound.count, tally.ess, tally.count, tally.variance
     return np.column_stack([*columns, tally.doubt / tally.count, hashes])
@@ -146,7 +154,7 @@ def unnormalised_likelihood(
         width = len(mixture.fields) // 16
         scores = map_rows_in_parallel(_exact_block, X, (mixture,), width, n_jobs, verbose)
         return without_sampling(scores, X.shape[1])
-    weights: Weights = importance_weights
+    weights: Weights = FusedWeights.of(stack) or importance_weights
     first, most, seconds = _FIRST_SAMPLES, _MOST_SAMPLES, sample_seconds(stack)
     if method == "chib":
         weights, first, most, seconds = (

@@ -40,7 +40,7 @@ class Rows:
         proposal = stack.recognition[0].hidden_field(each)[:, 0]
         return cls(visible, (each @ first.upward)[:, 0], proposal, constant + first.log_jacobian)
 
-    def __getitem__(self, rows: np.ndarray) -> "Rows":
+    def __getitem__(self, rows: np.ndarray | slice) -> "Rows":
         return Rows(self.visible[rows], self.drive[rows], self.proposal[rows], self.constant[rows])
 
     def linear_terms(self, hidden: np.ndarray, slope: np.ndarray) -> np.ndarray:

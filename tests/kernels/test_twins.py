@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skdbn._kernels import lateral, logistic, products, random, tiles, updates
+from skdbn._kernels import flips, lateral, logistic, products, random, tiles, transpose, updates
 from skdbn._kernels.compile import COMPILED
 
 pytestmark = pytest.mark.skipif(not COMPILED, reason="without numba the kernels are their twins")
@@ -23,6 +23,9 @@ def arguments(n_rows, width, n_groups, seed):
     coupling = np.triu(rng.standard_normal((width, width)), 1).astype(f32) / f32(width**0.5)
     coupling += coupling.T
     total, moments = rng.standard_normal(n_rows), rng.random((2, width), f32)
+    summed = (coupling, bias[:1], 1.0), (coupling[:, :3].copy(), bias[:1, :3].copy(), -1.0)
+    seeds = random.new_streams(rng, 6 * n_rows).reshape(-1, 6)
+    slope, pairs = field.astype(float), coupling.astype(float)
     step = field[0], bias[0], moments, 0.1, 0.9, 0.01
     return {
         random.draw_bits: (means[:n_groups], streams, out),
@@ -32,7 +35,8 @@ def arguments(n_rows, width, n_groups, seed):
         logistic.add_softplus: (field, 0.7, bias, -1.0, total),
         products.add_dots: (field, bias, 0.5, total),
         products.add_changes: (states * means, states, coupling, field),
-        products.transpose: (field, np.zeros((width, n_rows), f32)),
+        transpose.transpose: (field, np.zeros((width, n_rows), f32)),
+        flips.draw_and_weigh: (means, slope, pairs, summed, seeds, np.zeros(seeds.shape)),
         lateral.lateral_sweep: (field, 0.7, bias, coupling, streams, states, states @ coupling),
         lateral.sequential_weights: (
             field,
@@ -42,6 +46,7 @@ def arguments(n_rows, width, n_groups, seed):
             np.zeros((n_rows, 5)),
         ),
         tiles.tiled_product: (field, coupling, out, 0, width),
+        tiles.upper_product: (field, coupling, out),
         updates.weigh_rows: (field, bias[0], total.astype(f32), out, means[0]),
         updates.momentum_step: step,
         updates.adam_step: step,
@@ -52,7 +57,7 @@ def assert_same_effect(kernel, args):
     ours, theirs = deepcopy(args), deepcopy(args)
     kernel(*ours)
     kernel.twin(*theirs)
-    arrays = [trio for trio in zip(args, ours, theirs, strict=True) if np.ndim(trio[0])]
+    arrays = [trio for trio in zip(args, ours, theirs, strict=True) if np.ndarray is type(trio[0])]
     for before, first, second in arrays:
         if before.dtype == np.uint64:
             np.testing.assert_array_equal(first, second)

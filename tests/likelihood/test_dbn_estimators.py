@@ -1,8 +1,11 @@
+import warnings
+
 import numpy as np
 import pytest
 
-from skdbn import DeepBeliefNet, LikelihoodWarning, log_likelihood
+from skdbn import AIS, DeepBeliefNet, LikelihoodWarning, log_likelihood
 from skdbn.likelihood import dbn_importance
+from skdbn.likelihood.dbn_fused import FusedWeights
 from tests import oracles
 from tests.oracles import build, random_net, wide_problem
 
@@ -51,6 +54,22 @@ def test_chib_agrees_with_enumeration(kinds):
     estimate = log_likelihood(build(net, likelihood="chib", n_importance_samples=32), X)
     assert_within_errors(estimate, X, log_p)
     assert estimate.lower_bound < estimate.mean
+
+
+@pytest.mark.parametrize("top", ["bernoulli", "semi"])
+@pytest.mark.parametrize("first", ["bernoulli", "gaussian"])
+def test_the_fused_kernel_gives_the_general_weights(first, top, monkeypatch):
+    net = random_net((first, top), [6, 53, 21], strength=0.3)
+    X = (np.random.default_rng(0).random((20, 6)) < 0.5).astype(float)
+    model = build(net, n_importance_samples=40, partition=AIS(4, 4, check=False))
+    model.fine_tune(X, 2)  # so that the proposal is not the layer's own conditional
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", LikelihoodWarning)
+        fused = model.score_samples(X)
+        monkeypatch.setattr(FusedWeights, "of", lambda stack: None)
+        general = model.score_samples(X)
+    assert not np.array_equal(fused, general)
+    np.testing.assert_allclose(fused, general, atol=1e-4)
 
 
 def test_lower_bound_is_the_variational_bound():

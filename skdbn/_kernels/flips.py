@@ -1,0 +1,76 @@
+"""Draw binary states about the likeliest one, and weigh each by the few units that differ."""
+
+import numpy as np
+
+from skdbn._kernels.compile import kernel
+from skdbn._kernels.logistic import add_softplus
+from skdbn._kernels.products import add_rows, list_changes
+from skdbn._kernels.random import draw_bits
+from skdbn._kernels.scalar import f32
+
+Units = tuple[np.ndarray, np.ndarray, float]  # float32 weights and a row of biases, and a sign
+
+
+def _draw_and_weigh(
+    probability: np.ndarray,
+    slope: np.ndarray,
+    pairs: np.ndarray,
+    summed: tuple[Units, ...],
+    streams: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    states = np.empty((out.shape[1], slope.shape[1]), f32)
+    for row, total in enumerate(out):
+        draw_bits.twin(probability[row : row + 1], streams[row], states)
+        total[:] = states @ slope[row]
+        if pairs.size:
+            total += 0.5 * (states @ pairs * states).sum(axis=1)
+        for weights, bias, sign in summed:
+            add_softplus.twin(states @ weights, 1.0, bias, sign, total)
+
+
+@kernel(_draw_and_weigh)
+def draw_and_weigh(
+    probability: np.ndarray,
+    slope: np.ndarray,
+    pairs: np.ndarray,
+    summed: tuple[Units, ...],
+    streams: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Write `slope . y + y' pairs y / 2`, plus the signed softplus sums of the `summed` units.
+
+    Each entry of `out` has a stream, which draws its y from that row of `probability`. `slope` and
+    `pairs` are float64; `pairs` is symmetric with a zero diagonal, or empty.
+    """
+    n_samples, width = out.shape[1], slope.shape[1]
+    states, mode = np.empty((n_samples, width), f32), np.empty((2, width), f32)
+    # The last list leads from all units off to the mode; the others from the mode to a sample.
+    index = np.empty((n_samples + 1, width + 4), np.uint32)
+    change, counts = np.empty(index.shape, f32), np.empty(len(index), np.int64)
+    tilt, last = np.empty(width), n_samples
+    for row in range(len(out)):
+        draw_bits(probability[row : row + 1], streams[row], states)
+        for i in range(width):
+            mode[0, i], mode[1, i], tilt[i] = 0, probability[row, i] > 0.5, slope[row, i]
+        counts[last] = list_changes(mode, 1, mode, 0, index, change, last)
+        at_mode = 0.0
+        for k in range(counts[last]):
+            at_mode += tilt[index[last, k]]
+            for i in range(len(pairs)):
+                tilt[i] += pairs[index[last, k], i]
+        for n in range(n_samples):
+            counts[n], total = list_changes(states, n, mode, 1, index, change, n), at_mode
+            for k in range(counts[n]):
+                pull = tilt[index[n, k]]
+                for before in range(k if len(pairs) else 0):
+                    pull += change[n, before] * pairs[index[n, k], index[n, before]]
+                total += change[n, k] * pull
+            out[row, n] = total
+        for weights, bias, sign in summed:
+            if bias.size:
+                centre, shifts = bias.copy(), np.zeros((n_samples, bias.size), f32)
+                add_rows(weights, index, change, last, counts[last], centre, 0)
+                for n in range(n_samples):
+                    add_rows(weights, index, change, n, counts[n], shifts, n)
+                add_softplus(shifts, 1.0, centre, sign, out[row])

@@ -1,0 +1,58 @@
+"""Transpose a float32 matrix in squares that fit the vector registers."""
+
+from typing import Any
+
+import numpy as np
+
+from skdbn._kernels.compile import COMPILED, kernel
+
+_SIDE = 8
+
+if COMPILED:
+    from llvmlite import ir
+    from numba import types
+    from numba.core import cgutils
+    from numba.extending import intrinsic
+
+
+def _emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
+    def lines(k: int, row: Any, column: Any) -> list[Any]:
+        kind = signature.args[k]
+        array, vector = context.make_array(kind)(context, b, args[k]), ir.FloatType()
+        places = ([b.add(row, row.type(r)), column] for r in range(_SIDE))
+        starts = (cgutils.get_item_pointer(context, b, kind, array, place) for place in places)
+        return [b.bitcast(start, ir.VectorType(vector, _SIDE).as_pointer()) for start in starts]
+
+    half, order = _SIDE // 2, ir.VectorType(ir.IntType(32), _SIDE)
+    zips = [order([k + i // 2 + _SIDE * (i % 2) for i in range(_SIDE)]) for k in (0, half)]
+    rows = [b.load(start, align=4) for start in lines(0, args[2], args[3])]
+    for _ in range(3):  # three perfect shuffles of 8 rows transpose them
+        rows = [b.shuffle_vector(rows[r], rows[r + half], z) for r in range(half) for z in zips]
+    for row, start in zip(rows, lines(1, args[3], args[2]), strict=True):
+        b.store(row, start, align=4)
+    return context.get_dummy_value()
+
+
+def _typed(context: Any, matrix: Any, out: Any, row: Any, column: Any) -> Any:
+    return types.none(matrix, out, types.intp, types.intp), _emit
+
+
+_transpose_square: Any = intrinsic(_typed) if COMPILED else None
+
+
+def _transpose(matrix: np.ndarray, out: np.ndarray) -> None:
+    out[:] = matrix.T
+
+
+@kernel(_transpose)
+def transpose(matrix: np.ndarray, out: np.ndarray) -> None:
+    """Copy `matrix.T` to `out`. Both are C-ordered."""
+    n_rows, width = matrix.shape
+    if min(n_rows, width) < _SIDE:
+        for i in range(n_rows):
+            for j in range(width):
+                out[j, i] = matrix[i, j]
+        return
+    for column in range(0, width, _SIDE):
+        for row in range(0, n_rows, _SIDE):  # a square at the edge overlaps the one before
+            _transpose_square(matrix, out, min(row, n_rows - _SIDE), min(column, width - _SIDE))
