@@ -23,6 +23,8 @@ def small_models(X):
     n_units, n_iter = study.units(100), 3 if study.quick else "auto"
     first, two = study.nets(study.paper_layers()[:2], X)
     yield "GRBM-100, paper", first
+    mean_field = study.paper_layers()[1].set_params(lateral_sampler="mean_field")
+    yield "DBN, paper, mean field", study.grow(first, mean_field, X)
     yield "DBN, paper", two
     yield "DBN, paper, wake-sleep", study.fine_tune(two, X, study.epochs(100))
     second = SemiRestrictedRBM(n_units, n_iter=n_iter, random_state=0)

@@ -68,7 +68,7 @@ class Study:
         parser.add_argument(
             "--sampler",
             choices=["mean_field", "gibbs"],
-            default="mean_field",
+            default="gibbs",
             help="for lateral units",
         )
         for name, (default, text) in options.items():

@@ -41,7 +41,6 @@ class BaseRBM(FittedLayer):
     """Validates, calls the training algorithms and stores their result."""
 
     _min_components = 1
-    _most_activity = 0.5  # of a hidden unit at the start
     _prior_precision = 1.5  # of each coupling, under weight_decay="auto"
 
     def __init__(
@@ -191,12 +190,15 @@ class BaseRBM(FittedLayer):
             rows = source.sample(5000, rng)
             machine.visible_bias[:] = smoothed_logit(rows.mean(axis=0, dtype=float), len(rows))
         if self.n_iter != 0:  # units with equal weights would stay equal
-            # Units that start mostly off give models that mix and anneal better.
-            activity = np.clip(4 / max(1, machine.n_hidden), 0.05, self._most_activity)
+            activity = self._initial_activity(machine)
             noise = rng.standard_normal(machine.weights[n_taken:].shape)
             machine.weights[n_taken:] = noise * self._initial_spread(machine, activity)
             machine.hidden_bias[n_taken:] = np.log(activity / (1 - activity))
             machine.visible_bias -= activity * machine.weights[n_taken:].sum(axis=0)
+
+    def _initial_activity(self, machine: Machine) -> float:
+        """Hidden units that start mostly off give models that mix and anneal better."""
+        return float(np.clip(4 / max(1, machine.n_hidden), 0.05, 0.5))
 
     def _initial_spread(self, machine: Machine, activity: float) -> float:
         return 0.01

@@ -46,7 +46,6 @@ class GaussianRBM(BaseRBM):
     """
 
     _binary = False
-    _most_activity = 0.15  # units that are on half the time can only lighten the tails
     _prior_precision = 0.5
 
     def __init__(
@@ -117,6 +116,10 @@ class GaussianRBM(BaseRBM):
     def _adam_rate(self, n_visible: int) -> float:
         # At a higher rate, most units of a wide layer switch off for good.
         return min(super()._adam_rate(n_visible), 0.06 / self.n_components**0.5)
+
+    def _initial_activity(self, machine: Machine) -> float:
+        # Units that are on half the time can only lighten the tails.
+        return min(super()._initial_activity(machine), 0.15)
 
     def _initial_spread(self, machine: Machine, activity: float) -> float:
         if self.optimizer == "sgd":

@@ -30,7 +30,8 @@ class SemiRestrictedRBM(BaseRBM):
         with Adam it is lower beyond 100 features.
     lateral_sampler : {"gibbs", "mean_field"}, default="gibbs"
         How training draws the visible units: a Gibbs sweep, or the damped parallel mean field of
-        Theis et al. Scoring and sampling always use Gibbs sweeps.
+        Theis et al., which ignores correlations and can lower the likelihood by much. Scoring and
+        sampling always use Gibbs sweeps.
     n_mean_field_steps : int, default=20
         Mean-field updates for one draw.
     damping : float, default=0.2
@@ -122,6 +123,11 @@ class SemiRestrictedRBM(BaseRBM):
     def _blank_machine(self, n_visible: int, X: Any) -> SemiRestrictedMachine:
         weights, visible, hidden = self._blank_parameters(n_visible)
         return SemiRestrictedMachine(weights, visible, hidden, np.zeros((n_visible, n_visible)))
+
+    def _initial_activity(self, machine: Machine) -> float:
+        # The lateral weights leave so weak a gradient that, without Adam's scaling, weight decay
+        # would switch rarely active units off for good.
+        return 0.5 if self.optimizer == "sgd" else super()._initial_activity(machine)
 
     def _for_training(self, machine: Machine) -> Machine:
         if self.lateral_sampler == "gibbs":
