@@ -9,14 +9,8 @@ from skdbn import AIS, BernoulliRBM, LikelihoodWarning, log_likelihood
 
 study = Study(__doc__, layers=(2, "1 stops after the RBM"))
 train, test = study.binary_digits()
-partition = AIS(tol=0.05, budget=0.3 if study.quick else 250)
-shared = {
-    "momentum": 0.9,
-    "n_gibbs_steps": 10,
-    "weight_decay": 1.5e-4,
-    "partition": partition,
-    "random_state": 0,
-}
+partition = AIS(tol=0.05, budget=0.3 if study.quick else 120)
+shared = {"momentum": 0, "n_gibbs_steps": 4, "partition": partition, "random_state": 0}
 
 
 def report(name, model):
@@ -29,14 +23,16 @@ def report(name, model):
     )
 
 
-first = BernoulliRBM(study.units(500), n_iter=study.epochs(280), learning_rate=0.0025, **shared)
+first = BernoulliRBM(
+    study.units(500), n_iter=study.epochs(200), learning_rate=0.0025, weight_decay=4e-4, **shared
+)
 rbm, seconds = study.timed_fit(first, train)
 print(f"The RBM trained in {seconds / 60:.1f} minutes.", flush=True)
 report("RBM (published: -86.34)", rbm)
 
 if study.args.layers > 1:
-    top = BernoulliRBM(study.units(2000), n_iter=study.epochs(85), learning_rate=0.001, **shared)
-    dbn = study.grow(rbm, top.set_params(n_gibbs_steps=5, weight_decay=1e-4), train)
+    top = BernoulliRBM(study.units(2000), n_iter=study.epochs(170), learning_rate=0.001, **shared)
+    dbn = study.grow(rbm, top.set_params(batch_size=200, n_gibbs_steps=3, weight_decay=1e-4), train)
     report("DBN (published: -84.55)", dbn)
 
     # log Z is the same for both scores, so their difference shows the sampling error alone.
