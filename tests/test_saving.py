@@ -1,4 +1,7 @@
-"""Saved models. `python -m tests.test_saving` writes the fixtures of a new format version."""
+"""Saved models. `python -m tests.test_saving` writes the fixtures of a new format version.
+
+Run that with the oldest NumPy that the package allows, which cannot read a newer one's pickles.
+"""
 
 import io
 import pickle

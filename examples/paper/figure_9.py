@@ -20,9 +20,11 @@ for k, rule in enumerate(RULES):
         ax.plot([1, 2, 3], [e.bits_per_component for e in estimates], f"C{k}o-", label=rule)
         ax.set(title=title, xlabel="Layers", xticks=[1, 2, 3])
         print(f"{rule:7}{title:17}", *(f"{e.bits_per_component:.4f}{mark(e)}" for e in estimates))
-    potential = study.cached(potential_log_likelihood, greedy[0], test)
-    axes[0].axhline(potential.held_out_bits, color=f"C{k}", linestyle="--", linewidth=0.8)
-    print(f"{rule:7}{'Potential':17} {potential.held_out_bits:.4f} held out", flush=True)
+    potential = study.cached(potential_log_likelihood, greedy[0], train)
+    axes[0].axhline(potential.optimistic_bits, color=f"C{k}", linestyle="--", linewidth=0.8)
+    print(
+        f"{rule:7}{'Potential':17} {potential.optimistic_bits:.4f} on the training rows", flush=True
+    )
 axes[0].set_ylabel("Bits per component")
 axes[1].legend()
 study.save(figure, "figure_9")

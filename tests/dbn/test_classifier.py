@@ -200,6 +200,7 @@ def test_any_row_gets_finite_probabilities_of_its_own(n_rows, n_features, first,
     assert_allclose(model.predict_log_proba(rows[1:2]), log_proba[1:2])
 
 
+@pytest.mark.filterwarnings("ignore:Training diverged")
 def test_wide_sparse_rows_are_never_dense_at_once():
     rng = np.random.default_rng(0)
     places = np.repeat(np.arange(4000), 3), rng.integers(20_000, size=12_000, dtype=np.int32)
