@@ -1,6 +1,7 @@
 """Every estimator against the kinds of data that users have."""
 
 import _thread
+import signal
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -274,6 +275,8 @@ def test_a_request_too_large_for_memory_is_refused(model, message):
 
 
 def interrupted(work):
+    # A process started in the background ignores Ctrl-C, and the work would never end.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     timer = threading.Timer(0.3, _thread.interrupt_main)
     timer.start()
     try:
@@ -281,6 +284,7 @@ def interrupted(work):
             work()
     finally:
         timer.cancel()
+        signal.signal(signal.SIGINT, handler)
 
 
 @pytest.mark.parametrize("name", ["BernoulliRBM", "DeepBeliefNet"])
