@@ -72,7 +72,11 @@ def test_public_objects_have_examples_that_run(item):
 def test_it_runs_without_numba_and_the_extras():
     program = """
 import sys
-sys.modules.update(dict.fromkeys(["numba", "matplotlib", "PIL", "pandas", "dask"]))
+class Absent:
+    def find_spec(self, name, *_):
+        if name in ("numba", "llvmlite", "matplotlib", "PIL", "pandas", "dask"):
+            raise ModuleNotFoundError(name=name)
+sys.meta_path.insert(0, Absent())
 import numpy as np, skdbn, skdbn.images, skdbn.plotting
 X = np.random.default_rng(0).normal(size=(100, 2))
 net = skdbn.DeepBeliefNet((3, 3, 2), n_iter=2, random_state=0).fit(X)
