@@ -23,5 +23,7 @@ for k, rule in enumerate(["CD(1)", "PCD"]):
             f"{result.held_out_bits:.4f} held out"
         )
 ax.set(xscale="log", xlabel="Rows", ylabel="Bits per component")
+ax.set_xticks(counts, [f"{n:,}" for n in counts])
+ax.minorticks_off()
 ax.legend()
 study.save(figure, "figure_10")

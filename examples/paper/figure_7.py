@@ -11,7 +11,7 @@ from skdbn import AIS, DeepBeliefNet, LikelihoodWarning
 
 study = Study(__doc__)
 train, test, _ = study.patches(20)
-counts = [1, 4, 16, 64] if study.quick else [1, 4, 16, 64, 256]
+counts = [1, 4, 16, 64] if study.quick else [1, 16, 256, 2048]
 figure, axes = plt.subplots(1, 2, figsize=(10, 3.8), layout="constrained", sharey=True)
 warnings.simplefilter("ignore", LikelihoodWarning)  # too few samples are the point here
 

@@ -48,6 +48,11 @@ class Effort:
     limit: float
     check: bool
 
+    @property
+    def scouting(self) -> float:
+        """What first runs take a share of. They decide reliability, so may draw on `limit`."""
+        return min(self.limit, 1.6 * self.budget)
+
 
 def annealed_log_partition(
     path: Path, typical: np.ndarray, effort: Effort, annealer: Annealer
@@ -68,7 +73,7 @@ class _Search:
 
     def run(self) -> PartitionEstimate:
         home = self.regions[0]
-        self._first_run(home, self.effort.budget / 12)
+        self._first_run(home, self.effort.scouting / 12)
         if self.effort.check:
             self._call_witnesses(home)
         while self._follow_suspects() or self._follow_heavy_chains() or self._refine():
@@ -150,7 +155,7 @@ class _Search:
         has_room = len(self.regions) < _MAX_REGIONS and 3 * self._cost(region) < self._left()
         if not (has_room and split_off(self.regions, region, seeds)):
             return False
-        self._first_run(region, self.effort.budget / 40)
+        self._first_run(region, self.effort.scouting / 40)
         region.anneal_reverse(self.annealer)
         return True
 

@@ -9,6 +9,7 @@ from skdbn.likelihood.results import PartitionEstimate
 MAX_RELIABLE_ERROR = 0.15
 MIN_EFFECTIVE_CHAINS = 10
 _MAX_RELIABLE_MISSING = 0.2  # nats
+_MAX_ERROR_IF_STUCK = 0.05
 
 
 def error_shares(masses: list[Mass]) -> np.ndarray:
@@ -26,7 +27,11 @@ def report(regions: list[Region], missing: np.ndarray, tol: float) -> PartitionE
     shares = softmax([mass.value for mass in masses])
     main, ess = regions[np.argmax(shares)], masses[np.argmax(shares)].ess
     error, problems, allowance = float(np.linalg.norm(error_shares(masses))), [], 0.0
-    if error > max(MAX_RELIABLE_ERROR, tol) or ess < MIN_EFFECTIVE_CHAINS:
+    # Heavy tails that more steps do not thin out hide heavier weights still, so the standard error
+    # may be many times too small.
+    is_stuck = ess < main.n_chains / 10 and not main.steps_help
+    allowed = _MAX_ERROR_IF_STUCK if is_stuck else MAX_RELIABLE_ERROR
+    if error > max(allowed, tol) or ess < MIN_EFFECTIVE_CHAINS:
         problems.append(
             f"The annealing weights are uneven or too few: {ess:.0f} of {main.n_chains} count, and "
             f"log Z has a standard error of {error:.2f} nats. Try partition=AIS(budget=...) with "

@@ -72,8 +72,8 @@ class AIS(SavedEstimator):
         Standard error of log Z to aim for, in nats.
     budget : float or "auto", default="auto"
         Work after which no more is added, in nominal seconds of one core. It is counted from the
-        model's size and not by a clock, so results can be repeated. "auto" is 30, but a large
-        layer gets up to 240 if that is needed for a reliable estimate (135 at 784 x 500).
+        model's size and not by a clock, so results can be repeated. "auto" is 30. A large
+        layer gets 19, and up to 240 if that is needed for a reliable estimate (135 at 784 x 500).
 
     Examples
     --------
@@ -111,7 +111,9 @@ class AIS(SavedEstimator):
         n_chains, n_steps = (None if n == "auto" else int(n) for n in (self.n_chains, self.n_steps))
         budget = limit = _BUDGET if isinstance(self.budget, str) else self.budget
         if isinstance(self.budget, str):
-            limit = float(np.clip(step_seconds(machine) / 2e-6, 1, 8)) * _BUDGET
+            # A large layer leaves the cache, so that a nominal second can take two real ones.
+            size = float(np.clip(step_seconds(machine) / 2e-6, 1, 8))
+            budget, limit = _BUDGET / min(size, 1.6), _BUDGET * size
         effort = Effort(n_chains, n_steps, self.tol, budget, limit, self.check)
         if n_chains and n_steps:
             limit = (n_chains + 150 * self.check) * n_steps * step_seconds(machine)

@@ -6,7 +6,11 @@ from sklearn.base import BaseEstimator
 from sklearn.model_selection import GridSearchCV
 
 from skdbn import AIS, BernoulliRBM, Exact, LikelihoodWarning, log_likelihood
+from skdbn._machines.path import Path
 from skdbn.likelihood import ais
+from skdbn.likelihood.ais_report import report
+from skdbn.likelihood.annealing import Run
+from skdbn.likelihood.regions import Region
 from skdbn.likelihood.weights import bennett
 from tests import oracles
 from tests.oracles import KINDS, build, far_mode_problem, random_layer, wide_problem
@@ -150,3 +154,16 @@ def test_a_small_budget_stops_the_effort():
 def test_a_bad_method_is_refused_before_training(partition, message):
     with pytest.raises(ValueError, match=message):
         BernoulliRBM(40, n_iter=10**9, partition=partition).fit(np.eye(40))
+
+
+@pytest.mark.parametrize(("earlier_variance", "reliable"), [(20.0, True), (0.3, False)])
+def test_heavy_tails_are_trusted_only_if_more_steps_thin_them(earlier_variance, reliable):
+    machine = oracles.build(oracles.random_layer("bernoulli", 4, 3))._machine().frozen()
+    states = np.zeros((3000, 4), np.float32)
+    region = Region(Path.matched_to(machine, states), np.arange(101), 3000, states[:0], states[:0])
+    region.run = Run(states, np.empty(0), states, states)
+    region.forward = np.where(np.arange(3000) < 50, 5.0, 0.0)
+    region.history = [(10, earlier_variance), (100, region.forward.var())]
+    estimate = report([region], np.empty(0), 0.02)
+    assert 0.05 < estimate.std_error < 0.15
+    assert estimate.reliable == reliable
