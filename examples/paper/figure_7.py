@@ -11,7 +11,7 @@ from skdbn import AIS, DeepBeliefNet, LikelihoodWarning
 
 study = Study(__doc__)
 train, test, _ = study.patches(20)
-counts = [1, 4, 16, 64] if study.quick else [1, 16, 256, 2048]
+counts = [1, 4, 16, 64] if study.quick else [1, 4, 16, 64, 256]
 figure, axes = plt.subplots(1, 2, figsize=(10, 3.8), layout="constrained", sharey=True)
 warnings.simplefilter("ignore", LikelihoodWarning)  # too few samples are the point here
 
@@ -33,7 +33,7 @@ for ax, sigma in zip(axes, (1.0, 0.7), strict=True):
         [[study.cached(measure, layers, test[:50], n, s) for s in range(5)] for n in counts]
     )
     errors, seconds = runs[..., 0] - best, np.median(runs[..., 1], axis=1)
-    ax.errorbar(seconds, errors.mean(axis=1), errors.std(axis=1, ddof=1), marker="o")
+    ax.errorbar(seconds, errors.mean(axis=1), errors.std(axis=1, ddof=1), fmt="o")
     ax.axhline(0, color="grey", linewidth=0.5)
     ax.set(xscale="log", xlabel="Seconds for 50 patches", title=f"sigma = {sigma}")
     for n, error, taken in zip(counts, errors.mean(axis=1), seconds, strict=True):
