@@ -53,9 +53,9 @@ def large(folder):
 
 
 def deepen(first, data):
-    second = SemiRestrictedRBM(100, n_iter=50, batch_size=200, learning_rate=0.002, random_state=0)
+    second = SemiRestrictedRBM(100, n_iter=30, batch_size=200, learning_rate=0.001, random_state=0)
     net, start = DeepBeliefNet.from_layers([first], random_state=0), time.perf_counter()
-    net.add_layer(second.set_params(lateral_learning_rate=3e-5), data["train"])
+    net.add_layer(second.set_params(lateral_learning_rate=1e-5, momentum=0), data["train"])
     report("DBN-500-100, its second layer", net, data["test"], time.perf_counter() - start)
 
 
