@@ -50,7 +50,7 @@ def auto_updates(machine: Machine, recipe: Recipe, source: Source) -> int:
         return 200
     rows = 2 * recipe.batch_size + recipe.n_chains * recipe.n_gibbs_steps
     affordable = _NOMINAL_SECONDS / (rows * step_seconds(machine))
-    wanted = np.clip(200 * n_batches, min(4000, 20 * len(source)), 60_000)
+    wanted = np.clip(200 * n_batches, min(4000, 20 * len(source)), 42_000)
     return int(max(min(wanted, affordable), n_batches, 20))
 
 
