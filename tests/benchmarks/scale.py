@@ -74,7 +74,9 @@ def main():
     for name, work in works.items():
         few, many = (best_seconds(work, X[:n]) for n in (30_000, 300_000))
         print(f"{name}: ten times the rows take {many / few:.1f} times as long", flush=True)
-    traced("Scoring a million rows", lambda: net.set_params(n_importance_samples=128).score(X))
+    for n_samples in (128, "auto"):
+        net.set_params(n_importance_samples=n_samples)
+        traced(f"Scoring a million rows, {n_samples} samples", lambda: net.score(X))
     traced(
         "Potential at 50,000 rows",
         lambda: skdbn.potential_log_likelihood(net.layers_[0], X[:50_000]),
