@@ -1,7 +1,5 @@
 """Sample patches from many images, holding one image at a time."""
 
-import os
-from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,9 +18,7 @@ from skdbn._runtime.blocks import row_slices
 from skdbn._runtime.limits import check_fits_in_memory
 from skdbn._runtime.progress import progress
 from skdbn.images import _pixels
-from skdbn.images._read import check_image_size, decode, list_images
-
-_MAX_CHANNELS = 4
+from skdbn.images._sources import list_sources, load
 
 
 def sample_patches(
@@ -44,10 +40,11 @@ def sample_patches(
 
     Parameters
     ----------
-    images : path-like, ndarray, or sequence of these
+    images : path-like, ndarray, PIL image, or sequence of these
         A folder, a file, an image of shape (height, width) or (height, width, channels), a stack
         of images along the first axis, or a list of any of these. A last axis of at most 4 is
-        taken for channels. Files are read one at a time, and sizes may differ.
+        taken for channels. Files are read one at a time, and sizes may differ. A PIL image is
+        read as its file is. An array with masked entries is refused.
     patch_size : int or (int, int)
         Height and width in pixels.
     n_patches : int
@@ -93,7 +90,8 @@ def sample_patches(
     size = int(n_patches) * shape[0] * shape[1]
     check_fits_in_memory(size, f"{n_patches:,} patches", "Draw them in several calls.")
     rng = make_rng(random_state)
-    drawn = _draw_evenly(_Sampler(shape, **flags), _sources(images), int(n_patches), rng, verbose)
+    sources = list_sources(images)
+    drawn = _draw_evenly(_Sampler(shape, **flags), sources, int(n_patches), rng, verbose)
     order = rng.permutation(n_patches)
     patches = np.concatenate(drawn)[order]
     groups = np.repeat(np.arange(len(drawn)), [len(part) for part in drawn])[order]
@@ -165,7 +163,7 @@ def _draw_evenly(
             for rank, index in enumerate(candidates[:missing]):
                 had = len(drawn[index])
                 wanted = had + share + (rank < extra)
-                drawn[index] = sampler.draw(_load(sources[index], index), wanted, rng)
+                drawn[index] = sampler.draw(load(sources[index], index), wanted, rng)
                 exhausted[index] = len(drawn[index]) < wanted
                 advance(len(drawn[index]) - had)
     return drawn
@@ -188,41 +186,3 @@ def _check_patch_size(patch_size: Any) -> tuple[int, int]:
     for side in sides:
         check_integer("patch_size", side, 1)
     return int(sides[0]), int(sides[1])
-
-
-def _sources(images: Any) -> list[Any]:
-    """Return one path or array for each image, without reading any."""
-    if isinstance(images, str | os.PathLike):
-        return list(list_images(images)) if os.path.isdir(os.path.expanduser(images)) else [images]
-    if hasattr(images, "__array_interface__") and np.asarray(images).dtype.kind not in "OU":
-        array = np.asarray(images)
-        is_stack = array.ndim == 4 or (array.ndim == 3 and array.shape[2] > _MAX_CHANNELS)
-        sources = list(array) if is_stack else [array]
-    elif isinstance(images, Iterable) and not isinstance(images, Mapping):
-        items = list(images)
-        if items and isinstance(items[0], Sequence) and not isinstance(items[0], str):
-            items = [np.asarray(item) for item in items]
-        sources = [source for item in items for source in _sources(item)]
-    else:
-        hint = " Pass the entry that holds the images." * isinstance(images, Mapping)
-        raise TypeError(
-            f"images must be a folder, paths or arrays; got {type(images).__name__}.{hint}"
-        )
-    if not sources:
-        raise ValueError("images is empty.")
-    return sources
-
-
-def _load(source: Any, index: int) -> np.ndarray:
-    is_file = isinstance(source, str | os.PathLike)
-    pixels, name = (decode(source), str(source)) if is_file else (source, f"Image {index}")
-    is_image = pixels.ndim == 2 or (pixels.ndim == 3 and 0 < pixels.shape[2] <= _MAX_CHANNELS)
-    if not is_image or pixels.dtype.kind not in "biuf":
-        raise ValueError(
-            f"{name} must be a numeric array of shape (height, width) or (height, width, "
-            f"channels) with at most 4 channels; got {pixels.dtype} of shape {pixels.shape}."
-        )
-    check_image_size(pixels.shape[0], pixels.shape[1], name)
-    if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
-        raise ValueError(f"{name} holds NaN or infinity. Set those pixels to 0 to avoid them.")
-    return np.atleast_3d(pixels)

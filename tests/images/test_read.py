@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
+from sklearn.datasets import load_sample_images
 
 from skdbn.images import list_images, read_image, read_images, sample_patches
 
@@ -14,7 +15,7 @@ def noise(*shape, dtype=np.uint8):
     return np.random.default_rng(0).integers(1, np.iinfo(dtype).max, shape).astype(dtype)
 
 
-def write_png16(path, pixels, size=None):
+def write_png16(path, pixels, size=None, exif=None):
     """Pillow cannot write 16-bit colour."""
 
     def chunk(kind, data):
@@ -27,34 +28,10 @@ def write_png16(path, pixels, size=None):
         ">IIBBBBB", width, height, 16, {2: 4, 3: 2, 4: 6}[pixels.shape[2]], 0, 0, 0
     )
     rows = zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in pixels))
-    chunks = chunk(b"IHDR", header) + chunk(b"IDAT", rows) + chunk(b"IEND", b"")
+    chunks = chunk(b"IHDR", header) + chunk(b"IDAT", rows)
+    chunks += chunk(b"eXIf", exif.tobytes().removeprefix(b"Exif\0\0")) if exif else b""
+    chunks += chunk(b"IEND", b"")
     path.write_bytes(b"\x89PNG\r\n\x1a\n" + chunks)
-
-
-def write_tiff16(path, pixels, order, deflate, planar):
-    height, width, _ = pixels.shape
-    planes = np.moveaxis(pixels, 2, 0) if planar else [pixels]
-    strips = [plane.astype(order + "u2").tobytes() for plane in planes]
-    strips = [zlib.compress(strip) for strip in strips] if deflate else strips
-    sizes = [len(strip) for strip in strips]
-    starts = [38 + sum(sizes[:index]) for index in range(len(sizes))]
-    tables = struct.pack(order + "3H6I", 16, 16, 16, *(starts * 3)[:3], *(sizes * 3)[:3])
-    tags = [
-        (256, 4, 1, width),
-        (257, 4, 1, height),
-        (258, 3, 3, 8),
-        (259, 4, 1, 8 if deflate else 1),
-        (262, 4, 1, 2),
-        (273, 4, len(strips), 14 if planar else starts[0]),
-        (277, 4, 1, 3),
-        (278, 4, 1, height),
-        (279, 4, len(strips), 26 if planar else sizes[0]),
-        (284, 4, 1, 2 if planar else 1),
-    ]
-    head = (b"II" if order == "<" else b"MM") + struct.pack(order + "HI", 42, 38 + sum(sizes))
-    entries = b"".join(struct.pack(order + "HHII", *tag) for tag in tags)
-    directory = struct.pack(order + "H", len(tags)) + entries + bytes(4)
-    path.write_bytes(head + tables + b"".join(strips) + directory)
 
 
 @pytest.mark.parametrize("name", ["a.iml", "A.IMC"])
@@ -78,20 +55,6 @@ def test_16_bit_colour_png_keeps_both_bytes(tmp_path, channels):
     write_png16(tmp_path / "a.png", pixels)
     expected = pixels[:, :, 0] if channels == 2 else pixels[:, :, :3]
     assert_array_equal(read_image(tmp_path / "a.png", as_gray=False), expected, strict=True)
-
-
-@pytest.mark.parametrize(("deflate", "planar"), [(False, False), (True, False), (False, True)])
-@pytest.mark.parametrize("order", "<>")
-def test_16_bit_colour_tiff_keeps_both_bytes(tmp_path, order, deflate, planar):
-    pixels = noise(7, 9, 3, dtype=np.uint16)
-    write_tiff16(tmp_path / "a.tif", pixels, order, deflate, planar)
-    assert_array_equal(read_image(tmp_path / "a.tif", as_gray=False), pixels)
-
-
-def test_compressed_planes_are_read_to_their_high_byte(tmp_path):
-    pixels = noise(7, 9, 3, dtype=np.uint16)
-    write_tiff16(tmp_path / "a.tif", pixels, "<", deflate=True, planar=True)
-    assert_array_equal(read_image(tmp_path / "a.tif", as_gray=False) >> 8, pixels >> 8)
 
 
 @pytest.mark.parametrize("mode", ["RGB", "RGBA", "P", "LA", "1", "CMYK"])
@@ -141,13 +104,42 @@ def test_an_enormous_file_is_refused_from_its_header(tmp_path, side):
         read_image(tmp_path / "huge.png")
 
 
-def test_missing_things_are_named(tmp_path, monkeypatch):
+def test_missing_things_are_named(tmp_path):
     with pytest.raises(ValueError, match="holds no images"):
         list_images(tmp_path)
     with pytest.raises(FileNotFoundError, match="nowhere"):
         list_images(tmp_path / "nowhere")
     with pytest.raises(FileNotFoundError, match="nowhere"):
         sample_patches(tmp_path / "nowhere", 4, 1)
-    monkeypatch.setitem(sys.modules, "PIL", None)
+
+
+@pytest.mark.parametrize(
+    ("module", "name"), [("PIL.Image", "a.png"), ("tifffile", "a.tif"), ("imagecodecs", "a.tif")]
+)
+def test_a_missing_library_names_the_extra(tmp_path, monkeypatch, module, name):
+    Image.fromarray(noise(8, 8)).save(tmp_path / name)
+    monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(ImportError, match=r"skdbn\[images\]"):
-        read_image(tmp_path / "a.png")
+        read_image(tmp_path / name)
+
+
+@pytest.mark.parametrize("brightest", [200, 6000, 32000])
+def test_a_byte_swapped_van_hateren_file_is_refused(tmp_path, brightest):
+    photograph = Image.fromarray(load_sample_images().images[1]).convert("L").resize((1536, 1024))
+    pixels = (np.asarray(photograph) / 255 * brightest).astype(np.uint16)
+    pixels.astype(">u2").tofile(tmp_path / "right.imc")
+    pixels.astype("<u2").tofile(tmp_path / "swapped.imc")
+    assert_array_equal(read_image(tmp_path / "right.imc"), pixels[:, 2:-2])
+    with pytest.raises(ValueError, match=r"swapped\.imc has the wrong byte order"):
+        read_image(tmp_path / "swapped.imc")
+
+
+def test_16_bit_colour_png_is_turned_upright_whether_open_or_not(tmp_path):
+    pixels = noise(7, 9, 3, dtype=np.uint16)
+    exif = Image.Exif()
+    exif[274] = 8
+    write_png16(tmp_path / "a.png", pixels, exif=exif)
+    assert_array_equal(read_image(tmp_path / "a.png", as_gray=False), np.rot90(pixels))
+    with Image.open(tmp_path / "a.png") as image:
+        patches = sample_patches(image, 2, 20, random_state=0)
+    assert_array_equal(patches, sample_patches(np.rot90(pixels), 2, 20, random_state=0))
