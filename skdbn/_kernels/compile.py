@@ -1,6 +1,10 @@
 """Compile a loop with numba, or fall back on its NumPy twin."""
 
+import hashlib
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from importlib.resources import files
 from typing import Any
 
 try:
@@ -37,7 +41,27 @@ def kernel(twin: Function) -> Callable[[Function], Any]:
 
 
 def _compile(loop: Function) -> Function:
-    try:
-        return numba.njit(cache=True, **_OPTIONS)(loop)
-    except RuntimeError:  # a read-only install with no writable cache folder
-        return numba.njit(**_OPTIONS)(loop)
+    # numba checks a cache only against the loop's own file, but names it after the loop.
+    loop.__qualname__ += f"_{_source_digest()}"
+    compiled: Any = numba.njit(**_OPTIONS)(loop)
+    with suppress(RuntimeError):  # a read-only install with no writable cache folder
+        compiled.enable_caching()
+        for name in ("load_overload", "save_overload"):  # a full disk must not stop a fit
+            setattr(compiled._cache, name, _ignoring_os_errors(getattr(compiled._cache, name)))
+    return compiled
+
+
+@cache
+def _source_digest() -> str:
+    """Return a hash of all the code that a kernel can call."""
+    sources = (path for path in files(__package__).iterdir() if path.name.endswith(".py"))
+    texts = sorted(path.read_bytes() for path in sources)
+    return hashlib.sha256(b"".join(texts)).hexdigest()[:12]
+
+
+def _ignoring_os_errors(function: Function) -> Function:
+    def guarded(*arguments: Any) -> Any:
+        with suppress(OSError):
+            return function(*arguments)
+
+    return guarded
