@@ -1,5 +1,7 @@
 """A small, quick instance of every public estimator."""
 
+import tracemalloc
+
 from sklearn.base import clone
 from sklearn.preprocessing import StandardScaler
 
@@ -39,3 +41,12 @@ def rows_for(name, rng, n_rows=80, width=4):
     """Return correlated rows of the kind that the model takes."""
     X = rng.laplace(size=(n_rows, width)) + rng.laplace(size=(n_rows, 1))
     return (X > 0).astype(float) if name in BINARY_MODELS else X
+
+
+def peak_bytes(work):
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()

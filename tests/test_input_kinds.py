@@ -3,7 +3,6 @@
 import _thread
 import signal
 import threading
-import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -15,7 +14,7 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
 import skdbn
-from tests.estimators import BINARY_MODELS, DENSITIES, REAL_MODELS, fresh, rows_for
+from tests.estimators import BINARY_MODELS, DENSITIES, REAL_MODELS, fresh, peak_bytes, rows_for
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:A variance floor", "ignore::sklearn.exceptions.ConvergenceWarning"
@@ -52,6 +51,7 @@ CONTAINERS = {
     "float32": lambda X: X.astype(np.float32),
     "int8": lambda X: X.astype(np.int8),
     "object": lambda X: X.astype(object),
+    "nothing masked": lambda X: np.ma.masked_array(X, np.zeros(X.shape, bool)),
     "frame": pd.DataFrame,
     "nullable frame": lambda X: pd.DataFrame(X).astype({0: "Int64", 1: "Float64", 2: "Int8"}),
 }
@@ -128,6 +128,16 @@ def test_a_floor_that_decides_the_score_is_reported(name):
         fit(name, AWKWARD["constant column"](data(name)))
 
 
+@pytest.mark.filterwarnings("error:A variance floor")
+@pytest.mark.parametrize("model", [skdbn.GaussianRBM(12), skdbn.DeepBeliefNet((12, 4))], ids=repr)
+def test_a_sigma_that_shrinks_onto_discrete_values_is_reported(model):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=400), np.eye(3)[rng.integers(3, size=400)]])
+    with pytest.warns(UserWarning, match=r"variance floor.*columns \[1, 2, 3\]"):
+        model.set_params(random_state=0).fit(X)
+    model.fit(X + rng.random(X.shape))  # the warning's remedy
+
+
 @may_be_unreliable
 @pytest.mark.parametrize("name", REAL_MODELS)
 @settings(max_examples=5)
@@ -146,16 +156,6 @@ def fitted(request):
 
 
 @may_be_unreliable
-@settings(max_examples=8)
-@given(rows=st.lists(st.integers(0, 79), min_size=1, max_size=20))
-def test_a_score_does_not_depend_on_the_other_rows(fitted, rows):
-    model, X = fitted
-    np.testing.assert_allclose(
-        model.score_samples(X[rows]), model.score_samples(X)[rows], rtol=1e-9
-    )
-
-
-@may_be_unreliable
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.DataConversionWarning")
 @settings(max_examples=15)
 @given(row=st.lists(st.floats(-1e100, 1e100), min_size=4, max_size=4))
@@ -171,6 +171,8 @@ def test_any_finite_row_has_a_finite_score(fitted, row):
         (np.empty((0, 4)), "0 sample"),
         ([0.0, 1, 1, 0], "2D"),
         ([["a", "b", "c", "d"]] * 4, "string"),
+        (np.ma.masked_equal([[0, 1, -999, 0]] * 4, -999), "masked"),
+        (list(np.ma.masked_equal([[0, 1, -999, 0]] * 4, -999)), "masked"),
         (pd.DataFrame([[0, 1, None, 0]] * 4, dtype="Int64"), "NaN"),
     ],
 )
@@ -229,15 +231,6 @@ def test_one_hidden_unit_one_row_and_huge_weights(model):
     np.testing.assert_array_equal(huge.transform([[0, 1], [1, 0]]), [[0], [1]])
 
 
-def peak_bytes(work):
-    tracemalloc.start()
-    try:
-        work()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-
-
 @pytest.mark.parametrize(
     "model",
     [
@@ -259,19 +252,6 @@ def test_memory_mapped_input_gives_the_same_model_without_a_copy(tmp_path):
     in_memory = model.fit(np.array(X)).components_
     assert peak_bytes(lambda: model.fit(X)) < X.nbytes / 2
     np.testing.assert_array_equal(model.components_, in_memory)
-
-
-@pytest.mark.parametrize(
-    ("model", "message"),
-    [
-        (skdbn.SemiRestrictedRBM(), "Lateral weights on 100,000 features"),
-        (skdbn.BernoulliRBM(100_000), "The weights of"),
-        (skdbn.BernoulliRBM(2, n_chains=10**6), "chains"),
-    ],
-)
-def test_a_request_too_large_for_memory_is_refused(model, message):
-    with pytest.raises(ValueError, match=f"{message}.*GiB"):
-        model.fit(sparse.eye(5, 100_000, format="csr"))
 
 
 def interrupted(work):

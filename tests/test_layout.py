@@ -74,7 +74,7 @@ def test_it_runs_without_numba_and_the_extras():
 import sys
 class Absent:
     def find_spec(self, name, *_):
-        if name in ("numba", "llvmlite", "matplotlib", "PIL", "pandas", "dask"):
+        if name in "numba llvmlite matplotlib PIL tifffile imagecodecs pandas dask".split():
             raise ModuleNotFoundError(name=name)
 sys.meta_path.insert(0, Absent())
 import numpy as np, skdbn, skdbn.images, skdbn.plotting

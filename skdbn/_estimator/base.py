@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from skdbn._estimator.parameters import RandomState, check_integer, make_rng
 from skdbn._runtime.limits import check_fits_in_memory
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -39,7 +39,7 @@ class SavedEstimator(BaseEstimator):
     """An estimator whose pickle is its attributes and a format version.
 
     Attributes hold only arrays, built-in values and public estimators. Renaming one, private or
-    not, changes the format: raise `FORMAT_VERSION` and migrate in `__setstate__`.
+    not, changes the format: raise `FORMAT_VERSION` and migrate in `_migrate`.
     """
 
     def __getstate__(self) -> dict[str, Any]:
@@ -54,6 +54,11 @@ class SavedEstimator(BaseEstimator):
                 f"formats up to {FORMAT_VERSION}. Upgrade skdbn."
             )
         self.__dict__.update(state)
+        if version < FORMAT_VERSION and "n_features_in_" in state:
+            self._migrate(version)
+
+    def _migrate(self, version: int) -> None:
+        """Bring the attributes of a fitted model that was saved in an older format up to date."""
 
 
 class DensityModel(DensityMixin, SavedEstimator, metaclass=ABCMeta):

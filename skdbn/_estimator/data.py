@@ -20,6 +20,47 @@ _KEPT_TYPES = [
 # Squares of larger values, or of their ratios to a small scale, overflow float64.
 MAX_MAGNITUDE = 1e150
 
+# A floor that holds for fewer rows than this, such as a lone outlier, does not decide the score.
+NOTABLE_FLOOR_SHARE = 0.02
+
+
+def check_not_masked(values: Any, name: str = "X") -> None:
+    """Refuse masked cells, since NumPy's conversions would read the values under the mask."""
+    parts = values if isinstance(values, list | tuple) else [values]
+    if any(isinstance(part, np.ma.MaskedArray) and np.ma.is_masked(part) for part in parts):
+        raise ValueError(
+            f"{name} has masked cells, and missing values are not supported. Drop those rows, or "
+            "replace the mask by values with its filled method."
+        )
+
+
+def finite_array(name: str, values: Any, shape: Any = None, hint: str = "") -> np.ndarray:
+    """Return parameters that the caller gave or edited, as a C-ordered float64 array."""
+    check_not_masked(values, name)
+    array = np.asarray(values, np.float64, order="C")
+    if shape is not None and array.shape != shape:
+        raise ValueError(f"{name} must have shape {shape}{hint}; got {array.shape}.")
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} contains NaN or infinity.")
+    return array
+
+
+def probabilities(name: str, values: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """Return a fitted attribute that is, after any edit, still a distribution on its last axis."""
+    array = finite_array(name, values, shape)
+    if array.min() < 0 or not np.allclose(array.sum(axis=-1), 1, rtol=0, atol=1e-8):
+        raise ValueError(
+            f"{name} must be non-negative and sum to 1, or the score is no likelihood."
+        )
+    return np.maximum(array, np.finfo(float).tiny)
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """Return a view that refuses edits, for a fitted attribute that the model does not read."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
 
 def check_rows(estimator: Any, X: Any, *, reset: bool, min_rows: int = 1) -> Any:
     """Return `X` as a finite 2-D array of any numeric type, or CSR if the tags allow it.
@@ -29,6 +70,7 @@ def check_rows(estimator: Any, X: Any, *, reset: bool, min_rows: int = 1) -> Any
     """
     if not reset:
         check_is_fitted(estimator)
+    check_not_masked(X)
     X = validate_data(
         estimator,
         X,

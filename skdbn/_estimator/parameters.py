@@ -11,12 +11,15 @@ from sklearn.utils import check_random_state
 RandomState: TypeAlias = int | np.random.RandomState | np.random.Generator | None
 
 
-def check_integer(name: str, value: Any, low: int, *, also: Collection[Any] = ()) -> None:
-    """Require an integer of at least `low`, or one of the strings or None in `also`."""
+def check_integer(
+    name: str, value: Any, low: int, high: float = math.inf, *, also: Collection[Any] = ()
+) -> None:
+    """Require an integer in [low, high], or one of the strings or None in `also`."""
     if _is_among(value, also):
         return
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < low:
-        raise ValueError(_message(name, value, f"an integer >= {low}", also))
+    if not isinstance(value, Integral) or isinstance(value, bool) or not low <= int(value) <= high:
+        expected = f">= {low}" if high == math.inf else f"from {low} to {high:,}"
+        raise ValueError(_message(name, value, f"an integer {expected}", also))
 
 
 def check_number(

@@ -69,6 +69,10 @@ class Machine(ABC):
         arrays = self.parameters().items()
         return self.with_parameters({name: a.astype(dtype, order="C") for name, a in arrays})
 
+    def exact(self) -> "Machine":
+        """Return this machine with transitions that leave its distribution unchanged."""
+        return self
+
     def frozen(self: AnyMachine) -> AnyMachine:
         """Return a float32 copy that samples faster, since it also keeps the weights transposed."""
         machine = self.astype(np.float32)

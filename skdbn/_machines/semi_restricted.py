@@ -118,6 +118,9 @@ class MeanFieldMachine(SemiRestrictedMachine):
     n_updates: int = 20
     damping: float = 0.2
 
+    def exact(self) -> Machine:
+        return SemiRestrictedMachine(**self.parameters())
+
     def draw_visible(
         self,
         field: np.ndarray,

@@ -1,10 +1,12 @@
 """Walk over rows in blocks, so that sparse and memory-mapped input is never dense at once."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+
+from skdbn._runtime.limits import check_job_fits
 
 BLOCK_ELEMENTS = 2**20
 
@@ -28,11 +30,18 @@ def dense_blocks(X: Any, width: int = 0) -> Iterator[np.ndarray]:
 
 def map_rows(function: Callable[[np.ndarray], np.ndarray], X: Any, width: int = 0) -> np.ndarray:
     """Apply `function` to float64 blocks of `X` and gather the results by row."""
-    result, start = None, 0
-    for block in dense_blocks(X, width):
-        part = function(block)
+    return stacked(map(function, dense_blocks(X, width)), X.shape[0])
+
+
+def stacked(parts: Iterable[np.ndarray], n_rows: int) -> np.ndarray:
+    """Gather blocks of `n_rows` rows in all, without holding them all twice."""
+    result = None
+    start = 0
+    for part in parts:
         if result is None:
-            result = np.empty((X.shape[0], *part.shape[1:]), part.dtype)
+            what = f"The result for {n_rows:,} rows"
+            check_job_fits(n_rows * part[0].nbytes, what, "Ask for it in several calls.")
+            result = np.empty((n_rows, *part.shape[1:]), part.dtype)
         result[start : start + len(part)] = part
         start += len(part)
     assert result is not None

@@ -1,12 +1,58 @@
 """Refuse at once what cannot fit in memory."""
 
-MAX_ARRAY_BYTES = 2**31
+import math
+import mmap
+import os
+import sys
+from pathlib import Path
+
+GIB = 2**30
+MAX_ARRAY_BYTES = 2 * GIB
+
+# A job under this size is not worth asking the system about.
+_SMALL_JOB_BYTES = 2**26
+
+# A container's limit, under versions 2 and 1 of Linux's control groups.
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-def check_fits_in_memory(n_numbers: float, what: str, remedy: str) -> None:
-    """Raise ValueError if a float64 array of `n_numbers` entries would pass the limit."""
+def check_fits_in_memory(n_numbers: float, what: str, remedy: str, *, copies: float = 1) -> None:
+    """Refuse an array of `n_numbers` float64 entries, or a job that holds `copies` times that."""
     if 8 * n_numbers > MAX_ARRAY_BYTES:
         raise ValueError(
-            f"{what} would need {8 * n_numbers / 2**30:,.1f} GiB; the limit for one array is "
-            f"{MAX_ARRAY_BYTES // 2**30} GiB. {remedy}"
+            f"{what} would need {8 * n_numbers / GIB:,.1f} GiB; the limit for one array is "
+            f"{MAX_ARRAY_BYTES // GIB} GiB. {remedy}"
         )
+    check_job_fits(8 * n_numbers * copies, what, remedy)
+
+
+def check_job_fits(n_bytes: float, what: str, remedy: str) -> None:
+    """Refuse a job whose peak of `n_bytes` is more than this process can still have."""
+    if n_bytes > _SMALL_JOB_BYTES and n_bytes > (room := memory_left()):
+        raise ValueError(
+            f"{what} would need about {n_bytes / GIB:,.1f} GiB of memory, and this process can "
+            f"have {room / GIB:,.1f} GiB more. {remedy}"
+        )
+
+
+def memory_left() -> float:
+    """Return the bytes of the machine, container or address space that this process lacks yet."""
+    if sys.platform == "win32":  # which does not overcommit, so an allocation itself fails cleanly
+        return math.inf
+    import resource
+
+    mapped, resident = _own_memory()
+    limits = [os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE]
+    texts = [path.read_text().strip() for path in map(Path, _CGROUP_LIMITS) if path.exists()]
+    limits += [int(text) for text in texts if text.isdigit()]
+    room = min(limits) - resident
+    address_space = resource.getrlimit(resource.RLIMIT_AS)[0]
+    return room if address_space == resource.RLIM_INFINITY else min(room, address_space - mapped)
+
+
+def _own_memory() -> tuple[int, int]:
+    """Return the bytes that this process has mapped, and those it holds apart from files."""
+    if sys.platform != "linux":
+        return 0, 0
+    mapped, resident, of_files = map(int, Path("/proc/self/statm").read_text().split()[:3])
+    return mapped * mmap.PAGESIZE, (resident - of_files) * mmap.PAGESIZE

@@ -1,71 +1,41 @@
 """Run tasks through joblib without oversubscribing the cores."""
 
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
-from functools import cache
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
-import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before the controller lists the libraries)
-from joblib import Parallel, delayed, effective_n_jobs
-from joblib.parallel import get_active_backend
-from threadpoolctl import ThreadpoolController
+from joblib import Parallel, delayed
+from joblib.parallel import SequentialBackend, get_active_backend
 
-from skdbn._runtime.blocks import dense, row_slices
+from skdbn._runtime.blas import single_threaded_blas, thread_allowance
+from skdbn._runtime.blocks import dense, row_slices, stacked
 from skdbn._runtime.progress import progress
 
 Result = TypeVar("Result")
 
 
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
-
-
-class _Limit:
-    """The BLAS limit is process-wide: the first thread in sets it and the last one out lifts it."""
-
-    lock = threading.Lock()
-    holders = 0
-    limiter: ClassVar[Any] = None
-    allowance = 1
-
-
-def thread_allowance() -> int:
-    """Return the threads BLAS may use: every core, or a joblib worker's share of them."""
-    with _Limit.lock:
-        return _Limit.allowance if _Limit.holders else _blas_threads()
-
-
-def _blas_threads() -> int:
-    return min((lib.num_threads for lib in _blas().lib_controllers), default=effective_n_jobs(-1))
-
-
-@contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    """Hold BLAS to one thread: faster for small products, and the same bits for any `n_jobs`."""
-    with _Limit.lock:
-        if not _Limit.holders:
-            _Limit.allowance = _blas_threads()
-            _Limit.limiter = _blas().limit(limits=1)
-        _Limit.holders += 1
-    try:
-        yield
-    finally:
-        with _Limit.lock:
-            _Limit.holders -= 1
-            if not _Limit.holders:
-                _Limit.limiter.restore_original_limits()
-
-
 def thread_count(n_jobs: int | None) -> int:
-    """Return the threads that `n_jobs` stands for. None and -1 are the whole allowance."""
+    """Return the threads that `n_jobs` stands for.
+
+    -1 is all that BLAS may use. None is what `joblib.parallel_config` says, or else -1.
+    """
+    backend, configured_jobs = (
+        get_active_backend()
+    )  # a preference for threads would hide the number
+    if isinstance(backend, SequentialBackend):
+        return 1
+    n_jobs = n_jobs or configured_jobs or -1
     allowance = thread_allowance()
-    if n_jobs is None:
-        return allowance
     return min(n_jobs, allowance) if n_jobs > 0 else max(1, allowance + 1 + n_jobs)
+
+
+def results_in_order(calls: Iterable[Any], n_jobs: int | None, **options: Any) -> Iterable[Any]:
+    """Run joblib's delayed calls. Results come one by one, on the back ends that can do that."""
+    backend, _ = get_active_backend(**options)
+    form = "generator" if backend.supports_return_generator else "list"
+    return Parallel(n_jobs, return_as=form, **options)(calls)
 
 
 def run_tasks(
@@ -90,12 +60,12 @@ def run_tasks(
         if n_jobs == 1 or len(tasks) < 2:
             yield from (function(*task) for task in tasks)
         else:
-            pool = Parallel(n_jobs, prefer="threads", return_as="generator")
-            yield from pool(delayed(_run_one)(function, task) for task in tasks)
+            calls = (delayed(_run_one)(function, task) for task in tasks)
+            yield from results_in_order(calls, n_jobs, prefer="threads")
 
 
 def _run_one(function: Callable[..., Result], task: tuple[Any, ...]) -> Result:
-    with single_threaded_blas():  # a worker in another process has its own BLAS
+    with single_threaded_blas():  # another process, or under MKL another thread, has its own limit
         return function(*task)
 
 
@@ -110,15 +80,15 @@ def map_rows_in_parallel(
     """Gather `function(rows, *arguments)` over float64 blocks of `X`, as `map_rows` does."""
     blocks = row_slices(X.shape[0], max(width, X.shape[1]))
     tasks = _RowTasks(function, X, blocks, arguments)
-    result = None
-    with progress("Scoring", X.shape[0], verbose) as tick:
-        for rows, part in zip(blocks, run_tasks(_on_dense_rows, tasks, n_jobs), strict=True):
-            if result is None:
-                result = np.empty((X.shape[0], *part.shape[1:]), part.dtype)
-            result[rows] = part
-            tick(len(part))
-    assert result is not None
-    return result
+
+    def parts() -> Generator[np.ndarray, None, None]:
+        with progress("Scoring", X.shape[0], verbose) as tick:
+            for part in run_tasks(_on_dense_rows, tasks, n_jobs):
+                tick(len(part))
+                yield part
+
+    with closing(parts()) as results:
+        return stacked(results, X.shape[0])
 
 
 @dataclass

@@ -15,7 +15,8 @@ import numpy as np
 
 from skdbn._kernels.products import row_dots
 from skdbn._kernels.tiles import IS_WIDE, PAYS, tiled_product, upper_product
-from skdbn._runtime.parallel import single_threaded_blas, thread_count
+from skdbn._runtime.blas import limit_this_thread, single_threaded_blas
+from skdbn._runtime.parallel import thread_count
 
 _MULTIPLICATIONS_PER_PART = 2**23
 _ROWS_PER_PART = 48
@@ -31,7 +32,8 @@ _team: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("team", de
 def product_threads(n_jobs: int | None) -> Iterator[None]:
     """Let `matmul` in this thread use `n_jobs` threads."""
     n_threads = min(thread_count(n_jobs), _MAX_PARTS)
-    with single_threaded_blas(), ThreadPoolExecutor(max(1, n_threads - 1)) as pool:
+    pool = ThreadPoolExecutor(max(1, n_threads - 1), initializer=limit_this_thread)
+    with single_threaded_blas(), pool:
         token = _team.set((pool, n_threads))
         try:
             yield

@@ -76,12 +76,12 @@ def check_not_diverged(machine: Machine, recipe: Recipe) -> None:
         sizes.append(np.abs(machine.rescale(np.ones(machine.n_visible))).max())
         if np.max(sizes) < _LARGEST_SANE_PARAMETER and np.isfinite(machine.log_jacobian):
             return
-    raise ValueError(f"Training diverged: the parameters overflowed. {divergence_remedy(recipe)}")
-
-
-def divergence_remedy(recipe: Recipe) -> str:
-    adam = ", or use optimizer='adam'" if recipe.is_plain else ""
-    return (
-        f"Lower learning_rate (now {recipe.learning_rate:g}){adam}. A fixed sigma must also be "
-        "near the scale of the data."
+    raise ValueError(
+        f"Training diverged: the parameters overflowed. {divergence_remedy(machine, recipe)}"
     )
+
+
+def divergence_remedy(machine: Machine, recipe: Recipe) -> str:
+    adam = ", or use optimizer='adam' at its own rate" if recipe.is_plain else ""
+    sigma = "" if machine.binary else " A fixed sigma must also be near the scale of the data."
+    return f"Lower learning_rate (now {recipe.learning_rate:g}){adam}.{sigma}"

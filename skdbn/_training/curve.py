@@ -68,7 +68,7 @@ class Curve:
         self.points.append(point)
         if self.held_out is None:
             return Checkpoint(machine, n_updates, np.zeros(1), 0.0, 0.0)
-        frozen = machine.frozen()
+        frozen = machine.exact().frozen()
         train, held_out = (frozen.rescale(rows) for rows in (self.train, self.held_out))
         log_z, error = self._log_partition(frozen, train, int(np.clip(effort // 2, 100, 2000)))
         shift = machine.log_jacobian - log_z

@@ -26,6 +26,7 @@ class Recipe:
     momentum: float
     weight_decay: float
     may_temper: bool = False  # whether to switch to tempering if the chains get stuck
+    usual_rate: float = np.inf  # what "auto" would be, where a far higher rate kills units
 
     @property
     def is_plain(self) -> bool:

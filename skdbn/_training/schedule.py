@@ -11,12 +11,14 @@ from skdbn._machines.base import Machine
 from skdbn._runtime.products import product_threads
 from skdbn._runtime.progress import progress
 from skdbn._runtime.warn import warn
-from skdbn._training.contrastive import Trainer, check_not_diverged, divergence_remedy
+from skdbn._training.contrastive import Trainer, check_not_diverged
 from skdbn._training.curve import Checkpoint, Curve
+from skdbn._training.diagnosis import warn_if_astray
 from skdbn._training.learner import Recipe
 from skdbn._training.negative import N_REPLICAS
 from skdbn._training.source import Source
 from skdbn.likelihood.annealing import Annealer, step_seconds
+from skdbn.likelihood.results import POOR_MIXING_ADVICE
 
 _SEARCH_SHARE = 0.4  # of the updates, taken at the full rate before it decays
 _COLLAPSE, _SETBACK = 0.5, 0.05  # nats per training row
@@ -25,7 +27,6 @@ _SETTLING_UPDATES = 200
 _MAX_HELD_OUT = 2000
 _MIN_ROWS_TO_HOLD_OUT = 10
 _NOMINAL_SECONDS = 240
-_SATURATED_WEIGHT = 200
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ def train(
             session.finish(source, session.search(rest, total))
         else:
             session.run(rest, total)
-    _warn_if_astray(session)
+    warn_if_astray(session.trainer, curve)
     return Fit(session.trainer, int(np.ceil(session.epoch - 1e-6)), curve.as_arrays())
 
 
@@ -177,7 +178,7 @@ class _Session:
         if lost > _COLLAPSE:
             warn(
                 "The likelihood collapsed late in training, so the best earlier weights are kept. "
-                "Try more n_gibbs_steps, algorithm='pt' or a lower learning_rate.",
+                f"{POOR_MIXING_ADVICE}",
                 ConvergenceWarning,
             )
 
@@ -203,21 +204,3 @@ class _Session:
             for name, value in machine.parameters().items() if k >= 8 else ():
                 sums[name] += value / 8
         return machine.with_parameters(sums)
-
-
-def _warn_if_astray(session: _Session) -> None:
-    """Bounded units cannot overflow, so a rate far too high shows only as a useless model."""
-    machine, rows, points = session.trainer.machine, session.curve.train[:256], session.curve.points
-    errors = [point["reconstruction_error"] for point in points]
-    scores = [point.get("train_log_likelihood", 0.0) for point in points]
-    logits = machine.hidden_field(machine.rescale(rows))
-    is_pinned = logits.size and np.all((logits.min(axis=0) > 15) | (logits.max(axis=0) < -15))
-    is_huge = machine.binary and np.abs(machine.weights).max(initial=0) > _SATURATED_WEIGHT
-    reconstructs_badly = errors[-1] > 1.5 * max(rows.var(axis=0).mean(), errors[0]) + 0.01
-    has_only_lost = len(scores) > 1 and max(scores[1:]) < scores[0] - 1
-    if is_pinned or is_huge or reconstructs_badly or has_only_lost:
-        warn(
-            "Training diverged: the units are saturated, or the fit got worse than it began. "
-            f"{divergence_remedy(session.recipe)}",
-            ConvergenceWarning,
-        )

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,7 +13,13 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from skdbn._estimator.base import DensityModel, all_or_nothing
-from skdbn._estimator.data import check_rows, warn_floor
+from skdbn._estimator.data import (
+    NOTABLE_FLOOR_SHARE,
+    check_rows,
+    finite_array,
+    probabilities,
+    warn_floor,
+)
 from skdbn._estimator.parameters import (
     RandomState,
     check_integer,
@@ -21,19 +27,17 @@ from skdbn._estimator.parameters import (
     check_run_options,
     make_rng,
 )
+from skdbn._runtime.blas import single_threaded_blas
 from skdbn._runtime.blocks import map_rows, row_slices
 from skdbn._runtime.limits import check_fits_in_memory
-from skdbn._runtime.parallel import single_threaded_blas
 from skdbn._runtime.progress import progress
 from skdbn._runtime.warn import warn
 from skdbn._training.em import Rows, Run, run_em, to_posterior
+from skdbn._training.em_gaussian import Gaussians
 from skdbn.baselines._whitening import Whitening, fit_whitening
 
 Self = TypeVar("Self", bound="Baseline")
 Advance = Callable[[float], object]
-
-# A floor that holds for fewer rows than this, such as a lone outlier, does not decide the score.
-_NOTABLE_SHARE = 0.02
 
 # Below this many features the products are so small that BLAS threads only get in the way.
 _THREADED_WIDTH = 100
@@ -87,8 +91,11 @@ class Baseline(DensityModel):
         """Return how many numbers the work on one row holds at once."""
         return self.n_features_in_
 
+    def _warn_if_unsuited(self, rows: Rows, rng: np.random.Generator) -> None:
+        """Say so if another setting would plainly fit these rows better."""
+
     def _floor_complaint(self, share: float) -> str | None:
-        if share < _NOTABLE_SHARE:
+        if share < NOTABLE_FLOOR_SHARE:
             return None
         return f"{share:.0%} of the rows lie where {type(self).__name__} has next to no spread"
 
@@ -119,7 +126,9 @@ class Baseline(DensityModel):
         rng = make_rng(self.random_state)
         X = check_rows(self, X, reset=True)
         with single_threaded_blas() if X.shape[1] < _THREADED_WIDTH else nullcontext():
-            best = self._best_run(self._prepare(X), rng)
+            rows = self._prepare(X)
+            best = self._best_run(rows, rng)
+            self._warn_if_unsuited(rows, rng)
         self._store(best.model)
         self.n_iter_, self.converged_ = best.n_iter, best.converged
         if complaint := self._floor_complaint(best.model.floored):
@@ -183,6 +192,19 @@ class WhitenedBaseline(Baseline):
         return super()._floor_complaint(share)
 
 
+class CentredBaseline(WhitenedBaseline):
+    """One whose `mean_` is the centre of the whitening, so that an edit moves the whole model."""
+
+    def _fit_whitening(self, X: Any) -> Whitening:
+        whitening = super()._fit_whitening(X)
+        self.mean_ = whitening.mean
+        return whitening
+
+    def _whitening(self) -> Whitening:
+        whitening = super()._whitening()
+        return whitening._replace(mean=finite_array("mean_", self.mean_, whitening.mean.shape))
+
+
 class Mixture(Baseline):
     """A baseline fitted by EM, whose components can be told apart."""
 
@@ -223,6 +245,7 @@ class Mixture(Baseline):
             4 * int(self.n_components) * numbers_per_component,  # EM holds several copies
             f"Fitting {self.n_components:,} components to {self.n_features_in_:,} features",
             "Use fewer components or fewer features.",
+            copies=1.5,
         )
 
     def _run(self, rows: Rows, tol: float, rng: np.random.Generator, advance: Advance) -> Run:
@@ -230,6 +253,9 @@ class Mixture(Baseline):
 
     def _draw_labels(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
         return rng.choice(len(self.weights_), n_samples, p=self.weights_)
+
+    def _checked_weights(self, n_components: int) -> np.ndarray:
+        return probabilities("weights_", self.weights_, (n_components,))
 
     def _map_joint(self, reduce: Callable[[np.ndarray], np.ndarray], X: Any) -> np.ndarray:
         X = check_rows(self, X, reset=False)
@@ -292,9 +318,15 @@ class Mixture(Baseline):
 class WhitenedMixture(WhitenedBaseline, Mixture):
     """A mixture with a full covariance for each component."""
 
+    _gaussian_fields: dict[str, Any]
+
     @abstractmethod
     def _mixture(self) -> Any:
         """Return the fitted parameters, in white coordinates."""
+
+    def _gaussians(self) -> Gaussians:
+        weights = self._checked_weights(len(self._gaussian_fields["means"]))
+        return replace(Gaussians(**self._gaussian_fields), weights=weights)
 
     def _width(self) -> int:
         return int(self.n_components) * self._whitening().rank

@@ -8,14 +8,14 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_array
 
-from skdbn._estimator.data import check_rows
+from skdbn._estimator.data import check_not_masked, check_rows, read_only
 from skdbn._estimator.parameters import RandomState, check_integer
 from skdbn._runtime.blocks import map_rows
 from skdbn._runtime.limits import check_fits_in_memory
 from skdbn._training.em import Rows, Run
 from skdbn._training.ica import Layer, fit_layer, snapped, start
 from skdbn._training.ica_marginal import LOG_ROOT_TWO_PI
-from skdbn.baselines._base import Advance, WhitenedBaseline
+from skdbn.baselines._base import Advance, CentredBaseline
 
 _BLOCK_ROWS = 2048
 
@@ -25,7 +25,7 @@ class _Stack(NamedTuple):
     floored: float
 
 
-class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WhitenedBaseline):
+class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CentredBaseline):
     """Complete independent component analysis, by maximum likelihood.
 
     Each source has its own mixture of Gaussians as a density, so it may be heavy-tailed, flat,
@@ -54,8 +54,9 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WhitenedBaseline):
     components_ : ndarray of shape (n_sources, n_features)
         The first layer's filters: its sources are ``(X - mean_) @ components_.T``, with variance
         1. There is a source for each feature, less any direction in which `X` did not vary.
+        Read-only.
     mixing_ : ndarray of shape (n_features, n_sources)
-        The first layer's basis vectors, which undo `components_`.
+        The first layer's basis vectors, which undo `components_`. Read-only.
     mean_ : ndarray of shape (n_features,)
         The data mean.
     n_iter_ : int
@@ -151,6 +152,7 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WhitenedBaseline):
         ndarray of shape (n_samples, n_features)
             Rows in the units of the training data.
         """
+        check_not_masked(X)
         whitening, layers, X = self._whitening(), self._layers(), check_array(X)
         if X.shape[1] != whitening.rank:
             raise ValueError(f"X has {X.shape[1]} columns, but ICA has {whitening.rank} sources.")
@@ -199,12 +201,23 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WhitenedBaseline):
         return fit_layer(start(sample, self.n_gaussians, rng), rows, self.max_iter, tol, advance)
 
     def _store(self, model: _Stack) -> None:
-        whitening, unmixing = self._whitening(), model.layers[0].unmixing
         self._layer_fields = [layer._asdict() for layer in model.layers]
-        self.mean_ = whitening.mean
-        self.components_ = unmixing @ whitening.whitener.T / whitening.scale
-        self.mixing_ = (np.linalg.solve(unmixing.T, whitening.colorer) * whitening.scale).T
-        self._n_features_out = whitening.rank
+        self._n_features_out = self._whitening().rank
+
+    @property
+    def components_(self) -> np.ndarray:
+        whitening = self._whitening()
+        return read_only(self._layers()[0].unmixing @ whitening.whitener.T / whitening.scale)
+
+    @property
+    def mixing_(self) -> np.ndarray:
+        whitening = self._whitening()
+        basis = np.linalg.solve(self._layers()[0].unmixing.T, whitening.colorer)
+        return read_only((basis * whitening.scale).T)
+
+    def _migrate(self, version: int) -> None:
+        if version < 2:
+            del vars(self)["components_"], vars(self)["mixing_"]
 
     def _layers(self) -> list[Layer]:
         return [Layer(**fields) for fields in self._layer_fields]

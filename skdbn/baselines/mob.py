@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
 
-from skdbn._estimator.data import warn_if_not_probabilities
+from skdbn._estimator.data import finite_array, warn_if_not_probabilities
 from skdbn._runtime.binary import as_bits, as_probabilities
 from skdbn._runtime.blocks import dense, row_slices
 from skdbn._training.em import Rows
@@ -92,6 +92,12 @@ class MoB(Mixture):
     def _store(self, model: Bernoullis) -> None:
         self.weights_, self.means_ = model.weights, model.means
 
+    def _mixture(self) -> Bernoullis:
+        means = finite_array("means_", self.means_, (len(self.means_), self.n_features_in_))
+        if means.min() <= 0 or means.max() >= 1:
+            raise ValueError("means_ must lie strictly between 0 and 1.")
+        return Bernoullis(self._checked_weights(len(means)), means)
+
     def _gather(self, function: Callable[[Any], np.ndarray], X: Any) -> np.ndarray:
         warn_if_not_probabilities(X, scoring=True)
         if not sparse.issparse(X):
@@ -100,11 +106,11 @@ class MoB(Mixture):
         return np.concatenate([function(X[rows]) for rows in slices])
 
     def _log_joint(self) -> Callable[[Any], np.ndarray]:
-        mixture = Bernoullis(self.weights_, self.means_)
+        mixture = self._mixture()
         return lambda block: mixture.log_joint(_convert(block, as_bits, np.float64))
 
     def _draw(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
-        return Bernoullis(self.weights_, self.means_).draw(self._draw_labels(n_samples, rng), rng)
+        return self._mixture().draw(self._draw_labels(n_samples, rng), rng)
 
 
 def _convert(block: Any, rule: Callable[[np.ndarray], np.ndarray], dtype: type) -> Any:

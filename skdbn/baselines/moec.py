@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
+from skdbn._estimator.data import finite_array, probabilities, read_only
 from skdbn._estimator.parameters import RandomState, check_integer
 from skdbn._training.em import Rows
 from skdbn._training.em_elliptical import ScaleMixtures, start
-from skdbn._training.em_gaussian import Gaussians
 from skdbn._training.em_start import start_size
-from skdbn.baselines._base import WhitenedMixture, saved_fields
+from skdbn.baselines._base import CentredBaseline, WhitenedMixture, saved_fields
 
 
-class MoEC(WhitenedMixture):
+class MoEC(CentredBaseline, WhitenedMixture):
     """Mixture of elliptically contoured distributions, all centred on the data mean.
 
     Each component is a Gaussian scale mixture: one shape matrix, multiplied by one of `n_scales`
@@ -43,7 +43,7 @@ class MoEC(WhitenedMixture):
     mean_ : ndarray of shape (n_features,)
         The centre of every component.
     shapes_ : ndarray of shape (n_components, n_features, n_features)
-        Component covariances at scale 1, in the units of `X`, computed on access.
+        Component covariances at scale 1, in the units of `X`, computed on access. Read-only.
     scales_ : ndarray of shape (n_components, n_scales)
         The factors that multiply each shape.
     scale_weights_ : ndarray of shape (n_components, n_scales)
@@ -90,7 +90,7 @@ class MoEC(WhitenedMixture):
 
     @property
     def shapes_(self) -> np.ndarray:
-        return self._whitening().color_covariances(self._mixture().shapes.covariances())
+        return read_only(self._whitening().color_covariances(self._gaussians().covariances()))
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -109,8 +109,13 @@ class MoEC(WhitenedMixture):
 
     def _store(self, model: ScaleMixtures) -> None:
         self._gaussian_fields = saved_fields(model.shapes)
-        self.weights_, self.mean_ = model.weights, self._whitening().mean
+        self.weights_ = model.weights
         self.scales_, self.scale_weights_ = model.scales, model.scale_weights
 
     def _mixture(self) -> ScaleMixtures:
-        return ScaleMixtures(Gaussians(**self._gaussian_fields), self.scales_, self.scale_weights_)
+        shapes = self._gaussians()
+        scales = finite_array("scales_", self.scales_, (len(shapes.means), len(self.scales_[0])))
+        if scales.min() <= 0:
+            raise ValueError("scales_ must be positive.")
+        weights = probabilities("scale_weights_", self.scale_weights_, scales.shape)
+        return ScaleMixtures(shapes, scales, weights)

@@ -1,11 +1,13 @@
 """The mixture of isotropic Gaussians."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
-from skdbn._estimator.data import column_moments
+from skdbn._estimator.data import column_moments, read_only
 from skdbn._training.em import Rows
 from skdbn._training.em_isotropic import IsotropicGaussians, start
 from skdbn._training.em_start import cluster, start_size
@@ -40,9 +42,9 @@ class MoIG(Mixture):
     weights_ : ndarray of shape (n_components,)
         Mixing proportions.
     means_ : ndarray of shape (n_components, n_features)
-        Component means, in the units of `X`.
+        Component means, in the units of `X`. Read-only.
     variance_ : float
-        The variance of every feature in every component, in the units of `X` squared.
+        The variance of every feature in every component, in the units of `X` squared. Read-only.
     n_iter_ : int
         EM steps of the kept run.
     converged_ : bool
@@ -60,6 +62,23 @@ class MoIG(Mixture):
     >>> round(MoIG(2, random_state=0).fit(X).variance_)
     4
     """
+
+    @property
+    def means_(self) -> np.ndarray:
+        return read_only(self._mixture().means * self._scale + self._mean)
+
+    @property
+    def variance_(self) -> float:
+        return self._mixture().variance * self._scale**2
+
+    def _migrate(self, version: int) -> None:
+        if version < 2:
+            del vars(self)["means_"], vars(self)["variance_"]
+
+    def _mixture(self) -> IsotropicGaussians:
+        check_is_fitted(self)
+        weights = self._checked_weights(len(self._gaussian_fields["means"]))
+        return replace(IsotropicGaussians(**self._gaussian_fields), weights=weights)
 
     def _width(self) -> int:
         return int(self.n_components) + self.n_features_in_
@@ -80,14 +99,13 @@ class MoIG(Mixture):
 
     def _store(self, model: IsotropicGaussians) -> None:
         self._gaussian_fields = saved_fields(model)
-        self.weights_, self.means_ = model.weights, model.means * self._scale + self._mean
-        self.variance_ = model.variance * self._scale**2
+        self.weights_ = model.weights
 
     def _log_joint(self) -> Callable[[Any], np.ndarray]:
-        mixture = IsotropicGaussians(**self._gaussian_fields)
+        mixture = self._mixture()
         log_jacobian = -self.n_features_in_ * np.log(self._scale)
         return lambda block: mixture.log_joint(self._standardize(block)) + log_jacobian
 
     def _draw(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
-        mixture = IsotropicGaussians(**self._gaussian_fields)
+        mixture = self._mixture()
         return mixture.draw(self._draw_labels(n_samples, rng), rng) * self._scale + self._mean

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 from scipy.special import expit
-from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from skdbn._estimator.wrappers import unwrap
 from skdbn._machines.gaussian import GaussianMachine
 from skdbn._training.backprop import Network
 from skdbn._training.backprop_inputs import Scaling
@@ -27,10 +27,12 @@ _FEATURE_SGD_RATE = 0.05
 
 def fitted_net(layers: Any) -> DeepBeliefNet | None:
     """Return the fitted net that `layers` is or wraps, if any."""
-    if isinstance(layers, FrozenEstimator) and isinstance(layers.estimator, DeepBeliefNet):
-        check_is_fitted(layers.estimator)
-        return layers.estimator
-    return layers if isinstance(layers, DeepBeliefNet) and hasattr(layers, "layers_") else None
+    inner = unwrap(layers)
+    if inner.steps or not isinstance(inner.model, DeepBeliefNet):
+        return None
+    if inner.is_frozen:
+        check_is_fitted(inner.model)
+    return inner.model if hasattr(inner.model, "layers_") else None
 
 
 @contextmanager
@@ -52,6 +54,8 @@ def use_feature_recipe(layer: BaseRBM, k: int, layer_params: dict[str, Any] | No
 def fit_binary_layers(layers: list[BaseRBM], source: Source) -> DeepBeliefNet:
     """Train greedily on rows that `source` rescales as it reads: sparse ones stay sparse."""
     widths = [source.width, *(layer.n_components for layer in layers)]
+    for layer, width in zip(layers, widths, strict=False):
+        layer._recipe(width, len(source))  # refuses a job too large
     blanks = [layer._blank_machine(n, None) for layer, n in zip(layers, widths, strict=False)]
     fit_greedily(layers, blanks, source)
     return DeepBeliefNet.from_layers(layers, random_state=0)

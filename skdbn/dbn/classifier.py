@@ -1,6 +1,7 @@
 """The classifier that starts from a deep belief net."""
 
 from copy import deepcopy
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,13 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, validate_data
 
 from skdbn._estimator.base import all_or_nothing
-from skdbn._estimator.data import check_rows, is_binary, warn_if_not_probabilities
+from skdbn._estimator.data import (
+    check_not_masked,
+    check_rows,
+    finite_array,
+    is_binary,
+    warn_if_not_probabilities,
+)
 from skdbn._estimator.parameters import (
     RandomState,
     check_integer,
@@ -20,9 +27,9 @@ from skdbn._estimator.parameters import (
     make_rng,
     unless_auto,
 )
+from skdbn._runtime.blas import single_threaded_blas
 from skdbn._runtime.blocks import map_rows
-from skdbn._runtime.limits import check_fits_in_memory
-from skdbn._runtime.parallel import single_threaded_blas
+from skdbn._runtime.limits import check_fits_in_memory, check_job_fits
 from skdbn._training.backprop import Network
 from skdbn._training.backprop_inputs import Scaling, unit_range
 from skdbn._training.backprop_schedule import Labelled, Plan, tune
@@ -41,6 +48,8 @@ from skdbn.dbn._pretraining import (
 )
 from skdbn.dbn.deep_belief_net import DeepBeliefNet
 from skdbn.rbm._base import BaseRBM
+
+_BYTES_PER_WEIGHT = 40  # the net, the start, the network with its gradient and moments, the result
 
 
 class DBNClassifier(ClassifierMixin, LayeredEstimator):
@@ -215,6 +224,7 @@ class DBNClassifier(ClassifierMixin, LayeredEstimator):
         -------
         self
         """
+        check_not_masked(y, "y")
         y = validate_data(self, y=y)
         given, X = X, check_rows(self, X, reset=True)
         labels = self._read_labels(X, y)
@@ -253,6 +263,8 @@ class DBNClassifier(ClassifierMixin, LayeredEstimator):
         if not widths[-1]:
             raise ValueError("The top layer has n_components=0, so it has nothing to classify by.")
         n_classes, n_rows = len(self.classes_), min(int(self.batch_size), X.shape[0])
+        n_weights = sum(below * above for below, above in pairwise([*widths, n_classes]))
+        check_job_fits(_BYTES_PER_WEIGHT * n_weights, "Fine-tuning", "Use smaller layers.")
         check_fits_in_memory(widths[-1] * n_classes, "The softmax layer", "Use fewer classes.")
         check_fits_in_memory(n_rows * max(*widths, n_classes), "A batch", "Lower batch_size.")
 
@@ -325,7 +337,10 @@ class DBNClassifier(ClassifierMixin, LayeredEstimator):
         if self._expects_probabilities:
             warn_if_not_probabilities(X, scoring=False)
         scaling = Scaling(self.input_offset_, self.input_gain_, self._binary)
-        network = Network([weights.T for weights in self.coefs_], self.intercepts_)
+        network = Network(
+            [finite_array("coefs_", np.transpose(weights)) for weights in self.coefs_],
+            [finite_array("intercepts_", bias) for bias in self.intercepts_],
+        )
         return map_rows(lambda rows: network.log_proba(scaling(rows)), X, max(network.widths))
 
     def predict_proba(self, X: Any) -> np.ndarray:

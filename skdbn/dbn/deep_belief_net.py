@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from skdbn._estimator.base import all_or_nothing
-from skdbn._estimator.data import check_rows, is_binary, warn_if_not_probabilities
+from skdbn._estimator.data import check_rows, finite_array, is_binary, warn_if_not_probabilities
 from skdbn._estimator.parameters import (
     RandomState,
     check_integer,
@@ -22,11 +22,11 @@ from skdbn._kernels.random import new_streams
 from skdbn._machines.base import Machine
 from skdbn._machines.bernoulli import BernoulliMachine
 from skdbn._machines.stack import Stack
-from skdbn._runtime.blocks import map_rows
+from skdbn._runtime.blocks import map_rows, stacked
 from skdbn._training.source import Source
 from skdbn._training.wake_sleep import fine_tune
 from skdbn.dbn._layers import LayeredEstimator, build_layers, check_stackable, fit_greedily
-from skdbn.likelihood.dbn import METHODS, check_method, unnormalised_likelihood
+from skdbn.likelihood.dbn import MAX_SAMPLES, METHODS, check_method, unnormalised_likelihood
 from skdbn.likelihood.partition import partition_method
 from skdbn.likelihood.results import LikelihoodEstimate, PartitionEstimate, normalised
 from skdbn.likelihood.sampling import sample_visible
@@ -55,7 +55,7 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
         Epochs of wake-sleep on all layers, at a quarter of their learning rates.
     n_importance_samples : int or "auto", default="auto"
         Samples of the hidden states for each scored row (chains, for "chib"). "auto" doubles
-        them from 128, up to 4,096, until that row's standard error is 0.1 nats.
+        them from 128, up to 4,096, until that row's standard error is 0.1 nats. At most 10**11.
     likelihood : {"auto", "exact", "importance", "chib"}, default="auto"
         How the hidden states are summed out: by enumeration, by the estimator of Theis et al.,
         or by the slower one of Murray and Salakhutdinov, as a second opinion. "auto" enumerates
@@ -123,7 +123,9 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
     def _check_parameters(self) -> None:
         check_integer("n_iter", self.n_iter, 0, also=["auto"])
         check_integer("fine_tune_iter", self.fine_tune_iter, 0)
-        check_integer("n_importance_samples", self.n_importance_samples, 1, also=["auto"])
+        check_integer(
+            "n_importance_samples", self.n_importance_samples, 1, MAX_SAMPLES, also=["auto"]
+        )
         check_option("likelihood", self.likelihood, METHODS)
         check_run_options(self.n_jobs, self.verbose)
 
@@ -164,6 +166,7 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
         for layer in self.layers_:  # every check comes before any training
             self._pass_down(layer, rng)
             layer._check_parameters(width)
+            layer._recipe(width, X.shape[0])
             blanks.append(layer._blank_machine(width, None if blanks else X))
             width = layer.n_components
         self._check_scorable(Stack(tuple(blanks[:-1]), (), blanks[-1]))
@@ -207,6 +210,7 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
         new = build_layers([*self.layers_, layer], None, self._is_discrete())[-1]
         self._pass_down(new, rng)
         new._check_parameters(stack.top.n_hidden)
+        new._recipe(stack.top.n_hidden, X.shape[0])
         blank = new._blank_machine(stack.top.n_hidden, None)
         self.layers, self.layers_ = [*self.layers, layer], [*self.layers_, new]
         self._check_scorable(Stack(stack.layers, (), blank))
@@ -215,7 +219,8 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
             source = source.through(machine)
         new._fit_source(blank, source, stack.top.hidden_prior())
         if self.recognition_:
-            self.recognition_ = [*self.recognition_, (stack.top.weights, stack.top.hidden_bias)]
+            pair = stack.top.weights.copy(), stack.top.hidden_bias.copy()
+            self.recognition_ = [*self.recognition_, pair]
         self._seed, self.n_iter_ = int(rng.integers(2**63)), max(self.n_iter_, new.n_iter_)
         return self
 
@@ -246,7 +251,8 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
     def _fine_tune(self, source: Source, n_iter: int, rng: np.random.Generator) -> None:
         *lower, top = self.layers_
         directed = tuple(layer._trainable_machine() for layer in lower)
-        stack = Stack(directed, self._stack().recognition, top._for_training(top._machine()))
+        top_machine = top._for_training(top._with_symmetry_broken(top._machine(), rng))
+        stack = Stack(directed, self._stack().recognition, top_machine)
         recipes = [layer._recipe(layer.n_features_in_, len(source)) for layer in self.layers_]
         tuned = fine_tune(stack, source, recipes, n_iter, rng, self.n_jobs, self.verbose)
         rows = tuned.directed[0].rescale(source.sample(N_TYPICAL, rng))
@@ -305,7 +311,14 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
     def _stack(self) -> Stack:
         *directed, top = (layer._machine() for layer in self.layers_)
         pairs = self.recognition_ or [(m.weights, m.hidden_bias) for m in directed]
-        recognition = (BernoulliMachine(w, np.zeros(w.shape[1]), bias) for w, bias in pairs)
+        recognition = (
+            BernoulliMachine(
+                finite_array("recognition_", weights, m.weights.shape),
+                np.zeros(m.n_visible),
+                finite_array("recognition_", bias, m.hidden_bias.shape),
+            )
+            for m, (weights, bias) in zip(directed, pairs, strict=True)
+        )
         return Stack(tuple(directed), tuple(recognition), top)
 
     def _is_discrete(self) -> bool:
@@ -341,15 +354,16 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
 
     def _sample(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
         stack, typical = self._stack(), self.layers_[-1]._typical
-        top = sample_visible(stack.top, typical, n_samples, rng, self.n_jobs, self.verbose)
         frozen = stack.frozen()
+        width = max(machine.n_visible for machine in stack.layers)
 
         def descend(states: np.ndarray) -> np.ndarray:
             streams = new_streams(rng, len(states))
             visible = frozen.draw_down(states.astype(np.float32), streams, _DOWNWARD_SWEEPS)[0]
             return stack.layers[0].decode(visible)
 
-        return map_rows(descend, top, max(machine.n_visible for machine in stack.layers))
+        tops = sample_visible(stack.top, typical, n_samples, rng, self.n_jobs, self.verbose)
+        return stacked((map_rows(descend, top, width) for top in tops), n_samples)
 
     def _machine_partition(self) -> PartitionEstimate:
         return self.layers_[-1]._machine_partition(self._top_partition(), self.n_jobs, self.verbose)

@@ -9,7 +9,7 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
 from skdbn._estimator.base import SavedEstimator, all_or_nothing
-from skdbn._estimator.data import check_rows, warn_floor
+from skdbn._estimator.data import check_not_masked, check_rows, warn_floor
 from skdbn._estimator.parameters import check_option
 from skdbn._runtime.blocks import dense_blocks, map_rows
 from skdbn._runtime.limits import check_fits_in_memory
@@ -95,7 +95,9 @@ class PatchPreprocessor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved
         n_rows, width = X.shape
         if self.remove_dc and width < 2:
             raise ValueError("X has 1 feature(s), so remove_dc=True would leave nothing.")
-        check_fits_in_memory(width**2, f"Filters for {width:,} pixels", "Use smaller patches.")
+        check_fits_in_memory(
+            width**2, f"Filters for {width:,} pixels", "Use smaller patches.", copies=4
+        )
         self.log_knee_ = _choose_knee(X) if self.log else None
         self.mean_ = sum(self._log(block).sum(axis=0) for block in dense_blocks(X)) / n_rows
         basis = helmert(width) if self.remove_dc else np.eye(width)
@@ -135,6 +137,7 @@ class PatchPreprocessor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved
             Intensities. If `remove_dc`, every patch has the training data's mean DC component.
         """
         check_is_fitted(self)
+        check_not_masked(X)
         X = check_array(X, dtype=np.float64)
         if X.shape[1] != self._n_features_out:
             raise ValueError(

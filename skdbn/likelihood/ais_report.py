@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from skdbn.likelihood.regions import Mass, Region, weigh
-from skdbn.likelihood.results import PartitionEstimate
+from skdbn.likelihood.results import POOR_MIXING_ADVICE, PartitionEstimate
 
 MAX_RELIABLE_ERROR = 0.15
 MIN_EFFECTIVE_CHAINS = 10
@@ -42,9 +42,8 @@ def report(regions: list[Region], missing: np.ndarray, tol: float) -> PartitionE
     if unmeasured > _MAX_RELIABLE_MISSING:
         problems.append(
             "Gibbs chains found modes that the annealing does not reach, and that may add "
-            f"{unmeasured:.2f} nats to log Z; the score allows for that. Try a larger "
-            "AIS(budget=...). Such modes come from training whose chains do not mix, so also try "
-            "algorithm='pcd' or 'pt', more n_gibbs_steps, or more weight_decay."
+            f"{unmeasured:.2f} nats to log Z; the score allows for that. A larger "
+            f"AIS(budget=...) may measure them. {POOR_MIXING_ADVICE}"
         )
     allowance += unmeasured if problems else unmeasured / 2
     is_checked = any(len(region.reverse) for region in regions)

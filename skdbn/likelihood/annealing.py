@@ -32,7 +32,7 @@ class Run:
 
     states: np.ndarray
     increments: np.ndarray  # windows x chains
-    visible_mean: np.ndarray  # of each chain over the steps that did not move t, if there were any
+    visible_mean: np.ndarray  # of each chain over a run that did not move t; otherwise empty
     hidden_mean: np.ndarray
 
     @property
@@ -71,7 +71,9 @@ class Annealer:
         schedule = schedule.astype(np.float32)  # what the kernels see, so that ratios telescope
         windows = np.arange(n_steps) * N_WINDOWS // n_steps
         states, streams = states.astype(np.float32), new_streams(self.rng, n_chains)
-        sums = _empty_sums(machine, n_chains)
+        n_still = np.count_nonzero(np.diff(schedule) == 0) if schedule[0] == schedule[-1] else 0
+        widths = [N_WINDOWS, *[n * bool(n_still) for n in (machine.n_visible, machine.n_hidden)]]
+        sums = [np.zeros((n_chains, width)) for width in widths]
         threads_pay = block * seconds > _MIN_STEP_SECONDS_FOR_THREADS
         threads_pay &= n_steps * n_chains * seconds > 0.04
         for steps in row_slices(
@@ -82,14 +84,13 @@ class Annealer:
             results = run_tasks(_walk, tasks, self.n_jobs, threads_pay=threads_pay)
             for rows, (states[rows], streams[rows], parts) in zip(blocks, results, strict=True):
                 for total, part in zip(sums, parts, strict=True):
-                    total[rows] += part
+                    total[rows] += part[:, : total.shape[1]]
                 work = (rows.stop - rows.start) * (steps.stop - steps.start) * seconds
                 self.spent += work * max(1, MIN_CHARGED_CHAINS / n_chains)
                 self.tick(work)
-        n_still = max(1, np.count_nonzero(np.diff(schedule) == 0))
         if not np.isfinite(sums[0]).all():
             raise ValueError("The parameters are too large to anneal: float32 overflows.")
-        return Run(states, sums[0].T, sums[1] / n_still, sums[2] / n_still)
+        return Run(states, sums[0].T, *(total / max(1, n_still) for total in sums[1:]))
 
 
 def _block_size(n_chains: int, seconds: float) -> int:
@@ -98,10 +99,6 @@ def _block_size(n_chains: int, seconds: float) -> int:
     if n_chains * seconds < 2 * _MIN_STEP_SECONDS_FOR_THREADS:
         return n_chains
     return -(-n_chains // (2 * -(-n_chains // (2 * size))))
-
-
-def _empty_sums(machine: Machine, n_chains: int) -> list[np.ndarray]:
-    return [np.zeros((n_chains, n)) for n in (N_WINDOWS, machine.n_visible, machine.n_hidden)]
 
 
 def _walk(

@@ -18,6 +18,7 @@ from skdbn.likelihood.results import LikelihoodEstimate, without_sampling
 from skdbn.likelihood.scoring import layer_likelihood, scored_states
 
 METHODS = ["auto", "exact", "importance", "chib"]
+MAX_SAMPLES = 10**11  # about an hour for one row of the smallest net
 MAX_RELIABLE_BIAS = 0.2
 _ROW_ERROR = 0.1  # nats; a row's samples double until its standard error is below this
 _FIRST_SAMPLES, _MOST_SAMPLES = 128, 4096
@@ -87,8 +88,8 @@ class _Block:
         width = max(max(machine.weights.shape) for machine in self.plan.stack.layers)
         if isinstance(weights, FusedWeights):
             width = 1  # it holds the states of one row at a time
-        for samples in row_slices(n_samples, 1, _SAMPLES_AT_ONCE):
-            count = samples.stop - samples.start
+        for n_drawn in range(0, n_samples, _SAMPLES_AT_ONCE):
+            count = min(_SAMPLES_AT_ONCE, n_samples - n_drawn)
             log_weights, doubt = np.empty((len(chosen), count)), np.empty(len(chosen))
             rows, streams = self.rows[chosen], self.streams[chosen]
             for part in row_slices(len(chosen), count * width, _STATES_AT_ONCE):
@@ -151,7 +152,7 @@ def unnormalised_likelihood(
         return layer_likelihood(stack.top, X, n_jobs, verbose)
     if method == "exact" or (method == "auto" and not n_samples and dbn_exact.is_cheap(stack)):
         mixture = dbn_exact.bottom_mixture(stack)
-        width = len(mixture.fields) // 16
+        width = len(mixture.log_weights) // 16
         scores = map_rows_in_parallel(_exact_block, X, (mixture,), width, n_jobs, verbose)
         return without_sampling(scores, X.shape[1])
     weights: Weights = FusedWeights.of(stack) or importance_weights
@@ -185,10 +186,13 @@ def _summary(table: np.ndarray, X: Any) -> LikelihoodEstimate:
             f"The importance weights are uneven (median effective sample size "
             f"{np.median(ess):.1f}), so the score is likely too low, by {log_bias / 4:.2f} nats "
             "or more. "
-            f"Try n_importance_samples={int(10 * counts.max())}."
+            f"Try n_importance_samples={int(10 * counts.max())}, or likelihood='chib' if no layer "
+            "below the top is semi-restricted."
         )
+    # Row by row, so that a score does not depend on its batch.
+    allowance = np.where(doubt > MAX_RELIABLE_BIAS, doubt, 0)
+    scores, bounds = scores - allowance, bounds - allowance
     if inner_bias > MAX_RELIABLE_BIAS:
-        scores -= doubt
         problems.append(
             "The normaliser of a semi-restricted layer below the top is uncertain by "
             f"{inner_bias:.2f} nats, which the score allows for. Try weaker lateral weights "

@@ -41,21 +41,27 @@ class Mixture:
     """A directed layer under a prior: one component for each hidden state."""
 
     machine: Machine
-    fields: np.ndarray
+    hidden: np.ndarray
     log_weights: np.ndarray  # the prior, less each component's log normaliser
 
     @classmethod
     def of(cls, machine: Machine, log_prior: np.ndarray) -> "Mixture":
-        fields = machine.visible_field(_all_states(machine.n_hidden))
+        hidden = _all_states(machine.n_hidden)
         if machine.factorial:
-            return cls(machine, fields, log_prior - machine.independent_log_sum(fields))
-        visible = _all_states(machine.n_visible)
-        log_sums = _log_sum_products(fields, visible, machine.self_term(visible))
-        return cls(machine, fields, log_prior - log_sums)
+            log_sums = map_rows(
+                lambda y: machine.independent_log_sum(machine.visible_field(y)),
+                hidden,
+                machine.n_visible,
+            )
+        else:
+            visible = _all_states(machine.n_visible)
+            own = visible @ machine.visible_bias + machine.self_term(visible)
+            log_sums = _log_sum_products(hidden, visible @ machine.upward, own)
+        return cls(machine, hidden, log_prior - log_sums)
 
     def log_density(self, visible: np.ndarray) -> np.ndarray:
-        mixed = _log_sum_products(visible, self.fields, self.log_weights)
-        return mixed + self.machine.self_term(visible)
+        mixed = _log_sum_products(visible @ self.machine.upward, self.hidden, self.log_weights)
+        return mixed + visible @ self.machine.visible_bias + self.machine.self_term(visible)
 
 
 def bottom_mixture(stack: Stack) -> Mixture:

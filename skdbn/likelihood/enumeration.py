@@ -1,6 +1,6 @@
 """Exact sums over all states of a small layer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy.special import logsumexp, softmax
@@ -49,12 +49,17 @@ def log_sum(machine: Machine, blocks: list[slice]) -> float:
     return float(logsumexp(np.concatenate([log_marginals(machine, codes) for codes in blocks])))
 
 
-def sample_exactly(machine: Machine, n_samples: int, rng: np.random.Generator) -> np.ndarray:
-    """Draw visible states of a float64 machine that is cheap to enumerate."""
+def sample_exactly(
+    machine: Machine, n_samples: int, rng: np.random.Generator
+) -> Iterator[np.ndarray]:
+    """Yield blocks of visible states of a float64 machine that is cheap to enumerate."""
     n_units, log_marginal = enumerable_side(machine)
     table = np.concatenate([log_marginals(machine, codes) for codes in state_blocks(machine)])
-    states = binary_states(rng.choice(len(table), n_samples, p=softmax(table)), n_units)
-    if log_marginal == machine.log_visible_marginal:
-        return states.astype(np.float32)
-    hidden = states.astype(np.float32)
-    return draw_given_hidden(machine.frozen(), hidden, new_streams(rng, n_samples))
+    edges = np.cumsum(softmax(table))[:-1]
+    frozen = machine.frozen()
+    for rows in row_slices(n_samples, max(machine.weights.shape)):
+        codes = np.searchsorted(edges, rng.random(rows.stop - rows.start), side="right")
+        states = binary_states(codes, n_units).astype(np.float32)
+        if log_marginal != machine.log_visible_marginal:
+            states = draw_given_hidden(frozen, states, new_streams(rng, len(states)))
+        yield states

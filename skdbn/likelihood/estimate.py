@@ -3,8 +3,10 @@
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import Pipeline
 
+from skdbn._estimator.data import check_not_masked
+from skdbn._estimator.wrappers import unwrap
+from skdbn.likelihood._foreign import log_densities
 from skdbn.likelihood.results import LikelihoodEstimate, warn_if_unreliable, without_sampling
 
 
@@ -14,9 +16,10 @@ def log_likelihood(model: Any, X: Any) -> LikelihoodEstimate:
     Parameters
     ----------
     model : fitted estimator
-        Anything whose `score_samples` is a normalised log-likelihood, also inside a pipeline or
-        a fitted search. A plain pipeline is scored in the space of its last step; see
-        `TransformedDensity`.
+        Anything whose `score_samples` is a normalised log-likelihood, inside any nest of
+        pipelines, fitted searches and frozen estimators. A plain pipeline is scored in the space
+        of its last step; see `TransformedDensity`. scikit-learn's `KernelDensity` and
+        `BayesianGaussianMixture` are scored from their parameters, which normalises them.
     X : array-like of shape (n_samples, n_features)
         Rows to score.
 
@@ -48,33 +51,9 @@ def estimate_quietly(model: Any, X: Any) -> LikelihoodEstimate:
 
     A model whose score is not exact offers `_estimate_likelihood(X)`, which does not warn.
     """
-    if hasattr(model, "_estimate_likelihood"):
-        return model._estimate_likelihood(X)
-    if hasattr(model, "best_estimator_"):
-        return estimate_quietly(model.best_estimator_, X)
-    if isinstance(model, Pipeline):
-        for _, step in model.steps[:-1]:
-            X = X if step in (None, "passthrough") else step.transform(X)
-        return estimate_quietly(model[-1], X)
-    check_has_likelihood(model)
-    per_sample = np.asarray(model.score_samples(X), dtype=float)
-    if np.isnan(per_sample).any():
-        raise ValueError(f"{type(model).__name__}.score_samples returned NaN.")
-    return without_sampling(per_sample, np.shape(X)[1])
-
-
-def check_has_likelihood(model: Any) -> None:
-    """Refuse a model with no `score_samples`, or one known to give something else there."""
-    from sklearn.base import is_outlier_detector
-    from sklearn.neural_network import BernoulliRBM
-
-    name = type(model).__name__
-    if isinstance(model, BernoulliRBM):
-        raise TypeError(
-            "scikit-learn's BernoulliRBM scores by pseudo-likelihood, which compares with "
-            "nothing. Use skdbn.BernoulliRBM, or convert it with BernoulliRBM.from_sklearn."
-        )
-    if not hasattr(model, "score_samples"):
-        raise TypeError(f"{name} has no score_samples method, so it has no likelihood.")
-    if hasattr(model, "__sklearn_tags__") and is_outlier_detector(model):
-        raise TypeError(f"{name}.score_samples is an outlier score, not a log-likelihood.")
+    check_not_masked(X)
+    inner = unwrap(model)
+    X = inner.transform(X)
+    if hasattr(inner.model, "_estimate_likelihood"):
+        return inner.model._estimate_likelihood(X)
+    return without_sampling(log_densities(inner.model, X), np.shape(X)[1])

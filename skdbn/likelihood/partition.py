@@ -6,10 +6,12 @@ import numpy as np
 from scipy.special import logsumexp
 
 from skdbn._estimator.base import SavedEstimator
-from skdbn._estimator.parameters import check_integer, check_number, check_option
+from skdbn._estimator.parameters import check_integer, check_number, check_option, unless_auto
 from skdbn._machines.base import Machine
 from skdbn._machines.path import Path
-from skdbn._runtime.parallel import run_tasks, single_threaded_blas
+from skdbn._runtime.blas import single_threaded_blas
+from skdbn._runtime.limits import check_job_fits
+from skdbn._runtime.parallel import run_tasks
 from skdbn._runtime.progress import progress
 from skdbn.likelihood import enumeration
 from skdbn.likelihood.ais import Effort, annealed_log_partition
@@ -18,6 +20,13 @@ from skdbn.likelihood.probes import typical_without_data
 from skdbn.likelihood.results import PartitionEstimate
 
 _BUDGET = 30.0
+_MAX_COUNT = 5 * 10**8  # of chains, and of steps
+
+# Measured peaks: a chain's weights by window and its states, and the schedule with its copies.
+_BYTES_PER_CHAIN = 170
+_BYTES_PER_STATE = 8  # in the wider layer
+_BYTES_PER_STEP = 28
+_BYTES_PER_COUPLING = 8
 
 
 class Exact(SavedEstimator):
@@ -61,9 +70,11 @@ class AIS(SavedEstimator):
     Parameters
     ----------
     n_chains : int or "auto", default="auto"
-        Forward chains. "auto" starts with 256, and adds more where more steps do not help.
+        Forward chains. "auto" starts with 256, and adds more where more steps do not help. At
+        most 500 million, if memory allows.
     n_steps : int or "auto", default="auto"
-        Intermediate distributions. "auto" adds steps until `tol` is met or `budget` is spent.
+        Intermediate distributions. "auto" adds steps until `tol` is met or `budget` is spent. At
+        most 500 million.
     check : bool, default=True
         Also anneal in reverse, from the data and from far modes that a search finds, and
         measure those modes. False is the plain forward run, whose `reliable` rests on the spread
@@ -99,15 +110,27 @@ class AIS(SavedEstimator):
         self.budget = budget
 
     def _check(self, machine: Machine) -> None:
-        check_integer("n_chains", self.n_chains, 2, also=["auto"])
-        check_integer("n_steps", self.n_steps, 1, also=["auto"])
+        check_integer("n_chains", self.n_chains, 2, _MAX_COUNT, also=["auto"])
+        check_integer("n_steps", self.n_steps, 1, _MAX_COUNT, also=["auto"])
         check_option("check", self.check, [True, False])
         check_number("tol", self.tol, above=True)
         check_number("budget", self.budget, above=True, also=["auto"])
 
+    def _check_fits(self, machine: Machine) -> None:
+        n_chains, n_steps = (int(unless_auto(n, 0)) for n in (self.n_chains, self.n_steps))
+        per_chain = _BYTES_PER_CHAIN + _BYTES_PER_STATE * max(machine.weights.shape)
+        check_job_fits(
+            n_chains * per_chain
+            + n_steps * _BYTES_PER_STEP
+            + machine.n_couplings * _BYTES_PER_COUPLING,
+            f"Annealing with n_chains={self.n_chains} and n_steps={self.n_steps}",
+            "Use fewer chains or steps.",
+        )
+
     def _estimate(
         self, machine: Machine, typical: np.ndarray | None, seed: int, n_jobs: Any, verbose: int
     ) -> PartitionEstimate:
+        self._check_fits(machine)
         n_chains, n_steps = (None if n == "auto" else int(n) for n in (self.n_chains, self.n_steps))
         budget = limit = _BUDGET if isinstance(self.budget, str) else self.budget
         if isinstance(self.budget, str):

@@ -6,6 +6,12 @@ import numpy as np
 
 from skdbn._runtime.warn import warn
 
+POOR_MIXING_ADVICE = (
+    "That happens when the training chains do not mix. Retrain with algorithm='pt' (which needs "
+    "Gibbs sampling, not the mean field), more n_gibbs_steps, more weight_decay or a lower "
+    "learning_rate."
+)
+
 
 class LikelihoodWarning(UserWarning):
     """Warns that an estimated log-likelihood cannot be trusted, and says what to try.
@@ -28,7 +34,8 @@ class PartitionEstimate:
     Attributes
     ----------
     value : float
-        log Z in nats. If not `reliable`, the larger of the estimates, which lowers the score.
+        log Z in nats, with an allowance for any mode that was found but not measured. If not
+        `reliable`, the larger of the estimates, which lowers the score.
     std_error : float
         Monte Carlo standard error in nats; 0 for enumeration.
     method : {"exact", "ais"}

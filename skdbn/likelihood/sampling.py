@@ -1,12 +1,14 @@
 """Draw visible states from a machine."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.special import softmax
 
 from skdbn._machines.base import Machine
 from skdbn._machines.path import Path
+from skdbn._runtime.blas import single_threaded_blas
 from skdbn._runtime.blocks import row_slices
-from skdbn._runtime.parallel import single_threaded_blas
 from skdbn._runtime.progress import progress
 from skdbn.likelihood import enumeration
 from skdbn.likelihood.annealing import Annealer, linear_schedule, step_seconds
@@ -25,15 +27,16 @@ def sample_visible(
     rng: np.random.Generator,
     n_jobs: int | None,
     verbose: int,
-) -> np.ndarray:
-    """Sample exactly if enumeration is cheap, and otherwise by Gibbs chains, one a sample.
+) -> Iterator[np.ndarray]:
+    """Yield blocks of samples: exact if enumeration is cheap, and otherwise one from each chain.
 
     Chains started at the data would stay near it. These are annealed from independent units and
     resampled by their weights, so that each mode gets its share, and then run on.
     """
     if enumeration.enumeration_work(machine) <= enumeration.CHEAP_WORK:
-        return enumeration.sample_exactly(machine, n_samples, rng)
-    machine, parts = machine.frozen(), []
+        yield from enumeration.sample_exactly(machine, n_samples, rng)
+        return
+    machine = machine.frozen()
     work = max(n_samples, _MIN_CHAINS) * (_ANNEALING_STEPS + _GIBBS_STEPS) * step_seconds(machine)
     with single_threaded_blas(), progress("Sampling", work, verbose) as tick:
         typical = typical_without_data(machine, rng) if typical is None else typical
@@ -43,8 +46,7 @@ def sample_visible(
             schedule = linear_schedule(_ANNEALING_STEPS)
             run, log_weights = annealer.forward(path, max(count, _MIN_CHAINS), schedule)
             states = run.states[_resample(log_weights, count, rng)]
-            parts.append(annealer.relax(path, states, _GIBBS_STEPS).states)
-    return np.concatenate(parts)
+            yield annealer.relax(path, states, _GIBBS_STEPS).states
 
 
 def _resample(log_weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -24,7 +24,7 @@ def measure_affine(step: Any, X: np.ndarray) -> tuple[np.ndarray, np.ndarray] | 
     width = X.shape[1]
     what = f"The Jacobian of {type(step).__name__} on {width:,} features"
     check_fits_in_memory(
-        width**2, what, "Only scalers and elementwise functions work at that size."
+        width**2, what, "Only scalers and elementwise functions work at that size.", copies=4
     )
     mean, scale, _ = column_moments(X)
     reach = np.ldexp(1.0, np.frexp(max(np.abs(X).max(), 1))[1] + _REACH_EXPONENT)

@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.compose import ColumnTransformer
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import (
     FunctionTransformer,
     MaxAbsScaler,
@@ -17,23 +15,28 @@ from sklearn.preprocessing import (
     StandardScaler,
 )
 
+from skdbn._estimator.wrappers import single_steps
 from skdbn.images import PatchPreprocessor
 from skdbn.model_selection._affine import affine_stage, measure_affine
 from skdbn.model_selection._elementwise import UFUNCS
 from skdbn.model_selection._stages import Stage, forward
-from skdbn.model_selection._wrappers import call, is_passthrough
+from skdbn.model_selection._wrappers import call
 
 
 def analyse(step: Any, X: np.ndarray) -> Stage:
     """Return the stage that equals a fitted transformer, given its training rows, or refuse it."""
-    if isinstance(step, FrozenEstimator):
-        return analyse(step.estimator, X)
-    if is_passthrough(step):
-        return _chain([])
+    parts: list[Stage] = []
+    steps = [step] if hasattr(step, "log_jacobian") else single_steps([step])
+    for k, single in enumerate(steps):
+        if k:
+            X, _ = forward(parts[-1], X)
+        parts.append(_single(single, X))
+    return _chain(parts)
+
+
+def _single(step: Any, X: np.ndarray) -> Stage:
     if hasattr(step, "log_jacobian"):
         return {"kind": "custom", "step": step}
-    if isinstance(step, Pipeline):
-        return _pipeline(step, X)
     # By exact type, since a subclass may transform in another way.
     stage = _KNOWN[type(step)](step, X) if type(step) in _KNOWN else None
     return stage or _any_affine(step, X)
@@ -49,14 +52,6 @@ def _function(name: str, parameter: Any) -> Stage:
 
 def _scale(origin: np.ndarray, slope: np.ndarray, image: np.ndarray) -> Stage:
     return {"kind": "scale", "origin": origin, "slope": slope, "image": image}
-
-
-def _pipeline(pipeline: Pipeline, X: np.ndarray) -> Stage:
-    parts = []
-    for _, step in pipeline.steps:
-        parts.append(analyse(step, X))
-        X, _ = forward(parts[-1], X)
-    return _chain(parts)
 
 
 def _any_affine(step: Any, X: np.ndarray) -> Stage:

@@ -12,11 +12,12 @@ import joblib
 import numpy as np
 from sklearn import config_context
 from sklearn.base import clone
+from sklearn.utils.metadata_routing import get_routing_for_object
 
+from skdbn._estimator.wrappers import is_discrete, unwrap
 from skdbn._runtime.blocks import dense, row_slices
 from skdbn.likelihood.estimate import estimate_quietly
 from skdbn.likelihood.results import LikelihoodEstimate
-from skdbn.model_selection._wrappers import is_discrete, unwrap
 
 _SPACE_ROWS = 32
 _SPACE_ELEMENTS = 2**16
@@ -46,6 +47,7 @@ class Fold:
     estimate: Any = None  # LikelihoodEstimate
     space: Any = None  # Space
     discrete: bool = False
+    frozen: bool = False
     fit_time: float = 0.0
     score_time: float = 0.0
     warnings: tuple[str, ...] = ()
@@ -53,7 +55,13 @@ class Fold:
 
 
 def run_fold(
-    model: Any, X: Any, y: Any, train: np.ndarray, test: np.ndarray, config: dict[str, Any]
+    model: Any,
+    X: Any,
+    y: Any,
+    groups: Any,
+    train: np.ndarray,
+    test: np.ndarray,
+    config: dict[str, Any],
 ) -> Fold:
     """Return the outcome; a model that raises gives its error instead."""
     fold = Fold()
@@ -61,11 +69,12 @@ def run_fold(
         try:
             start = time.perf_counter()
             model = clone(model)
-            model.fit(_take(X, train), None if y is None else y[train])
+            _fit(model, *(_take(data, train) for data in (X, y, groups)))
             fold.fit_time = time.perf_counter() - start
             fold.estimate, fold.space = _score(model, _take(X, test))
             fold.score_time = time.perf_counter() - start - fold.fit_time
             fold.discrete = is_discrete(model)
+            fold.frozen = unwrap(model, through_densities=True).is_frozen
         except Exception as error:
             fold.error = f"{type(error).__name__}: {error}"
     fold.warnings = tuple(dict.fromkeys(messages))
@@ -73,21 +82,34 @@ def run_fold(
 
 
 def _take(X: Any, rows: Any) -> Any:
+    if X is None:
+        return None
     return X.iloc[rows] if hasattr(X, "iloc") else X[rows]
 
 
+def _fit(model: Any, X: Any, y: Any, groups: Any) -> None:
+    """Fit, with the groups routed to any splitter inside the model that asks for them."""
+    if groups is not None:
+        with config_context(enable_metadata_routing=True):
+            if get_routing_for_object(model).consumes("fit", ["groups"]):
+                model.fit(X, y, groups=groups)
+                return
+    model.fit(X, y)
+
+
 def _score(model: Any, X: Any) -> tuple[LikelihoodEstimate, Space]:
-    steps, last = unwrap(model)
-    for step in steps:
-        X = step.transform(X)
-    estimate = estimate_quietly(last, X)
+    inner = unwrap(model)
+    X = inner.transform(X)
+    estimate = estimate_quietly(inner.model, X)
     if estimate.per_sample.shape != np.shape(X)[:1] or (estimate.per_sample == np.inf).any():
         raise ValueError("score_samples must return one log-likelihood below infinity a row.")
     rows = row_slices(_SPACE_ROWS, np.shape(X)[1], _SPACE_ELEMENTS)[0]
-    return estimate, Space(dense(_take(X, rows)), _recipe(steps))
+    # Frozen steps were fitted on other rows, so equal arguments say nothing about them.
+    recipe = None if inner.is_frozen else _recipe(inner.steps)
+    return estimate, Space(dense(_take(X, rows)), recipe)
 
 
-def _recipe(steps: list[Any]) -> str | None:
+def _recipe(steps: tuple[Any, ...]) -> str | None:
     try:
         return joblib.hash([clone(step) for step in steps])
     except Exception:  # a lambda cannot be hashed; the transformed rows then decide

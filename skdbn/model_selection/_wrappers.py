@@ -1,38 +1,12 @@
-"""One way to handle foreign estimators, also inside pipelines, searches and frozen ones."""
+"""One way to call foreign estimators."""
 
 import copy
 import inspect
 from typing import Any
 
 import numpy as np
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 
 from skdbn._runtime.blocks import dense
-
-
-def is_passthrough(step: Any) -> bool:
-    """Tell whether a pipeline step stands for doing nothing."""
-    return step is None or (isinstance(step, str) and step == "passthrough")
-
-
-def unwrap(model: Any) -> tuple[list[Any], Any]:
-    """Return the transformers that a fitted model applies, and the estimator that then scores."""
-    if isinstance(model, FrozenEstimator):
-        return unwrap(model.estimator)
-    if hasattr(model, "best_estimator_"):
-        return unwrap(model.best_estimator_)
-    if isinstance(model, Pipeline):
-        inner_steps, last = unwrap(model[-1])
-        steps = [step for _, step in model.steps[:-1] if not is_passthrough(step)]
-        return steps + inner_steps, last
-    return [], model
-
-
-def is_discrete(model: Any) -> bool:
-    """Tell whether a fitted model gives probabilities, not densities."""
-    _, last = unwrap(model)
-    return hasattr(last, "_is_discrete") and bool(last._is_discrete())
 
 
 def draw(model: Any, n_samples: int, rng: np.random.Generator) -> np.ndarray:

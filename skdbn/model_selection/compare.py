@@ -6,15 +6,16 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
+from joblib import delayed
 from scipy import sparse
 from sklearn import get_config
 from sklearn.exceptions import FitFailedWarning
-from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GroupKFold, KFold, check_cv
 from sklearn.utils import check_consistent_length
 
+from skdbn._estimator.data import check_not_masked
 from skdbn._estimator.parameters import RandomState, check_integer, check_run_options, make_rng
+from skdbn._runtime.parallel import results_in_order
 from skdbn._runtime.progress import progress
 from skdbn._runtime.warn import warn
 from skdbn.likelihood.results import LikelihoodWarning
@@ -48,7 +49,8 @@ def compare_models(
         Labels, for stratified splitters and supervised transformers.
     groups : array-like of shape (n_samples,), default=None
         Marks rows that depend on each other, such as patches of one image. An integer `cv` keeps
-        each group in one fold, and the standard errors count groups instead of rows.
+        each group in one fold, and the standard errors count groups instead of rows. A search
+        inside a model gets them too, if its splitter takes groups.
     cv : int, splitter or iterable of (train, test) indices, default=5
         An integer is the number of folds, which are shuffled.
     n_jobs : int, default=None
@@ -88,8 +90,8 @@ def compare_models(
     splits = _make_splits(cv, X, y, groups, random_state)
     units = np.arange(X.shape[0]) if groups is None else np.unique(groups, return_inverse=True)[1]
     design = Design([units[test] for _, test in splits])
-    folds = _run_folds(models, X, y, splits, n_jobs, verbose)
-    scores = {name: _summarise(models[name], folds[name], design) for name in models}
+    folds = _run_folds(models, (X, y, groups), splits, n_jobs, verbose)
+    scores = {name: _summarise(folds[name], design) for name in models}
     result = _rank(scores, folds, design)
     _warn_about(result)
     return result
@@ -105,6 +107,8 @@ def _check_models(models: Any) -> None:
 
 def _check_data(X: Any, y: Any, groups: Any) -> tuple[Any, Any, Any]:
     """Make the data indexable by row. The values are left to the models, which may impute."""
+    for name, values in {"X": X, "y": y, "groups": groups}.items():
+        check_not_masked(values, name)
     if sparse.issparse(X):
         X = X.tocsr()
     elif not hasattr(X, "columns"):
@@ -131,23 +135,21 @@ def _make_splits(
 
 
 def _run_folds(
-    models: Mapping[str, Any], X: Any, y: Any, splits: list, n_jobs: int | None, verbose: int
+    models: Mapping[str, Any], data: tuple[Any, ...], splits: list, n_jobs: int | None, verbose: int
 ) -> dict[str, list[Fold]]:
     # Fold by fold, so that slow and fast models alternate and the time left is about right.
     tasks = [(name, split) for split in splits for name in models]
     config = get_config()
     folds: dict[str, list[Fold]] = {name: [] for name in models}
     with progress("Comparing models", len(tasks), verbose) as advance:
-        outcomes = Parallel(n_jobs, return_as="generator")(
-            delayed(run_fold)(models[name], X, y, *split, config) for name, split in tasks
-        )
-        for outcome, (name, _) in zip(outcomes, tasks, strict=True):
+        calls = (delayed(run_fold)(models[name], *data, *split, config) for name, split in tasks)
+        for outcome, (name, _) in zip(results_in_order(calls, n_jobs), tasks, strict=True):
             folds[name].append(outcome)
             advance(1)
     return folds
 
 
-def _summarise(model: Any, folds: list[Fold], design: Design) -> ModelScore:
+def _summarise(folds: list[Fold], design: Design) -> ModelScore:
     problems = [text for fold in folds if not fold.error for text in fold.estimate.problems]
     messages = tuple(dict.fromkeys(problems + [text for fold in folds for text in fold.warnings]))
     fold_means = np.array([np.nan if fold.error else fold.estimate.mean for fold in folds])
@@ -156,7 +158,7 @@ def _summarise(model: Any, folds: list[Fold], design: Design) -> ModelScore:
         return ModelScore(warnings=messages, error=error, fold_means=fold_means)
     estimates = [fold.estimate for fold in folds]
     mc_error = design.mc_error(
-        [estimate.mc_error for estimate in estimates], same_model=isinstance(model, FrozenEstimator)
+        [estimate.mc_error for estimate in estimates], same_model=folds[0].frozen
     )
     mean = float(design.weights @ fold_means)
     n_features = float(np.mean([estimate.n_features for estimate in estimates]))
@@ -182,7 +184,8 @@ def _rank(
     if not names:
         reasons = (f"{name}: {score.error}" for name, score in failed.items())
         raise ValueError("\n".join(["Every model failed.", *reasons]))
-    best = next((name for name in names if scores[name].reliable), None)
+    eligible = (name for name in names if scores[name].reliable and scores[name].mean > -np.inf)
+    best = next(eligible, None)
     top = names[0] if best is None else best
     ranked = {
         name: _against(scores[name], folds[name], scores[top], folds[top], design) for name in names
@@ -193,13 +196,15 @@ def _rank(
 def _against(
     score: ModelScore, folds: list[Fold], top: ModelScore, top_folds: list[Fold], design: Design
 ) -> ModelScore:
+    if top.mean == -np.inf:
+        return replace(score, difference=0.0, difference_error=np.inf)
     if score is top:
         return replace(score, difference=0.0, difference_error=0.0, within_noise=True)
     pairs = zip(folds, top_folds, strict=True)
     with np.errstate(invalid="ignore"):  # both models may give a row no density
         gaps = [ours.estimate.per_sample - theirs.estimate.per_sample for ours, theirs in pairs]
     error = design.std_error(gaps, float(np.hypot(score.mc_error, top.mc_error)))
-    difference = 0.0 if score.mean == top.mean else score.mean - top.mean
+    difference = score.mean - top.mean
     is_noise = bool(np.isfinite(difference) and abs(difference) <= design.noise_threshold * error)
     return replace(score, difference=difference, difference_error=error, within_noise=is_noise)
 

@@ -76,7 +76,7 @@ class ModelComparison(Mapping[str, ModelScore]):
     Attributes
     ----------
     best : str or None
-        The model with the highest reliable score; None if no score is reliable.
+        The model with the highest reliable score; None if no score is reliable and finite.
     caveats : tuple of str
         Why the scores do not compare with each other, if they do not.
 
@@ -173,6 +173,8 @@ class ModelComparison(Mapping[str, ModelScore]):
     def _verdict(self, name: str) -> str:
         if not self[name].reliable:
             return "UNRELIABLE"
+        if self[name].mean == -np.inf:
+            return "a test row has no density"
         if self.caveats:
             return "not comparable"
         return "best" if name == self.best else "within noise" * self[name].within_noise
@@ -180,7 +182,7 @@ class ModelComparison(Mapping[str, ModelScore]):
     def _notes(self) -> Iterator[str]:
         yield from self.caveats
         if self.best is None:
-            yield "No score is reliable, so no model is best; differences are to the highest."
+            yield "No score is reliable and finite, so no model is best. Gaps are to the highest."
         for name, score in self.items():
             messages = score.warnings if score.error is None else (score.error, *score.warnings)
             yield from (f"{name}: {message}" for message in messages[:3])

@@ -4,21 +4,28 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import clone
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.validation import check_is_fitted
 
 from skdbn._estimator.base import DensityModel, all_or_nothing
 from skdbn._estimator.data import check_rows
+from skdbn._estimator.wrappers import is_discrete, is_passthrough, unwrap
 from skdbn._runtime.blocks import dense, map_rows
 from skdbn._runtime.warn import warn
-from skdbn.likelihood.estimate import check_has_likelihood, estimate_quietly, log_likelihood
+from skdbn.likelihood._foreign import check_has_likelihood
+from skdbn.likelihood.estimate import estimate_quietly, log_likelihood
 from skdbn.likelihood.results import LikelihoodEstimate, shifted
 from skdbn.model_selection._analyse import analyse
 from skdbn.model_selection._stages import backward, forward, has_bounded_range
-from skdbn.model_selection._wrappers import draw, is_discrete, is_passthrough, unwrap, with_names
+from skdbn.model_selection._wrappers import call, draw, with_names
 
 _LEAK_SAMPLES = 1000
 _MAX_LEAK = 0.01
 _MAX_REDRAWS = 50
+_N_PROBES = 3
+_PROBE_TOLERANCE = 1e-5  # of the outputs' size: room for another processor's float32 rounding
 
 
 class TransformedDensity(DensityModel):
@@ -45,7 +52,8 @@ class TransformedDensity(DensityModel):
     Attributes
     ----------
     transformer_ : transformer
-        The fitted clone of `transformer`.
+        The fitted clone of `transformer`. Its Jacobian is worked out in `fit`, so a later edit
+        is refused.
     estimator_ : estimator
         The clone of `estimator`, fitted to the transformed rows.
     n_features_in_ : int
@@ -74,7 +82,7 @@ class TransformedDensity(DensityModel):
         self.estimator = estimator
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any = None) -> "TransformedDensity":
+    def fit(self, X: Any, y: Any = None, **params: Any) -> "TransformedDensity":
         """Fit the transformer, then the estimator.
 
         Parameters
@@ -83,6 +91,8 @@ class TransformedDensity(DensityModel):
             Training rows.
         y : array-like of shape (n_samples,), default=None
             Passed to the transformer, for those that use labels.
+        **params
+            Passed to the estimator's `fit`, such as `groups` for a search.
 
         Returns
         -------
@@ -92,7 +102,12 @@ class TransformedDensity(DensityModel):
         self.transformer_ = self._fit_transformer(X, y)
         self._stage = analyse(self.transformer_, X)
         Z, terms = self._forward(X)
-        self.estimator_ = clone(self.estimator).fit(Z, None)
+        shares = np.random.default_rng(0).uniform(0.1, 0.9, (_N_PROBES, X.shape[1]))
+        probes = X.min(axis=0) + shares * np.ptp(X, axis=0)
+        self._probes: Any = probes, self._departure(probes)
+        if get_config()["enable_metadata_routing"]:
+            params = process_routing(self, "fit", **params).estimator.fit
+        self.estimator_ = clone(self.estimator).fit(Z, None, **params)
         _check_scores_its_input(self.estimator_)
         if self._is_discrete():
             _check_only_relabels(X, Z, terms)
@@ -117,8 +132,45 @@ class TransformedDensity(DensityModel):
 
     def _estimate_likelihood(self, X: Any) -> LikelihoodEstimate:
         Z, terms = self._forward(check_rows(self, X, reset=False))
+        self._check_transformer_is_unchanged()
         estimate = shifted(estimate_quietly(self.estimator_, Z), terms)
         return replace(estimate, n_features=self.n_features_in_)
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Return how metadata reaches the estimator, for scikit-learn's routing."""
+        mapping = MethodMapping().add(caller="fit", callee="fit")
+        return MetadataRouter(type(self).__name__).add(
+            estimator=self.estimator, method_mapping=mapping
+        )
+
+    def _fitted_parts(self) -> tuple[Any, Any]:
+        check_is_fitted(self)
+        return self.transformer_, self.estimator_
+
+    def _departure(self, rows: np.ndarray) -> np.ndarray:
+        """Return the transformer's output less that of its analysis: rounding, unless edited."""
+        own = (
+            rows
+            if is_passthrough(self.transformer_)
+            else call(self.transformer_, "transform", rows)
+        )
+        return own - forward(self._stage, rows)[0]
+
+    def _check_transformer_is_unchanged(self) -> None:
+        if self._probes is None:  # saved in format 1
+            return
+        rows, departure = self._probes
+        tolerance = _PROBE_TOLERANCE * np.abs(forward(self._stage, rows)[0]).max(axis=0)
+        change = np.abs(self._departure(rows) - departure)
+        if not np.all(change <= tolerance + np.abs(departure).max()):
+            raise ValueError(
+                "transformer_ was edited after fit, so its Jacobian is out of date. Wrap the "
+                "edited transformer in FrozenEstimator, and fit a TransformedDensity with that."
+            )
+
+    def _migrate(self, version: int) -> None:
+        if version < 2:
+            self._probes = None
 
     def _is_discrete(self) -> bool:
         return is_discrete(self.estimator_)
@@ -149,6 +201,7 @@ class TransformedDensity(DensityModel):
         return both[:, :-1], both[:, -1]
 
     def _sample(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
+        self._check_transformer_is_unchanged()
         X = self._propose(n_samples, rng)
         for _ in range(_MAX_REDRAWS):
             if len(X) >= n_samples:
@@ -161,7 +214,7 @@ class TransformedDensity(DensityModel):
 
     def _propose(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
         """Draw rows, and return those that have an original."""
-        X = backward(self._stage, draw(unwrap(self.estimator_)[1], n_samples, rng), rng)
+        X = backward(self._stage, draw(unwrap(self.estimator_).model, n_samples, rng), rng)
         return X[np.isfinite(X).all(axis=1)]
 
     def _warn_of_lost_mass(self) -> None:
@@ -179,9 +232,9 @@ class TransformedDensity(DensityModel):
 
 
 def _check_scores_its_input(estimator: Any) -> None:
-    steps, last = unwrap(estimator)
-    check_has_likelihood(last)
-    if steps:
+    inner = unwrap(estimator)
+    check_has_likelihood(inner.model)
+    if steps := inner.steps:
         raise ValueError(
             f"estimator is a pipeline, and the Jacobian of its {type(steps[0]).__name__} would be "
             "left out. Move its transformers into transformer."

@@ -7,10 +7,12 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.preprocessing import Binarizer
 
+from skdbn._estimator.data import check_not_masked
 from skdbn._estimator.parameters import RandomState, check_integer, check_option, make_rng
-from skdbn.model_selection._wrappers import draw, unwrap
+from skdbn._estimator.wrappers import single_steps, unwrap
+from skdbn.model_selection._wrappers import draw
 from skdbn.plotting._axes import axes
-from skdbn.plotting._models import flatten, innermost
+from skdbn.plotting._models import innermost
 
 Display = TypeVar("Display", bound="_TileDisplay")
 
@@ -57,6 +59,7 @@ class _TileDisplay(ABC):
         check_integer("n_columns", n_columns, 1, also=[None])
         check_option("scale_each", scale_each, (True, False, None))
         axis = 1 if (self._scales_each if scale_each is None else scale_each) else None
+        check_not_masked(self.tiles, "tiles")
         tiles = np.asarray(self.tiles, float)
         if tiles.ndim != 2 or not tiles.size or not np.isfinite(tiles).all():
             raise ValueError(
@@ -140,7 +143,9 @@ class FilterDisplay(_TileDisplay):
         steps, model = innermost(estimator)
         patterns = _patterns(model, layer)
         strongest = np.argsort(-np.linalg.norm(patterns, axis=1), kind="stable")[:n_filters]
-        tiles = _undo_for_directions(flatten([preprocessor]) + steps, patterns[np.sort(strongest)])
+        tiles = _undo_for_directions(
+            single_steps([preprocessor]) + steps, patterns[np.sort(strongest)]
+        )
         return cls(tiles, image_shape=image_shape).plot(ax, **plot_options)
 
     def _scaled(self, tiles: np.ndarray, axis: int | None) -> np.ndarray:
@@ -210,10 +215,9 @@ class SampleDisplay(_TileDisplay):
         SampleDisplay
         """
         check_integer("n_samples", n_samples, 1)
-        steps, model = unwrap(estimator)
-        tiles = _undo(
-            flatten([preprocessor, *steps]), draw(model, n_samples, make_rng(random_state))
-        )
+        inner = unwrap(estimator)
+        samples = draw(inner.model, n_samples, make_rng(random_state))
+        tiles = _undo(single_steps([preprocessor, *inner.steps]), samples)
         return cls(tiles, image_shape=image_shape).plot(ax, **plot_options)
 
     def _scaled(self, tiles: np.ndarray, axis: int | None) -> np.ndarray:

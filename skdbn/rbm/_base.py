@@ -1,13 +1,14 @@
 """How a layer gets its parameters: by training, or from the caller."""
 
 from abc import abstractmethod
+from copy import copy
 from typing import Any, TypeVar
 
 import numpy as np
 from sklearn.utils.validation import validate_data
 
 from skdbn._estimator.base import all_or_nothing
-from skdbn._estimator.data import value_range
+from skdbn._estimator.data import finite_array, value_range
 from skdbn._estimator.parameters import (
     RandomState,
     check_integer,
@@ -20,11 +21,12 @@ from skdbn._estimator.parameters import (
 from skdbn._machines.base import Arrays, Machine, smoothed_logit
 from skdbn._runtime.binary import as_probabilities
 from skdbn._runtime.blocks import dense
-from skdbn._runtime.limits import check_fits_in_memory
+from skdbn._runtime.limits import check_fits_in_memory, check_job_fits
 from skdbn._runtime.products import product_threads
 from skdbn._training.contrastive import Trainer, check_not_diverged
+from skdbn._training.diagnosis import warn_if_units_died
 from skdbn._training.learner import Recipe
-from skdbn._training.negative import SAMPLERS
+from skdbn._training.negative import N_REPLICAS, SAMPLERS
 from skdbn._training.schedule import held_out_count, train
 from skdbn._training.source import Source
 from skdbn.likelihood.partition import partition_method
@@ -33,6 +35,12 @@ from skdbn.rbm._fitted import FittedLayer
 
 N_TYPICAL = 256
 _MIN_PRIOR_ROWS = 1000
+
+# Measured peaks of training: the weights in two precisions, their gradient and Adam's moments;
+# and the states and fields of a row or chain.
+_BYTES_PER_COUPLING = 37
+_BYTES_PER_STATE = 16
+_BYTES_PER_REPLICA_STATE = 9
 
 Layer = TypeVar("Layer", bound="BaseRBM")
 
@@ -49,11 +57,11 @@ class BaseRBM(FittedLayer):
         *,
         n_iter: int | str = "auto",
         learning_rate: float | str = "auto",
-        batch_size: int = 100,
+        batch_size: int | str = "auto",
         algorithm: str = "auto",
         n_gibbs_steps: int | str = "auto",
         n_chains: int | str = "auto",
-        optimizer: str = "adam",
+        optimizer: str = "auto",
         momentum: float | str = "auto",
         weight_decay: float | str = "auto",
         validation_fraction: float | str = "auto",
@@ -90,11 +98,11 @@ class BaseRBM(FittedLayer):
         check_integer("n_components", self.n_components, self._min_components)
         check_integer("n_iter", self.n_iter, 0, also=["auto"])
         check_number("learning_rate", self.learning_rate, above=True, also=["auto"])
-        check_integer("batch_size", self.batch_size, 1)
+        check_integer("batch_size", self.batch_size, 1, also=["auto"])
         check_option("algorithm", self.algorithm, ["auto", *SAMPLERS])
         check_integer("n_gibbs_steps", self.n_gibbs_steps, 1, also=["auto"])
         check_integer("n_chains", self.n_chains, 1, also=["auto"])
-        check_option("optimizer", self.optimizer, ["adam", "sgd"])
+        check_option("optimizer", self.optimizer, ["auto", "adam", "sgd"])
         check_number("momentum", self.momentum, 0, 1, also=["auto"])
         check_number("weight_decay", self.weight_decay, also=["auto"])
         check_number("validation_fraction", self.validation_fraction, 0, 1, also=["auto"])
@@ -107,14 +115,13 @@ class BaseRBM(FittedLayer):
         return float(np.clip(0.1 / np.sqrt(n_visible), 1e-4, 0.01))
 
     def _recipe(self, n_visible: int, n_rows: int) -> Recipe:
-        is_adam = self.optimizer == "adam"
+        settings = self._with_defaults()
+        is_adam = settings.optimizer == "adam"
         rate = unless_auto(self.learning_rate, self._adam_rate(n_visible) if is_adam else 0.005)
         algorithm = "pcd" if self.algorithm == "auto" else self.algorithm
-        batch_size = int(self.batch_size)
+        batch_size = int(unless_auto(settings.batch_size, 100))
         n_chains = int(unless_auto(self.n_chains, min(batch_size, max(n_rows, 100))))
-        what = f"A batch with its {n_chains:,} chains"
-        size = (min(batch_size, n_rows) + n_chains) * (n_visible + int(self.n_components))
-        check_fits_in_memory(size, what, "Lower batch_size or n_chains.")
+        self._check_training_fits(n_visible, min(batch_size, n_rows), n_chains)
         return Recipe(
             learning_rate=float(rate),
             lateral_learning_rate=float(rate),
@@ -124,8 +131,8 @@ class BaseRBM(FittedLayer):
             n_gibbs_steps=unless_auto(
                 self.n_gibbs_steps, 3 if is_adam and algorithm == "pcd" else 1
             ),
-            optimizer=self.optimizer,
-            momentum=float(unless_auto(self.momentum, 0.3 if is_adam else 0.9)),
+            optimizer=settings.optimizer,
+            momentum=float(unless_auto(settings.momentum, 0.3 if is_adam else 0.9)),
             weight_decay=float(
                 unless_auto(
                     self.weight_decay,
@@ -133,6 +140,30 @@ class BaseRBM(FittedLayer):
                 )
             ),
             may_temper=self.algorithm == "auto",
+            usual_rate=self._adam_rate(n_visible) if is_adam else np.inf,
+        )
+
+    def _with_defaults(self: Layer) -> Layer:
+        """Return a copy whose `optimizer`, and what follows from that choice, is filled in."""
+        settings = copy(self)
+        settings.optimizer = unless_auto(self.optimizer, "adam")
+        return settings
+
+    def _n_couplings(self, n_visible: int) -> int:
+        return n_visible * int(self.n_components)
+
+    def _check_training_fits(self, n_visible: int, n_batch_rows: int, n_chains: int) -> None:
+        width = n_visible + int(self.n_components)
+        n_states = (n_batch_rows + n_chains) * width
+        remedy = "Lower batch_size or n_chains."
+        check_fits_in_memory(n_states, f"A batch with its {n_chains:,} chains", remedy)
+        n_replica_states = (self.algorithm == "pt") * (N_REPLICAS - 1) * n_chains * width
+        check_job_fits(
+            _BYTES_PER_COUPLING * self._n_couplings(n_visible)
+            + _BYTES_PER_STATE * n_states
+            + _BYTES_PER_REPLICA_STATE * n_replica_states,
+            f"Training {self._n_couplings(n_visible):,} weights with {n_chains:,} chains",
+            "Use fewer components, features or chains.",
         )
 
     def _for_training(self, machine: Machine) -> Machine:
@@ -156,6 +187,7 @@ class BaseRBM(FittedLayer):
         """
         X = self._read(X, reset=True)
         self._check_parameters(X.shape[1])
+        self._recipe(X.shape[1], X.shape[0])  # refuses a job too large, before any allocation
         machine = self._blank_machine(X.shape[1], X)
         self._fit_source(machine, data_source(machine, X), None)
         return self
@@ -164,11 +196,15 @@ class BaseRBM(FittedLayer):
         """Train a blank machine, starting at the parameters `prior` if they fit into it."""
         partition_method(self.partition, machine)
         rng, recipe = make_rng(self.random_state), self._recipe(source.width, len(source))
+        n_epochs = unless_auto(self._with_defaults().n_iter, None)
         self._initialise(machine, source, prior, rng)
-        n_epochs = unless_auto(self.n_iter, None)
+        if n_epochs != 0:
+            machine = self._with_symmetry_broken(machine, rng)
         n_held_out = held_out_count(len(source), self.validation_fraction, n_epochs is None)
-        machine = self._for_training(machine)
-        fit = train(machine, source, recipe, n_epochs, n_held_out, rng, self.n_jobs, self.verbose)
+        fit = train(
+            self._for_training(machine),
+            *(source, recipe, n_epochs, n_held_out, rng, self.n_jobs, self.verbose),
+        )
         trained = machine if n_epochs == 0 else fit.trainer.machine
         self._store(trained, trained.rescale(source.sample(N_TYPICAL, rng)), rng)
         self.n_features_in_, self.n_iter_, self.learning_curve_ = (
@@ -177,24 +213,36 @@ class BaseRBM(FittedLayer):
             fit.curve,
         )
         self._n_rows_seen = len(source)
+        self._hidden_samples = fit.trainer.sampler.chains.hidden.astype(bool)
 
     def _initialise(
         self, machine: Machine, source: Source, prior: Arrays | None, rng: np.random.Generator
     ) -> None:
-        own, n_taken = machine.parameters(), 0
+        own = machine.parameters()
         if prior and prior.keys() <= own.keys() and len(prior["weights"]) <= machine.n_hidden:
-            n_taken = len(prior["weights"])
             for name, values in prior.items():
                 own[name][: len(values)] = values
-        elif machine.binary:
+        elif machine.binary and not self._starts_at_zero():
             rows = source.sample(5000, rng)
             machine.visible_bias[:] = smoothed_logit(rows.mean(axis=0, dtype=float), len(rows))
-        if self.n_iter != 0:  # units with equal weights would stay equal
-            activity = self._initial_activity(machine)
-            noise = rng.standard_normal(machine.weights[n_taken:].shape)
-            machine.weights[n_taken:] = noise * self._initial_spread(machine, activity)
-            machine.hidden_bias[n_taken:] = np.log(activity / (1 - activity))
-            machine.visible_bias -= activity * machine.weights[n_taken:].sum(axis=0)
+
+    def _starts_at_zero(self) -> bool:
+        """Tell whether training starts with all biases at zero."""
+        return False
+
+    def _with_symmetry_broken(self, machine: Machine, rng: np.random.Generator) -> Machine:
+        """Give random weights to hidden units that have none, which would all learn the same."""
+        is_blank = ~machine.weights.any(axis=1)
+        if not is_blank.any():
+            return machine
+        machine = machine.astype(np.float64)
+        activity = 0.5 if self._starts_at_zero() else self._initial_activity(machine)
+        noise = rng.standard_normal((is_blank.sum(), machine.n_visible))
+        noise *= self._initial_spread(machine, activity)
+        machine.weights[is_blank] = noise
+        machine.hidden_bias[is_blank] = np.log(activity / (1 - activity))
+        machine.visible_bias -= activity * noise.sum(axis=0)
+        return machine
 
     def _initial_activity(self, machine: Machine) -> float:
         """Hidden units that start mostly off give models that mix and anneal better."""
@@ -224,6 +272,7 @@ class BaseRBM(FittedLayer):
         is_first = not hasattr(self, "components_")
         X = self._read(X, reset=is_first)
         self._check_parameters(X.shape[1])
+        self._recipe(X.shape[1], X.shape[0])
         machine = self._blank_machine(X.shape[1], X) if is_first else self._resumed_machine()
         partition_method(self.partition, machine)
         rng = make_rng(self.random_state if is_first else self._seed)
@@ -231,10 +280,13 @@ class BaseRBM(FittedLayer):
         if is_first:
             self._initialise(machine, source, None, rng)
             self._typical, self._training, self._n_rows_seen, self.n_iter_ = None, None, 0, 0
+        machine = self._with_symmetry_broken(machine, rng)
         trainer = self._one_pass(self._for_training(machine), source, rng)
         typical = self._mixed_typical(machine, source, rng)
+        warn_if_units_died(trainer, typical)
         self._store(trainer.machine, trainer.machine.rescale(typical), rng)
         self._training, self._n_rows_seen = trainer.state(), self._n_rows_seen + len(source)
+        self._hidden_samples = trainer.sampler.chains.hidden.astype(bool)
         self.n_iter_ += 1
         return self
 
@@ -313,7 +365,7 @@ class BaseRBM(FittedLayer):
         params: dict[str, Any],
         **extra: Any,
     ) -> Layer:
-        weights = finite_array("components", components)
+        weights = finite_array("components", components).copy()
         if weights.ndim != 2 or not weights.shape[1]:
             raise ValueError(f"components must be a matrix, hidden x visible; got {weights.shape}.")
         if params.setdefault("n_components", len(weights)) != len(weights):
@@ -322,11 +374,14 @@ class BaseRBM(FittedLayer):
         model.components_, model.n_features_in_ = weights, weights.shape[1]
         model.intercept_visible_ = finite_array(
             "intercept_visible", visible, weights.shape[1:], hint
-        )
-        model.intercept_hidden_ = finite_array("intercept_hidden", hidden, weights.shape[:1], hint)
+        ).copy()
+        model.intercept_hidden_ = finite_array(
+            "intercept_hidden", hidden, weights.shape[:1], hint
+        ).copy()
         model._check_parameters(weights.shape[1])
         model._take_extra(**extra)
         model._training, model._n_rows_seen, model.n_iter_ = None, 0, 0
+        model._hidden_samples = np.zeros((0, len(weights)), bool)
         rng = make_rng(model.random_state)
         model._keep_typical(None, rng)
         if X is not None:
@@ -359,13 +414,3 @@ def data_source(machine: Machine, X: Any) -> Source:
         if low >= 0 and high <= 1 and X.flags.c_contiguous:  # ready as it is
             return Source(X, None, np.arange(len(X)))
     return Source.of(X, as_probabilities if machine.binary else machine.standardise)
-
-
-def finite_array(name: str, values: Any, shape: Any = None, hint: str = "") -> np.ndarray:
-    """Return a float64 copy of parameters that the caller gave."""
-    array = np.array(values, np.float64, order="C")
-    if shape is not None and array.shape != shape:
-        raise ValueError(f"{name} must have shape {shape}{hint}; got {array.shape}.")
-    if not np.isfinite(array).all():
-        raise ValueError(f"{name} contains NaN or infinity.")
-    return array

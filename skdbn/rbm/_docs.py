@@ -10,8 +10,8 @@ _PARTS = {
         stops early if the likelihood of held-out rows falls. The last epochs use all rows.
     learning_rate : float or "auto", default="auto"
         Step size. "auto" depends on the optimizer and the size of the layer.
-    batch_size : int, default=100
-        Most rows in one update.
+    batch_size : int or "auto", default="auto"
+        Most rows in one update. "auto" is 100, or 10 under scikit-learn's rule.
     algorithm : {"auto", "pcd", "cd", "pt"}, default="auto"
         The negative phase: persistent chains, contrastive divergence, or persistent chains with
         parallel tempering over 8 replicas. "auto" is "pcd", and with `n_iter="auto"` changes to
@@ -20,9 +20,10 @@ _PARTS = {
         Gibbs steps in one update, the n of CD(n). "auto" is 3 for "pcd" with "adam", else 1.
     n_chains : int or "auto", default="auto"
         Persistent chains. "auto" is `batch_size`, but above 100 no more than the rows.
-    optimizer : {"adam", "sgd"}, default="adam"
+    optimizer : {"auto", "adam", "sgd"}, default="auto"
         "adam" uses centred gradients, and a rate that falls to zero over the last 60% of
-        `fit`. "sgd" is the plain rule of Theis et al., at a constant rate.
+        `fit`. "sgd" is the plain rule of Theis et al., at a constant rate. "auto" is "adam",
+        except in a `BernoulliRBM` that is called as scikit-learn's, with a rate above 0.02.
     momentum : float or "auto", default="auto"
         Momentum of "sgd", where "auto" is 0.9, or the memory of Adam's mean gradient, where it
         is 0.3.
@@ -49,6 +50,8 @@ _PARTS = {
         Visible biases b.
     intercept_hidden_ : ndarray of shape (n_components,)
         Hidden biases c.
+    h_samples_ : ndarray of shape (n_chains, n_components)
+        The hidden states at which training left its chains. Read-only.
     learning_curve_ : dict of ndarray of shape (n_points,)
         "epoch" and "reconstruction_error" during `fit`. If rows were held out, also
         "train_log_likelihood" and "validation_log_likelihood" in nats per row; these use a

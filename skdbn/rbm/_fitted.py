@@ -6,17 +6,18 @@ from dataclasses import asdict, replace
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skdbn._estimator.base import DensityModel
-from skdbn._estimator.data import check_rows, warn_if_not_probabilities
+from skdbn._estimator.data import check_rows, finite_array, read_only, warn_if_not_probabilities
 from skdbn._estimator.parameters import RandomState, check_integer, check_run_options, make_rng
 from skdbn._kernels.random import new_streams
 from skdbn._machines.base import Machine
 from skdbn._machines.chains import Chains
-from skdbn._runtime.blocks import map_rows
+from skdbn._runtime.blocks import map_rows, stacked
 from skdbn.likelihood.partition import partition_method
 from skdbn.likelihood.results import (
     LikelihoodEstimate,
@@ -105,6 +106,7 @@ class FittedLayer(BoltzmannModel):
     components_: np.ndarray
     intercept_visible_: np.ndarray
     intercept_hidden_: np.ndarray
+    _hidden_samples: np.ndarray
     partition: Any
     n_jobs: int | None
     verbose: int
@@ -112,6 +114,24 @@ class FittedLayer(BoltzmannModel):
     @abstractmethod
     def _machine(self) -> Machine:
         """Return the float64 machine that the attributes describe."""
+
+    def _checked_arrays(self) -> list[np.ndarray]:
+        """Return the weights and the two biases, which the user may have edited."""
+        shape = len(self.components_), self.n_features_in_
+        return [
+            finite_array("components_", self.components_, shape),
+            finite_array("intercept_visible_", self.intercept_visible_, shape[1:]),
+            finite_array("intercept_hidden_", self.intercept_hidden_, shape[:1]),
+        ]
+
+    @property
+    def h_samples_(self) -> np.ndarray:
+        """The hidden states at which training left its chains."""
+        return read_only(self._hidden_samples.astype(np.float64))
+
+    def _migrate(self, version: int) -> None:
+        if version < 2:  # which did not keep them
+            self._hidden_samples = np.zeros((0, len(self.components_)), bool)
 
     def _adopt(self, machine: Machine) -> None:
         """Set the attributes from a float64 machine."""
@@ -166,7 +186,7 @@ class FittedLayer(BoltzmannModel):
         Parameters
         ----------
         v : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows to start from.
+            Rows to start from, or one row of shape (n_features,).
         n_steps : int, default=1
             Steps to take.
         random_state : int, RandomState, Generator or None, default=None
@@ -175,8 +195,10 @@ class FittedLayer(BoltzmannModel):
         Returns
         -------
         ndarray of shape (n_samples, n_features)
-            The new rows.
+            The new rows, or the new row.
         """
+        if not sparse.issparse(v) and np.ndim(v) == 1:
+            return self.gibbs([v], n_steps, random_state)[0]
         X = self._read(v)
         check_integer("n_steps", n_steps, 1)
         if random_state is None:
@@ -195,8 +217,8 @@ class FittedLayer(BoltzmannModel):
 
     def _sample(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
         machine = self._machine()
-        states = sample_visible(machine, self._typical, n_samples, rng, self.n_jobs, self.verbose)
-        return machine.decode(states)
+        blocks = sample_visible(machine, self._typical, n_samples, rng, self.n_jobs, self.verbose)
+        return stacked(map(machine.decode, blocks), n_samples)
 
     def _estimate_likelihood(self, X: Any) -> LikelihoodEstimate:
         X = self._read(X, scoring=True)

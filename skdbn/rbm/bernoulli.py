@@ -5,9 +5,23 @@ from typing import Any
 from sklearn import neural_network
 from sklearn.utils.validation import check_is_fitted
 
+from skdbn._estimator.parameters import unless_auto
 from skdbn._machines.bernoulli import BernoulliMachine
 from skdbn.rbm._base import BaseRBM
 from skdbn.rbm._docs import fill_docstring
+
+# scikit-learn's users pass rates such as 0.06 and 0.1. Above this one Adam learns worse features
+# than plain SGD does, and switches many hidden units off.
+_HIGHEST_ADAM_RATE = 0.02
+_OWN_TRAINING_ARGUMENTS = (
+    "optimizer",
+    "algorithm",
+    "n_gibbs_steps",
+    "n_chains",
+    "momentum",
+    "weight_decay",
+    "validation_fraction",
+)
 
 
 @fill_docstring
@@ -16,6 +30,10 @@ class BernoulliRBM(BaseRBM):
 
     The energy is ``-y'Wx - b'x - c'y``. Values in [0, 1] train and transform as probabilities.
     Only rows of 0 and 1 have a likelihood.
+
+    Code written for scikit-learn's class trains as it does there, if `learning_rate` is above 0.02
+    and no training argument is set that scikit-learn lacks: by SGD without momentum, from zero
+    biases, and by default for 10 epochs in batches of 10.
 
     Parameters
     ----------
@@ -39,10 +57,25 @@ class BernoulliRBM(BaseRBM):
     """
 
     def _machine(self) -> BernoulliMachine:
-        return BernoulliMachine(self.components_, self.intercept_visible_, self.intercept_hidden_)
+        return BernoulliMachine(*self._checked_arrays())
 
     def _blank_machine(self, n_visible: int, X: Any) -> BernoulliMachine:
         return BernoulliMachine(*self._blank_parameters(n_visible))
+
+    def _with_defaults(self) -> "BernoulliRBM":
+        settings = super()._with_defaults()
+        is_ported = all(getattr(self, name) == "auto" for name in _OWN_TRAINING_ARGUMENTS)
+        if is_ported and unless_auto(self.learning_rate, 0) > _HIGHEST_ADAM_RATE:
+            settings.optimizer = "sgd"
+            settings.momentum = 0
+            settings.batch_size = unless_auto(self.batch_size, 10)
+            settings.n_iter = unless_auto(self.n_iter, 10)
+        return settings
+
+    def _starts_at_zero(self) -> bool:
+        # Without momentum, SGD is too slow to wake hidden units that start mostly off.
+        settings = self._with_defaults()
+        return settings.optimizer == "sgd" and settings.momentum == 0
 
     @classmethod
     def from_sklearn(cls, rbm: Any, X: Any = None, **params: Any) -> "BernoulliRBM":
@@ -69,6 +102,7 @@ class BernoulliRBM(BaseRBM):
             params.setdefault("random_state", rbm.random_state)
         weights = rbm.components_, rbm.intercept_visible_, rbm.intercept_hidden_
         model = cls.from_parameters(*weights, X=X, **params)
+        model._hidden_samples = getattr(rbm, "h_samples_", model.h_samples_).astype(bool)
         if hasattr(rbm, "feature_names_in_"):
             model.feature_names_in_ = rbm.feature_names_in_.copy()
         return model

@@ -5,12 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from skdbn._estimator.data import column_moments, warn_floor
+from skdbn._estimator.data import check_not_masked, column_moments, finite_array, warn_floor
 from skdbn._estimator.parameters import RandomState
 from skdbn._machines.base import Machine
 from skdbn._machines.gaussian import SIGMA_FLOOR, GaussianMachine
 from skdbn.rbm._base import BaseRBM
 from skdbn.rbm._docs import fill_docstring
+
+# Values this many sigmas apart each have a peak of their own, which further training only sharpens.
+_RESOLVED_STEP = 4.0
+_MIN_REPEATS = 10
+_ROUNDING = 1e-4  # in sigmas
 
 
 @fill_docstring
@@ -55,11 +60,11 @@ class GaussianRBM(BaseRBM):
         sigma: Any = "learn",
         n_iter: int | str = "auto",
         learning_rate: float | str = "auto",
-        batch_size: int = 100,
+        batch_size: int | str = "auto",
         algorithm: str = "auto",
         n_gibbs_steps: int | str = "auto",
         n_chains: int | str = "auto",
-        optimizer: str = "adam",
+        optimizer: str = "auto",
         momentum: float | str = "auto",
         weight_decay: float | str = "auto",
         validation_fraction: float | str = "auto",
@@ -94,6 +99,7 @@ class GaussianRBM(BaseRBM):
     def _fixed_sigma(self, n_visible: int) -> np.ndarray | None:
         if isinstance(self.sigma, str) and self.sigma == "learn":
             return None
+        check_not_masked(self.sigma, "sigma")
         sigma = np.asarray(self.sigma)
         is_numeric = sigma.dtype.kind in "iuf" and sigma.shape in ((), (n_visible,))
         if not (is_numeric and np.all(np.isfinite(sigma) & (sigma > 0))):
@@ -137,9 +143,11 @@ class GaussianRBM(BaseRBM):
         return replace(machine, step_scale=np.tile(scale, (machine.n_hidden, 1)))
 
     def _machine(self) -> GaussianMachine:
-        weights, sigma, centre = self.components_, self.sigma_, self._centre
-        visible = (self.intercept_visible_ - centre) / sigma
-        hidden = self.intercept_hidden_ + weights @ (centre / sigma)
+        weights, visible, hidden = self._checked_arrays()
+        sigma, centre = finite_array("sigma_", self.sigma_, visible.shape), self._centre
+        if sigma.min() <= 0:
+            raise ValueError("sigma_ must be positive.")
+        visible, hidden = (visible - centre) / sigma, hidden + weights @ (centre / sigma)
         return GaussianMachine(weights, visible, hidden, centre, sigma)
 
     def _resumed_machine(self) -> Machine:
@@ -161,10 +169,25 @@ class GaussianRBM(BaseRBM):
         self.intercept_hidden_ = machine.hidden_bias - machine.weights @ (
             self._centre / self.sigma_
         )
-        floored = np.flatnonzero(self.sigma_ < 1.1 * SIGMA_FLOOR * self._unit)
-        if len(floored) and machine.log_sigma is not None:
+
+    def _store(self, machine: Machine, typical: np.ndarray, rng: np.random.Generator) -> None:
+        super()._store(machine, typical, rng)
+        if self._fixed_sigma(machine.n_visible) is None:
+            self._warn_if_floor_decides(typical)
+
+    def _warn_if_floor_decides(self, typical: np.ndarray) -> None:
+        """A sigma on its way to the floor counts too: the score then measures the training time."""
+        steps = np.diff(np.sort(typical, axis=0), axis=0)
+        smallest_step = steps.min(axis=0, where=steps > _ROUNDING, initial=np.inf)
+        repeats = (steps <= _ROUNDING).sum(axis=0) >= max(_MIN_REPEATS, len(typical) / 2)
+        is_resolved = repeats & (smallest_step > _RESOLVED_STEP) & (smallest_step < np.inf)
+        floored = np.flatnonzero(is_resolved | (self.sigma_ < 1.1 * SIGMA_FLOOR * self._unit))
+        if len(floored):
             more = " and others" * (len(floored) > 10)
-            warn_floor(f"sigma is at its lower limit in columns {floored[:10].tolist()}{more}")
+            warn_floor(
+                f"in columns {floored[:10].tolist()}{more}, sigma is at its lower limit or is "
+                "shrinking onto a few repeated values"
+            )
 
     def _parameter_arrays(self) -> list[np.ndarray]:
         return [*super()._parameter_arrays(), self.sigma_]

@@ -4,13 +4,15 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.linalg import issymmetric
 
+from skdbn._estimator.data import finite_array
 from skdbn._estimator.parameters import RandomState, check_integer, check_number, check_option
 from skdbn._machines.base import Machine
 from skdbn._machines.semi_restricted import MeanFieldMachine, SemiRestrictedMachine
 from skdbn._runtime.limits import check_fits_in_memory
 from skdbn._training.learner import Recipe
-from skdbn.rbm._base import BaseRBM, finite_array
+from skdbn.rbm._base import BaseRBM
 from skdbn.rbm._docs import fill_docstring
 
 
@@ -65,11 +67,11 @@ class SemiRestrictedRBM(BaseRBM):
         damping: float = 0.2,
         n_iter: int | str = "auto",
         learning_rate: float | str = "auto",
-        batch_size: int = 100,
+        batch_size: int | str = "auto",
         algorithm: str = "auto",
         n_gibbs_steps: int | str = "auto",
         n_chains: int | str = "auto",
-        optimizer: str = "adam",
+        optimizer: str = "auto",
         momentum: float | str = "auto",
         weight_decay: float | str = "auto",
         validation_fraction: float | str = "auto",
@@ -136,8 +138,14 @@ class SemiRestrictedRBM(BaseRBM):
         return MeanFieldMachine(**arrays, n_updates=self.n_mean_field_steps, damping=self.damping)
 
     def _machine(self) -> SemiRestrictedMachine:
-        biases = self.intercept_visible_, self.intercept_hidden_
-        return SemiRestrictedMachine(self.components_, *biases, self.lateral_)
+        lateral = finite_array("lateral_", self.lateral_, (self.n_features_in_,) * 2)
+        if not issymmetric(lateral, atol=1e-6) or lateral.diagonal().any():
+            raise ValueError("lateral_ must stay symmetric, with a zero diagonal.")
+        weights, visible, hidden = self._checked_arrays()
+        return SemiRestrictedMachine(weights, visible, hidden, lateral)
+
+    def _n_couplings(self, n_visible: int) -> int:
+        return super()._n_couplings(n_visible) + n_visible**2
 
     def _adopt(self, machine: Machine) -> None:
         super()._adopt(machine)

@@ -122,3 +122,15 @@ def test_unused_scales_stay_bounded_in_a_long_run():
     with pytest.warns(UserWarning, match="variance floor"):
         model = MoEC(7, max_iter=300, tol=0, random_state=0).fit(np.r_[X, -X])
     assert model.scales_.max() < 1e20
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_shared_means_warn_of_clusters_and_of_nothing_else():
+    X, _ = clusters(600)
+    with pytest.warns(UserWarning, match="means='free'"):
+        MoG(3, random_state=0).fit(X)
+    MoG(3, means="free", random_state=0).fit(X)
+    MoG(1).fit(X)
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        MoG(3, random_state=0).fit(rng.normal(size=(600, 3)) * rng.lognormal(0, 0.5, (600, 1)))

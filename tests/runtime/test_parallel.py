@@ -1,4 +1,5 @@
 import os
+import threading
 
 import numpy as np
 import pytest
@@ -61,3 +62,21 @@ def test_a_dask_cluster_does_the_work_and_gives_the_same_scores(serial):
     ):
         assert os.getpid() not in set(parallel.run_tasks(os.getpid, [()] * 4, None))
         np.testing.assert_array_equal(estimates(None), serial)
+
+
+def test_the_multiprocessing_back_end_gives_the_same_scores(serial):
+    with parallel_config(backend="multiprocessing", n_jobs=2):
+        assert os.getpid() not in set(parallel.run_tasks(os.getpid, [()] * 4, None))
+        np.testing.assert_array_equal(estimates(None), serial)
+
+
+@pytest.mark.parametrize("options", [{"n_jobs": 1}, {"backend": "sequential"}], ids=str)
+def test_a_configured_single_job_starts_no_thread(options, monkeypatch):
+    monkeypatch.setattr(parallel, "thread_allowance", lambda: 4)
+    with parallel_config(**options):
+        assert parallel.thread_count(None) == 1
+        assert set(parallel.run_tasks(threading.get_ident, [()] * 8, None)) == {
+            threading.get_ident()
+        }
+    with parallel_config(n_jobs=3):
+        assert (parallel.thread_count(None), parallel.thread_count(2)) == (3, 2)

@@ -182,3 +182,34 @@ def test_sgd_with_a_fixed_sigma_steps_along_standardised_rows():
     samples.visible[:], samples.hidden[:] = machine.encode(X[::-1]), [[1], [0]]
     samples.gradient(machine, None, gradient)
     assert gradient["weights"][0, 0] == pytest.approx(X[1, 0] / X.std())
+
+
+@pytest.mark.parametrize("n_hidden", [0, 4])
+def test_the_mean_field_trains_with_a_tracked_likelihood_too_wide_to_enumerate(n_hidden):
+    X = load_digits().data[:300, 16:48] > 7
+    model = SemiRestrictedRBM(n_hidden, lateral_sampler="mean_field", n_iter=30, random_state=0)
+    curve = model.set_params(validation_fraction=0.1).fit(X).learning_curve_
+    assert curve["train_log_likelihood"][-1] == pytest.approx(model.score(X), abs=0.5)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("is_fitted", [False, True])
+def test_partial_fit_learns_from_a_start_without_weights(kind, is_fitted):
+    model, X, best, independent = teacher_problem(kind)
+    model = model(6, n_iter=0, random_state=0)
+    if is_fitted:
+        assert not model.fit(X).components_.any()
+    for _ in range(40):
+        model.partial_fit(X)
+    assert model.score(X) - independent > 0.6 * (best - independent)
+    assert len(np.unique(model.components_, axis=0)) == 6
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize("model", [BernoulliRBM, GaussianRBM])
+def test_a_rate_that_kills_units_is_named(model, method):
+    rng = np.random.default_rng(0)
+    X = rng.beta(2, 2, (9000, 1)) * rng.random((9000, 12))
+    killer = model(60, optimizer="adam", learning_rate=0.3, n_iter=3, random_state=0)
+    with pytest.warns(ConvergenceWarning, match=r"units are dead.*learning_rate \(now 0.3\)"):
+        getattr(killer, method)(X)

@@ -1,0 +1,101 @@
+"""Hold BLAS to one thread, and leave it as it was found.
+
+The libraries differ. OpenBLAS on its own threads has one limit for the whole process. MKL, and
+OpenBLAS on OpenMP, have one for each thread that calls them. Accelerate has none that can be set.
+"""
+
+import os
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before the controller lists the libraries)
+from joblib import cpu_count
+from threadpoolctl import ThreadpoolController
+
+
+@dataclass
+class _Holders:
+    """How many callers need the limit, and the thread counts to give back when none does."""
+
+    count: int = 0
+    originals: dict[Any, int] = field(default_factory=dict)
+
+
+class _ThreadHolders(threading.local, _Holders):
+    pass
+
+
+_lock = threading.RLock()
+_in_process = _Holders()
+_in_thread = _ThreadHolders()
+_is_process_wide: dict[Any, bool] = {}
+
+
+@cache
+def _controller() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def thread_allowance() -> int:
+    """Return the threads BLAS may use: every core, or a joblib worker's share of them."""
+    libraries = _controller().lib_controllers
+    if not libraries:  # joblib gives Accelerate its share in this variable
+        return int(os.environ.get("VECLIB_MAXIMUM_THREADS") or cpu_count())
+    with _lock:
+        originals = _in_process.originals | _in_thread.originals
+        return min(originals.get(library) or library.num_threads for library in libraries)
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Hold BLAS to one thread: faster for small products, and the same bits for any `n_jobs`."""
+    with _lock:
+        if not _in_thread.count:
+            limit_this_thread()
+        _in_process.count += 1
+        _in_thread.count += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _leave(_in_thread)
+            _leave(_in_process)
+
+
+def limit_this_thread() -> None:
+    """Set the limit. Alone, this suits only a helper thread that ends inside the context above."""
+    with _lock:
+        for library in _controller().lib_controllers:
+            original = library.num_threads
+            if original > 1 and _set_threads(library, 1):
+                holders = _in_process if _affects_other_threads(library) else _in_thread
+                holders.originals.setdefault(library, original)
+
+
+def _leave(holders: _Holders) -> None:
+    holders.count -= 1
+    while not holders.count and holders.originals:
+        library, original = holders.originals.popitem()
+        if library.num_threads == 1:  # otherwise the user has set a limit meanwhile
+            _set_threads(library, original)
+
+
+def _set_threads(library: Any, n_threads: int) -> bool:
+    """Tell whether that worked, which it need not inside a user's own limit in another thread."""
+    library.set_num_threads(n_threads)
+    # threadpoolctl ignores all other threads' limits until the one that set this ends a context.
+    with _controller().limit(limits=None):
+        return bool(library.num_threads == n_threads)
+
+
+def _affects_other_threads(library: Any) -> bool:
+    """Tell whether a new thread sees the limit just set. That also depends on the versions."""
+    if library not in _is_process_wide:
+        with ThreadPoolExecutor(1) as pool:
+            _is_process_wide[library] = pool.submit(library.get_num_threads).result() == 1
+    return _is_process_wide[library]
