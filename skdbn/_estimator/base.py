@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
 from skdbn._estimator.parameters import RandomState, check_integer, make_rng
+from skdbn._estimator.weights import check_weights, weighted_mean
 from skdbn._runtime.limits import check_fits_in_memory
 
 FORMAT_VERSION = 2
@@ -71,13 +72,13 @@ class DensityModel(DensityMixin, SavedEstimator, metaclass=ABCMeta):
         """Return the log-likelihood of each row, in nats."""
 
     @abstractmethod
-    def _sample(self, n_samples: int, rng: np.random.Generator) -> np.ndarray: ...
+    def _sample(self, n_samples: int, rng: np.random.Generator) -> Any: ...
 
     def _is_discrete(self) -> bool:
-        """Tell whether the fitted model gives probabilities of 0/1 rows, not densities."""
+        """Tell whether the fitted model gives probabilities, not densities."""
         return False
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the mean log-likelihood of the rows.
 
         Parameters
@@ -86,15 +87,18 @@ class DensityModel(DensityMixin, SavedEstimator, metaclass=ABCMeta):
             Rows to score.
         y : None
             Ignored.
+        sample_weight : array-like of shape (n_samples,), optional
+            How many copies each row counts as.
 
         Returns
         -------
         float
             Nats per row, normalised, in the units of `X`. Higher is better.
         """
-        return float(np.mean(self.score_samples(X)))
+        scores = self.score_samples(X)
+        return weighted_mean(scores, check_weights(sample_weight, len(scores)))
 
-    def sample(self, n_samples: int = 1, random_state: RandomState = None) -> np.ndarray:
+    def sample(self, n_samples: int = 1, random_state: RandomState = None) -> Any:
         """Draw rows from the model.
 
         Parameters
@@ -106,8 +110,9 @@ class DensityModel(DensityMixin, SavedEstimator, metaclass=ABCMeta):
 
         Returns
         -------
-        ndarray of shape (n_samples, n_features)
-            Rows in the units of the training data.
+        ndarray or DataFrame of shape (n_samples, n_features)
+            Rows in the units of the training data. A model that was fitted on a frame with
+            non-numeric columns gives a frame, with the same columns and types.
         """
         check_is_fitted(self)
         check_integer("n_samples", n_samples, 1)

@@ -8,7 +8,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skdbn._runtime.blocks import dense_blocks, row_slices
+from skdbn._runtime.blocks import dense, row_slices
 from skdbn._runtime.warn import warn
 
 # Listed types are kept, so that a memory map or a bool matrix is converted block by block.
@@ -19,6 +19,9 @@ _KEPT_TYPES = [
 
 # Squares of larger values, or of their ratios to a small scale, overflow float64.
 MAX_MAGNITUDE = 1e150
+
+# A column that varies by fewer steps of float64 than this is constant.
+_ROUNDING_STEPS = 4
 
 # A floor that holds for fewer rows than this, such as a lone outlier, does not decide the score.
 NOTABLE_FLOOR_SHARE = 0.02
@@ -123,20 +126,23 @@ def warn_if_not_probabilities(X: Any, *, scoring: bool) -> None:
         )
 
 
-def column_moments(X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def column_moments(
+    X: Any, weight: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return each column's mean, its scale, and whether it is constant.
 
     The scale is the standard deviation. A constant column has none and gets its magnitude (1 if
     that is 0), so that a floor set relative to the scale still follows a change of units.
     """
-    n_rows = X.shape[0]
-    origin = next(dense_blocks(X[:1]))[0]  # sums about a row keep their digits at large offsets
-    shift = sum(np.einsum("ij->j", block - origin) for block in dense_blocks(X)) / n_rows
-    mean = origin + shift
-    squares = sum(np.einsum("ij,ij->j", *[block - mean] * 2) for block in dense_blocks(X))
-    deviation = np.sqrt(squares / n_rows)
-    constant = deviation <= 4 * np.finfo(float).eps * np.abs(mean)
-    return mean, np.where(constant, np.where(mean == 0, 1.0, np.abs(mean)), deviation), constant
+    shares = np.full(X.shape[0], 1 / X.shape[0]) if weight is None else weight / weight.sum()
+    parts = row_slices(*X.shape)
+    origin = dense(X[:1])[0]  # sums about a row keep their digits at large offsets
+    mean = origin + sum(np.einsum("i,ij->j", shares[p], dense(X[p]) - origin) for p in parts)
+    variance = sum(np.einsum("i,ij->j", shares[p], np.square(dense(X[p]) - mean)) for p in parts)
+    deviation = np.sqrt(variance)
+    constant = deviation <= _ROUNDING_STEPS * np.finfo(float).eps * np.abs(mean)
+    magnitude = np.where(mean == 0, 1.0, np.abs(mean))
+    return mean, np.where(constant, magnitude, deviation), constant
 
 
 def warn_floor(what: str) -> None:

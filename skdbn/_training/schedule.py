@@ -17,8 +17,8 @@ from skdbn._training.diagnosis import warn_if_astray
 from skdbn._training.learner import Recipe
 from skdbn._training.negative import N_REPLICAS
 from skdbn._training.source import Source
+from skdbn.likelihood._estimates import POOR_MIXING_ADVICE
 from skdbn.likelihood.annealing import Annealer, step_seconds
-from skdbn.likelihood.results import POOR_MIXING_ADVICE
 
 _SEARCH_SHARE = 0.4  # of the updates, taken at the full rate before it decays
 _COLLAPSE, _SETBACK = 0.5, 0.05  # nats per training row

@@ -26,9 +26,10 @@ from skdbn._runtime.blocks import map_rows, stacked
 from skdbn._training.source import Source
 from skdbn._training.wake_sleep import fine_tune
 from skdbn.dbn._layers import LayeredEstimator, build_layers, check_stackable, fit_greedily
+from skdbn.likelihood._estimates import normalised
 from skdbn.likelihood.dbn import MAX_SAMPLES, METHODS, check_method, unnormalised_likelihood
 from skdbn.likelihood.partition import partition_method
-from skdbn.likelihood.results import LikelihoodEstimate, PartitionEstimate, normalised
+from skdbn.likelihood.results import LikelihoodEstimate, PartitionEstimate
 from skdbn.likelihood.sampling import sample_visible
 from skdbn.likelihood.scoring import input_states
 from skdbn.rbm._base import N_TYPICAL, BaseRBM, data_source
@@ -371,7 +372,7 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
     def _log_partition(self) -> PartitionEstimate:
         return self.layers_[-1]._published(self._machine_partition())
 
-    def _estimate_likelihood(self, X: Any) -> LikelihoodEstimate:
+    def _estimate_likelihood(self, X: Any, sample_weight: Any = None) -> LikelihoodEstimate:
         X, stack = self._read(X, scoring=True), self._stack()
         self._check_parameters()
         self._check_scorable(stack)

@@ -3,8 +3,9 @@
 import numpy as np
 from scipy.special import logsumexp, softmax
 
+from skdbn.likelihood._estimates import POOR_MIXING_ADVICE
 from skdbn.likelihood.regions import Mass, Region, weigh
-from skdbn.likelihood.results import POOR_MIXING_ADVICE, PartitionEstimate
+from skdbn.likelihood.results import PartitionEstimate
 
 MAX_RELIABLE_ERROR = 0.15
 MIN_EFFECTIVE_CHAINS = 10

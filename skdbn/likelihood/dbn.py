@@ -11,10 +11,11 @@ from skdbn._machines.stack import Stack
 from skdbn._runtime.blocks import BLOCK_ELEMENTS, row_slices
 from skdbn._runtime.parallel import map_rows_in_parallel
 from skdbn.likelihood import dbn_exact
+from skdbn.likelihood._estimates import without_sampling
 from skdbn.likelihood.dbn_chib import chain_seconds, chib_weights
 from skdbn.likelihood.dbn_fused import FusedWeights
 from skdbn.likelihood.dbn_importance import Rows, importance_weights, sample_seconds
-from skdbn.likelihood.results import LikelihoodEstimate, without_sampling
+from skdbn.likelihood.results import LikelihoodEstimate
 from skdbn.likelihood.scoring import layer_likelihood, scored_states
 
 METHODS = ["auto", "exact", "importance", "chib"]

@@ -2,15 +2,12 @@
 
 from typing import Any
 
-import numpy as np
-
-from skdbn._estimator.data import check_not_masked
-from skdbn._estimator.wrappers import unwrap
-from skdbn.likelihood._foreign import log_densities
-from skdbn.likelihood.results import LikelihoodEstimate, warn_if_unreliable, without_sampling
+from skdbn.likelihood._any_model import estimate_quietly
+from skdbn.likelihood._estimates import warn_if_unreliable
+from skdbn.likelihood.results import LikelihoodEstimate
 
 
-def log_likelihood(model: Any, X: Any) -> LikelihoodEstimate:
+def log_likelihood(model: Any, X: Any, *, sample_weight: Any = None) -> LikelihoodEstimate:
     """Score rows, and say how far the score can be trusted.
 
     Parameters
@@ -22,6 +19,8 @@ def log_likelihood(model: Any, X: Any) -> LikelihoodEstimate:
         `BayesianGaussianMixture` are scored from their parameters, which normalises them.
     X : array-like of shape (n_samples, n_features)
         Rows to score.
+    sample_weight : array-like of shape (n_samples,), optional
+        How many copies each row counts as in the mean and its errors.
 
     Returns
     -------
@@ -41,19 +40,6 @@ def log_likelihood(model: Any, X: Any) -> LikelihoodEstimate:
     >>> round(log_likelihood(GaussianMixture().fit(X), X).mean, 3)
     -1.419
     """
-    estimate = estimate_quietly(model, X)
+    estimate = estimate_quietly(model, X, sample_weight)
     warn_if_unreliable(estimate)
     return estimate
-
-
-def estimate_quietly(model: Any, X: Any) -> LikelihoodEstimate:
-    """Do the work of `log_likelihood`, leaving the warning to the caller.
-
-    A model whose score is not exact offers `_estimate_likelihood(X)`, which does not warn.
-    """
-    check_not_masked(X)
-    inner = unwrap(model)
-    X = inner.transform(X)
-    if hasattr(inner.model, "_estimate_likelihood"):
-        return inner.model._estimate_likelihood(X)
-    return without_sampling(log_densities(inner.model, X), np.shape(X)[1])

@@ -1,16 +1,10 @@
 """What the likelihood estimators return."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from skdbn._runtime.warn import warn
-
-POOR_MIXING_ADVICE = (
-    "That happens when the training chains do not mix. Retrain with algorithm='pt' (which needs "
-    "Gibbs sampling, not the mean field), more n_gibbs_steps, more weight_decay or a lower "
-    "learning_rate."
-)
+from skdbn._estimator.weights import standard_error, weighted_mean
 
 
 class LikelihoodWarning(UserWarning):
@@ -107,6 +101,8 @@ class LikelihoodEstimate:
         Importance samples drawn for each row; 0 where none were needed.
     problems : tuple of str
         What the failed checks saw, and what to try.
+    sample_weight : ndarray of shape (n_samples,) or None
+        How many copies each row counts as in the means and the errors. None counts each once.
 
     Examples
     --------
@@ -124,11 +120,12 @@ class LikelihoodEstimate:
     ess: np.ndarray
     n_importance_samples: np.ndarray
     problems: tuple[str, ...] = ()
+    sample_weight: np.ndarray | None = None
 
     @property
     def mean(self) -> float:
         """Mean log-likelihood, in nats per row. Higher is better."""
-        return float(self.per_sample.mean())
+        return weighted_mean(self.per_sample, self.sample_weight)
 
     @property
     def bits_per_component(self) -> float:
@@ -138,11 +135,7 @@ class LikelihoodEstimate:
     @property
     def sampling_error(self) -> float:
         """Standard error of `mean` from the finite number of rows, in nats; infinite for one."""
-        n_rows = len(self.per_sample)
-        if n_rows < 2 or not np.isfinite(self.per_sample).all():
-            return np.inf
-        unit = max(1.0, np.abs(self.per_sample).max())  # an outlier's square could overflow
-        return float(unit * (self.per_sample / unit).std(ddof=1) / np.sqrt(n_rows))
+        return standard_error(self.per_sample, self.sample_weight)
 
     @property
     def reliable(self) -> bool:
@@ -155,33 +148,3 @@ class LikelihoodEstimate:
             f"sampling_error={self.sampling_error:.4f}, "
             f"bits_per_component={self.bits_per_component:.4f}, reliable={self.reliable})"
         )
-
-
-def without_sampling(
-    per_sample: np.ndarray, n_features: int, problems: tuple[str, ...] = ()
-) -> LikelihoodEstimate:
-    """Describe scores for which no hidden states were sampled."""
-    ess, counts = (np.broadcast_to(value, per_sample.shape) for value in (np.inf, 0))
-    mean = float(per_sample.mean())
-    return LikelihoodEstimate(per_sample, n_features, mean, 0.0, ess, counts, problems)
-
-
-def shifted(estimate: LikelihoodEstimate, shift: np.ndarray | float) -> LikelihoodEstimate:
-    """Add an exact term, such as a log-Jacobian, to each row's score."""
-    bound = estimate.lower_bound + float(np.mean(shift))
-    return replace(estimate, per_sample=estimate.per_sample + shift, lower_bound=bound)
-
-
-def normalised(estimate: LikelihoodEstimate, log_z: PartitionEstimate) -> LikelihoodEstimate:
-    """Subtract log Z. All rows share its error, so more rows do not shrink it."""
-    return replace(
-        shifted(estimate, -log_z.value),
-        mc_error=float(np.hypot(estimate.mc_error, log_z.std_error)),
-        problems=log_z.problems + estimate.problems,
-    )
-
-
-def warn_if_unreliable(estimate: LikelihoodEstimate | PartitionEstimate) -> None:
-    """Raise a `LikelihoodWarning` that lists the estimate's problems, if it has any."""
-    if estimate.problems:
-        warn(" ".join(["This likelihood is not reliable.", *estimate.problems]), LikelihoodWarning)

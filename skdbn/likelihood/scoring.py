@@ -7,7 +7,8 @@ import numpy as np
 from skdbn._machines.base import Machine
 from skdbn._runtime.binary import as_bits, as_probabilities
 from skdbn._runtime.parallel import map_rows_in_parallel
-from skdbn.likelihood.results import LikelihoodEstimate, without_sampling
+from skdbn.likelihood._estimates import without_sampling
+from skdbn.likelihood.results import LikelihoodEstimate
 
 
 def scored_states(machine: Machine, rows: np.ndarray) -> np.ndarray:

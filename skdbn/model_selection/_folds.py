@@ -16,7 +16,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 
 from skdbn._estimator.wrappers import is_discrete, unwrap
 from skdbn._runtime.blocks import dense, row_slices
-from skdbn.likelihood.estimate import estimate_quietly
+from skdbn.likelihood._any_model import estimate_quietly
 from skdbn.likelihood.results import LikelihoodEstimate
 
 _SPACE_ROWS = 32

@@ -14,9 +14,11 @@ from skdbn._estimator.data import check_rows
 from skdbn._estimator.wrappers import is_discrete, is_passthrough, unwrap
 from skdbn._runtime.blocks import dense, map_rows
 from skdbn._runtime.warn import warn
+from skdbn.likelihood._any_model import estimate_quietly
+from skdbn.likelihood._estimates import shifted
 from skdbn.likelihood._foreign import check_has_likelihood
-from skdbn.likelihood.estimate import estimate_quietly, log_likelihood
-from skdbn.likelihood.results import LikelihoodEstimate, shifted
+from skdbn.likelihood.estimate import log_likelihood
+from skdbn.likelihood.results import LikelihoodEstimate
 from skdbn.model_selection._analyse import analyse
 from skdbn.model_selection._stages import backward, forward, has_bounded_range
 from skdbn.model_selection._wrappers import call, draw, with_names
@@ -130,10 +132,10 @@ class TransformedDensity(DensityModel):
         """
         return log_likelihood(self, X).per_sample
 
-    def _estimate_likelihood(self, X: Any) -> LikelihoodEstimate:
+    def _estimate_likelihood(self, X: Any, sample_weight: Any = None) -> LikelihoodEstimate:
         Z, terms = self._forward(check_rows(self, X, reset=False))
         self._check_transformer_is_unchanged()
-        estimate = shifted(estimate_quietly(self.estimator_, Z), terms)
+        estimate = shifted(estimate_quietly(self.estimator_, Z, sample_weight), terms)
         return replace(estimate, n_features=self.n_features_in_)
 
     def get_metadata_routing(self) -> MetadataRouter:

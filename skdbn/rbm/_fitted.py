@@ -18,13 +18,9 @@ from skdbn._kernels.random import new_streams
 from skdbn._machines.base import Machine
 from skdbn._machines.chains import Chains
 from skdbn._runtime.blocks import map_rows, stacked
+from skdbn.likelihood._estimates import normalised, warn_if_unreliable
 from skdbn.likelihood.partition import partition_method
-from skdbn.likelihood.results import (
-    LikelihoodEstimate,
-    PartitionEstimate,
-    normalised,
-    warn_if_unreliable,
-)
+from skdbn.likelihood.results import LikelihoodEstimate, PartitionEstimate
 from skdbn.likelihood.sampling import sample_visible
 from skdbn.likelihood.scoring import input_states, layer_likelihood
 
@@ -33,7 +29,7 @@ class BoltzmannModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityM
     """A density model with hidden units, whose score may be an estimate."""
 
     @abstractmethod
-    def _estimate_likelihood(self, X: Any) -> LikelihoodEstimate: ...
+    def _estimate_likelihood(self, X: Any, sample_weight: Any = None) -> LikelihoodEstimate: ...
 
     @abstractmethod
     def _log_partition(self) -> PartitionEstimate: ...
@@ -220,7 +216,7 @@ class FittedLayer(BoltzmannModel):
         blocks = sample_visible(machine, self._typical, n_samples, rng, self.n_jobs, self.verbose)
         return stacked(map(machine.decode, blocks), n_samples)
 
-    def _estimate_likelihood(self, X: Any) -> LikelihoodEstimate:
+    def _estimate_likelihood(self, X: Any, sample_weight: Any = None) -> LikelihoodEstimate:
         X = self._read(X, scoring=True)
         log_z = self._machine_partition(self.partition, self.n_jobs, self.verbose)
         return normalised(layer_likelihood(self._machine(), X, self.n_jobs, self.verbose), log_z)

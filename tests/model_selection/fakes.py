@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 from sklearn.base import BaseEstimator, DensityMixin
 
-from skdbn.likelihood.results import without_sampling
+from skdbn.likelihood._estimates import without_sampling
 
 
 class Estimated(DensityMixin, BaseEstimator):
@@ -29,7 +29,7 @@ class Estimated(DensityMixin, BaseEstimator):
     def score_samples(self, X):
         return stats.norm(self.centre).logpdf(X).sum(axis=1) + self.bias
 
-    def _estimate_likelihood(self, X):
+    def _estimate_likelihood(self, X, sample_weight=None):
         problems = (self.problem,) if self.problem else ()
         estimate = without_sampling(self.score_samples(X), X.shape[1], problems)
         return replace(estimate, mc_error=self.mc_error)

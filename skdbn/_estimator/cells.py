@@ -1,0 +1,127 @@
+"""The columns of a frame or an array, before anything is known about what they hold."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
+
+from skdbn._estimator.data import MAX_MAGNITUDE, check_not_masked
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """`cells` is a 1-D array or a pandas Series. `name` is how messages call the column."""
+
+    name: str
+    cells: Any
+
+    @property
+    def declared_labels(self) -> list[Any] | None:
+        """The labels that the column's type allows, if it says."""
+        if hasattr(self.cells.dtype, "categories"):
+            return self.cells.dtype.categories.tolist()
+        return [False, True] if self.cells.dtype.kind == "b" else None
+
+    def holds_labels(self) -> bool:
+        """Tell whether the cells are text, booleans or categories, rather than numbers."""
+        if self.declared_labels is not None or self.cells.dtype.kind in "SUT":
+            return True
+        if self.cells.dtype.kind != "O":
+            return False
+        return any(isinstance(cell, str | bytes | bool | np.bool_) for cell in self.factorised()[0])
+
+    def factorised(self) -> tuple[list[Any], np.ndarray]:
+        """Return the distinct labels, and which of them each cell holds."""
+        if isinstance(self.cells, np.ndarray) and self.cells.dtype.kind != "O":
+            distinct, which = np.unique(self.cells, return_inverse=True)
+            labels = distinct.tolist()
+        else:
+            places: dict[Any, int] = {}
+            try:
+                which = np.array([places.setdefault(c, len(places)) for c in self.cells.tolist()])
+            except TypeError as error:
+                raise TypeError(
+                    f"{self.name} holds a cell that is no label ({error}): each cell of the "
+                    "argument must be a string or a number."
+                ) from error
+            labels = [cell.item() if isinstance(cell, np.generic) else cell for cell in places]
+        is_gap = np.array([_is_gap(label) for label in labels])
+        self._refuse(is_gap[which], "a missing value (NaN or None)")
+        is_infinite = np.array([label in (np.inf, -np.inf) for label in labels])
+        self._refuse(is_infinite[which], "infinity")
+        return labels, which
+
+    def numbers(self) -> np.ndarray:
+        """Return the cells as finite float64 values."""
+        if self.cells.dtype.kind in "biuf":
+            values = np.asarray(self.cells.astype(np.float64))
+        else:
+            labels, which = self.factorised()
+            values = np.array([self._number(label) for label in labels])[which]
+        self._refuse(np.isnan(values), "a missing value (NaN or None)")
+        self._refuse(np.abs(values) > MAX_MAGNITUDE, f"infinity or a value over {MAX_MAGNITUDE:g}")
+        return values
+
+    def _number(self, cell: Any) -> float:
+        try:
+            return float(cell)
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"{self.name} is modelled as real, but holds {cell!r}, which is no number. Convert "
+                "the column to numbers, or name it in categorical_features."
+            ) from error
+
+    def _refuse(self, is_bad: np.ndarray, what: str) -> None:
+        if is_bad.any():
+            raise ValueError(
+                f"{self.name} holds {what} in {is_bad.sum()} of its {len(is_bad)} rows, first in "
+                f"row {is_bad.argmax()}. Drop those rows, or give such cells a value."
+            )
+
+    def only(self, rows: np.ndarray) -> "Column":
+        return Column(self.name, self.cells.take(rows))
+
+
+def _is_gap(label: Any) -> bool:
+    """NaN and NaT differ from themselves, and pandas' NA cannot say whether it does."""
+    return label is None or (label != label) is not False
+
+
+def is_number(label: Any) -> bool:
+    return isinstance(label, Real) and not isinstance(label, bool)
+
+
+def is_frame(X: Any) -> bool:
+    """Tell whether `X` is a pandas frame, without importing pandas."""
+    return hasattr(X, "iloc") and X.ndim == 2
+
+
+def columns_of(estimator: Any, X: Any, *, reset: bool) -> list[Column]:
+    """Return the columns of `X`, after recording or comparing their number and their names."""
+    check_not_masked(X)
+    given = X
+    if is_frame(X) and X.size:
+        cells = [X.iloc[:, k] for k in range(X.shape[1])]
+    else:
+        # Without a type, NumPy would turn the numbers in a list of mixed rows into text.
+        is_typed = isinstance(X, np.ndarray) or sparse.issparse(X)
+        _check_not_whole_sequences(X)
+        X = check_array(X, dtype=None if is_typed else object, ensure_all_finite=False)
+        cells = list(X.T)
+    named = given if hasattr(given, "columns") else X
+    validate_data(estimator, named, reset=reset, skip_check_array=True)
+    names = getattr(given, "columns", range(len(cells)))
+    return [Column(f"Column {name!r}", column) for name, column in zip(names, cells, strict=True)]
+
+
+def _check_not_whole_sequences(X: Any) -> None:
+    is_flat = isinstance(X, list | tuple) or getattr(X, "ndim", 0) == 1
+    if is_flat and not sparse.issparse(X) and isinstance(next(iter(X), None), str):
+        raise ValueError(
+            "X must be 2-D, with a column for each variable; got one string a row. Split aligned "
+            "sequences into their sites with [list(sequence) for sequence in X]."
+        )

@@ -1,0 +1,163 @@
+"""Tables of labels and numbers, as matrices of codes and numbers, and back."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from skdbn._estimator.cells import Column, is_number
+from skdbn._estimator.labels import check_is_categorical, describe_strangers, warn_of_twins
+from skdbn._runtime.warn import warn
+
+_MAX_COLUMNS_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Table:
+    """What each column holds. The fields are built-in values, so that they can be saved.
+
+    A label's code is its place in its column's alphabet. An open alphabet, one that was taken from
+    the labels seen, has one more code: the rare state, which stands for any other label.
+    """
+
+    alphabets: list[list[Any] | None]  # None for a real column
+    is_open: list[bool]
+    frame: dict[str, list[Any]] | None = None  # "names" and "dtypes", if samples are frames
+
+    @property
+    def n_labels(self) -> np.ndarray:
+        """The size of each column's alphabet; 0 for a real column."""
+        return np.array([len(alphabet or ()) for alphabet in self.alphabets])
+
+    @property
+    def n_codes(self) -> np.ndarray:
+        """As `n_labels`, with the rare states."""
+        return self.n_labels + self.is_open
+
+    @property
+    def is_categorical(self) -> np.ndarray:
+        return self.n_labels > 0
+
+    def rare_share(self, n_rows: float) -> float:
+        """Return the most probability that a rare state may have after training on `n_rows`.
+
+        It is under 1 / (rows + 1), and all rare states together cost a row less than a nat.
+        """
+        return 1 / (n_rows + 1 + sum(self.is_open))
+
+    def has_rare_state(self, codes: np.ndarray) -> np.ndarray:
+        """Tell which rows hold a rare state."""
+        return (codes[:, self.is_open] == self.n_labels[self.is_open]).any(axis=1)
+
+    def encode(self, columns: list[Column]) -> np.ndarray:
+        """Return the codes and the numbers, of shape (rows, columns). Warn of unseen labels."""
+        dtype = np.min_scalar_type(self.n_codes.max()) if self.is_categorical.all() else np.float64
+        matrix = np.empty((len(columns[0].cells), len(columns)), dtype)
+        complaints = []
+        for k, (column, alphabet) in enumerate(zip(columns, self.alphabets, strict=True)):
+            if alphabet is None:
+                matrix[:, k] = column.numbers()
+                continue
+            matrix[:, k], strangers = _codes(column, alphabet)
+            if not strangers:
+                continue
+            n_rows = int(np.sum(matrix[:, k] == len(alphabet)))
+            found = f"{column.name} holds {describe_strangers(strangers, alphabet)}"
+            found += f" in {n_rows:,} of {len(matrix):,} rows"
+            if not self.is_open[k]:
+                raise ValueError(
+                    f"A label is outside the stated categories. {found}. Correct the labels, or "
+                    "add them to the categories."
+                )
+            complaints.append((n_rows, found))
+        if complaints:
+            _warn_of_unseen(complaints)
+        return matrix
+
+    def extended(self, columns: list[Column], is_shared: bool) -> "Table":
+        """Return this table with the unseen labels of these columns at the end of its alphabets."""
+        new = [
+            _codes(column, alphabet or [])[1] if is_open else []
+            for column, alphabet, is_open in zip(columns, self.alphabets, self.is_open, strict=True)
+        ]
+        pooled = list(dict.fromkeys(label for labels in new for label in labels))
+        alphabets = list(self.alphabets)
+        for k in np.flatnonzero(self.is_open):
+            alphabet = alphabets[k] = [*(alphabets[k] or []), *(pooled if is_shared else new[k])]
+            if new[k]:
+                check_is_categorical(columns[k].name, new[k], len(columns[k].cells))
+                warn_of_twins(columns[k].name, alphabet)
+        return replace(self, alphabets=alphabets)
+
+    def decode(self, matrix: np.ndarray) -> Any:
+        """Undo `encode` for rows without a rare state. Return a frame or an array."""
+        columns = [
+            values if alphabet is None else label_array(alphabet)[values.astype(np.intp)]
+            for values, alphabet in zip(matrix.T, self.alphabets, strict=True)
+        ]
+        if self.frame is not None:
+            return _as_frame(columns, **self.frame)
+        kinds = {column.dtype.kind for column in columns}
+        have_common_type = len(kinds) == 1 or kinds <= set("iuf")
+        return np.stack(columns, axis=1, dtype=None if have_common_type else object)
+
+
+def _codes(column: Column, alphabet: list[Any]) -> tuple[np.ndarray, list[Any]]:
+    """Return each cell's code, and the labels that have none of their own."""
+    labels, which = column.factorised()
+    places = {label: code for code, label in enumerate(alphabet)}
+    codes = np.array([places.get(label, len(alphabet)) for label in labels])
+    return codes[which], [label for label in labels if label not in places]
+
+
+def _warn_of_unseen(complaints: list[tuple[int, str]]) -> None:
+    worst = sorted(complaints, key=lambda complaint: -complaint[0])[:_MAX_COLUMNS_NAMED]
+    n_others = len(complaints) - len(worst)
+    others = f" So do {n_others} more columns." if n_others else ""
+    warn(
+        f"X holds labels that were not seen in training. {'. '.join(text for _, text in worst)}."
+        f"{others} Each counts as its column's one rare state, which makes the row unlikely. "
+        "Correct the labels, or state them all in the categories argument."
+    )
+
+
+def label_array(labels: list[Any]) -> np.ndarray:
+    """Return the labels in an array of their own type, or of objects if they have several."""
+    types = {type(label) for label in labels}
+    if all(map(is_number, labels)) or types in ({str}, {bytes}, {bool}):
+        return np.array(labels)
+    return np.fromiter(labels, object, len(labels))
+
+
+def describe_frame(X: Any) -> dict[str, list[Any]]:
+    """Return the names and the types of a frame's columns as built-in values."""
+    return {"names": X.columns.tolist(), "dtypes": [_describe_type(dtype) for dtype in X.dtypes]}
+
+
+def _describe_type(dtype: Any) -> Any:
+    if not hasattr(dtype, "categories"):
+        return str(dtype)
+    return dtype.categories.tolist(), str(dtype.categories.dtype), bool(dtype.ordered)
+
+
+def _as_frame(columns: list[np.ndarray], names: list[Any], dtypes: list[Any]) -> Any:
+    import pandas as pd
+
+    series = []
+    for values, dtype in zip(columns, dtypes, strict=True):
+        if not isinstance(dtype, str):
+            declared, label_type, is_ordered = dtype
+            labels = list(dict.fromkeys([*declared, *values.tolist()]))
+            dtype = pd.CategoricalDtype(pd.Index(labels, dtype=label_type), is_ordered)
+        elif pd.api.types.is_integer_dtype(dtype) and values.dtype.kind == "f":
+            values = _nearest_integers(values, pd.api.types.pandas_dtype(dtype))
+        series.append(pd.Series(values, dtype=object if values.dtype == object else None))
+        series[-1] = series[-1].astype(dtype)
+    return pd.concat(series, axis=1).set_axis(names, axis=1)
+
+
+def _nearest_integers(values: np.ndarray, dtype: Any) -> np.ndarray:
+    limits = np.iinfo(getattr(dtype, "numpy_dtype", dtype))
+    return np.clip(np.rint(values), limits.min, np.nextafter(limits.max + 1.0, 0)).astype(
+        limits.dtype
+    )

@@ -1,0 +1,188 @@
+"""What the models of categorical and mixed tables share: their arguments, and how they read X."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from skdbn._estimator.cells import Column, columns_of, is_frame, is_number
+from skdbn._estimator.data import read_only
+from skdbn._estimator.labels import check_is_categorical, warn_of_twins
+from skdbn._estimator.table import Table, describe_frame, label_array
+from skdbn._estimator.weights import check_weights
+
+
+class TabularMixin:
+    """Reads tables as the arguments `categories` and `categorical_features` say."""
+
+    categories: Any
+    categorical_features: Any
+    _table_fields: dict[str, Any]
+
+    @property
+    def categories_(self) -> list[np.ndarray]:
+        """The labels of each categorical column."""
+        alphabets = self._table().alphabets
+        return [read_only(label_array(labels)) for labels in alphabets if labels is not None]
+
+    @property
+    def is_categorical_(self) -> np.ndarray:
+        """Which columns are categorical."""
+        return read_only(self._table().is_categorical)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.input_tags.sparse = False
+        tags.input_tags.string = True
+        return tags
+
+    def _table(self) -> Table:
+        check_is_fitted(self, "_table_fields")
+        return Table(**self._table_fields)
+
+    def _is_discrete(self) -> bool:
+        return bool(self._table().is_categorical.all())
+
+    def _read_table(self, X: Any) -> np.ndarray:
+        """Return the codes and the numbers of rows to score or transform."""
+        return self._table().encode(columns_of(self, X, reset=False))
+
+    def _fit_table(
+        self, X: Any, sample_weight: Any, *, reset: bool = True
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """Learn the alphabets, or add to them. Return the weighted rows, and their weights."""
+        columns = columns_of(self, X, reset=reset)
+        weight = check_weights(sample_weight, len(columns[0].cells))
+        if weight is not None and not weight.all():
+            columns = [column.only(np.flatnonzero(weight)) for column in columns]
+            weight = check_weights(weight[weight > 0], len(columns[0].cells))
+        if reset:
+            n_rows = max(len(columns[0].cells), 0 if weight is None else weight.sum())
+            table = self._new_table(X, columns, n_rows)
+        else:
+            table = self._table().extended(columns, _is_named(self.categories, "shared"))
+        self._table_fields = asdict(table)
+        return table.encode(columns), weight
+
+    def _which_categorical(self, columns: list[Column], names: list[Any] | None) -> np.ndarray:
+        if _is_named(self.categorical_features, "from_dtype"):
+            return np.array([column.holds_labels() for column in columns])
+        return column_mask(self.categorical_features, len(columns), names)
+
+    def _new_table(self, X: Any, columns: list[Column], n_rows: float) -> Table:
+        names = list(X.columns) if hasattr(X, "columns") else None
+        is_categorical = self._which_categorical(columns, names)
+        alphabets = stated_alphabets(self.categories, is_categorical, names)
+        unstated = [k for k in np.flatnonzero(is_categorical) if alphabets[k] is None]
+        is_open = [False] * len(columns)
+        is_shared = _is_named(self.categories, "shared")
+        for group in [unstated] if is_shared and unstated else [[k] for k in unstated]:
+            alphabet, is_seen = _pooled_alphabet([columns[k] for k in group], n_rows)
+            for k in group:
+                alphabets[k] = alphabet
+                is_open[k] = is_seen
+        gives_frames = is_frame(X) and any(dtype.kind not in "iuf" for dtype in X.dtypes)
+        return Table(alphabets, is_open, describe_frame(X) if gives_frames else None)
+
+
+def _is_named(argument: Any, name: str) -> bool:
+    return isinstance(argument, str) and argument == name
+
+
+def _pooled_alphabet(columns: list[Column], n_rows: float) -> tuple[list[Any], bool]:
+    """Return the columns' labels, and whether any were taken from the cells."""
+    declared = [column.declared_labels for column in columns]
+    labels = list(dict.fromkeys(label for own in declared for label in own or ()))
+    undeclared = [column for column in columns if column.declared_labels is None]
+    if not undeclared:
+        return labels, False
+    seen = (label for column in undeclared for label in column.factorised()[0])
+    labels = sorted(dict.fromkeys([*labels, *seen]), key=_sort_key)
+    name = columns[0].name if len(columns) == 1 else "The pool of all categorical columns"
+    check_is_categorical(name, labels, n_rows * len(columns))
+    warn_of_twins(name, labels)
+    return labels, True
+
+
+def _sort_key(label: Any) -> tuple[Any, ...]:
+    return (0, label) if is_number(label) else (1, type(label).__name__, str(label))
+
+
+def column_mask(chosen: Any, n_columns: int, names: list[Any] | None) -> np.ndarray:
+    """Return the columns that `categorical_features` picks by a mask, by numbers or by names."""
+    items = [] if chosen is None else chosen
+    if np.ndim(items) != 1:
+        raise ValueError(
+            "categorical_features must be 'from_dtype', None, a boolean mask, or a list of column "
+            f"numbers or names; got {chosen!r}."
+        )
+    is_mask = np.asarray(items).dtype == bool
+    if is_mask and len(items) != n_columns:
+        raise ValueError(
+            f"categorical_features is a mask of {len(items)} columns, but X has {n_columns}."
+        )
+    if is_mask:
+        return np.array(items)
+    places = [_place(item, n_columns, names, "categorical_features") for item in items]
+    return np.isin(np.arange(n_columns), places)
+
+
+def _place(column: Any, n_columns: int, names: list[Any] | None, argument: str) -> int:
+    if isinstance(column, str) and column in (names or ()):
+        return (names or []).index(column)
+    if isinstance(column, int | np.integer) and 0 <= column < n_columns:
+        return int(column)
+    have = f"the columns {names}" if names else f"{n_columns} columns without names"
+    raise ValueError(f"{argument} names the column {column!r}, but X has {have}.")
+
+
+def stated_alphabets(
+    categories: Any, is_categorical: np.ndarray, names: list[Any] | None
+) -> list[list[Any] | None]:
+    """Return the labels that the argument `categories` gives each column, or None."""
+    alphabets: list[list[Any] | None] = [None] * len(is_categorical)
+    for k, labels in _by_column(categories, is_categorical, names).items():
+        name = f"column {names[k] if names else k!r}"
+        if not is_categorical[k]:
+            raise ValueError(
+                f"categories gives labels for {name}, which is real. Add it to "
+                "categorical_features."
+            )
+        if not _is_list(labels) or not len(labels):
+            raise ValueError(f"categories must give {name} a list of labels; got {labels!r}.")
+        cells = np.fromiter(labels, object, len(labels))
+        alphabets[k] = Column(f"The list of categories of {name}", cells).factorised()[0]
+        if len(alphabets[k] or ()) < len(labels):
+            raise ValueError(f"categories lists a label of {name} twice: {list(labels)}.")
+    return alphabets
+
+
+def _by_column(
+    categories: Any, is_categorical: np.ndarray, names: list[Any] | None
+) -> dict[int, Any]:
+    n_columns = len(is_categorical)
+    places = np.flatnonzero(is_categorical).tolist()
+    if _is_named(categories, "auto") or _is_named(categories, "shared"):
+        return {}
+    if isinstance(categories, dict):
+        return {_place(key, n_columns, names, "categories"): v for key, v in categories.items()}
+    if not _is_list(categories):
+        raise ValueError(
+            "categories must be 'auto', 'shared', a list of labels for all columns, a list of such "
+            f"lists, or a dict of them by column; got {categories!r}."
+        )
+    if not any(map(_is_list, categories)):
+        return dict.fromkeys(places, categories)
+    if len(categories) not in (len(places), n_columns):
+        raise ValueError(
+            f"categories has {len(categories)} lists, but X has {len(places)} categorical columns."
+        )
+    columns = places if len(categories) == len(places) else range(n_columns)
+    return {k: labels for k, labels in zip(columns, categories, strict=True) if labels is not None}
+
+
+def _is_list(value: Any) -> bool:
+    """Sets and strings are not: one has no order, and the other could be a single label."""
+    return isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0

@@ -1,0 +1,68 @@
+"""Row weights. A weight of k stands for k copies of its row."""
+
+from typing import Any
+
+import numpy as np
+
+from skdbn._estimator.data import MAX_MAGNITUDE, check_not_masked
+from skdbn._runtime.rows import effective_count
+
+
+def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
+    """Return a float64 weight for each row, or None if each row counts once."""
+    if sample_weight is None:
+        return None
+    check_not_masked(sample_weight, "sample_weight")
+    given = np.asarray(sample_weight)
+    if given.dtype.kind not in "biufO":
+        raise ValueError(f"sample_weight must hold real numbers; got values of type {given.dtype}.")
+    if given.shape not in ((), (n_rows,)):
+        raise ValueError(
+            f"sample_weight must have shape ({n_rows},), one weight for each row of X; got "
+            f"{given.shape}."
+        )
+    weight = np.full(n_rows, given, np.float64)
+    for is_bad, cause in [
+        (np.isnan(weight), "NaN"),
+        (weight < 0, "negative"),
+        (weight > MAX_MAGNITUDE, "infinite or too large"),
+    ]:
+        if is_bad.any():
+            raise ValueError(
+                f"sample_weight is {cause} for {is_bad.sum()} of the {n_rows} rows, first in row "
+                f"{is_bad.argmax()}. A weight is a number of copies of its row."
+            )
+    if not weight.any():
+        raise ValueError("sample_weight is zero for every row; at least one must be positive.")
+    return None if (weight == 1).all() else weight
+
+
+def weighted_rows(X: Any, sample_weight: Any) -> tuple[Any, np.ndarray | None]:
+    """Return the checked rows that have any weight, and those weights."""
+    weight = check_weights(sample_weight, X.shape[0])
+    if weight is None or weight.all():
+        return X, weight
+    kept = np.flatnonzero(weight)
+    return X[kept], check_weights(weight[kept], len(kept))
+
+
+def weighted_mean(values: np.ndarray, weight: np.ndarray | None) -> float:
+    """Return the mean. A value without weight does not count, even if it is infinite."""
+    if weight is None:
+        return float(np.mean(values))
+    counts = weight > 0
+    return float(values[counts] @ (weight[counts] / weight.sum()))
+
+
+def standard_error(values: np.ndarray, weight: np.ndarray | None) -> float:
+    """Return the standard error of `weighted_mean`; infinite if the values cannot tell."""
+    if weight is None:
+        weight = np.ones(len(values))
+    values = values[weight > 0]
+    weight = weight[weight > 0]
+    count = effective_count(weight)
+    if count <= 1 or not np.isfinite(values).all():
+        return np.inf
+    unit = max(1.0, np.abs(values).max())  # an outlier's square could overflow
+    deviations = values / unit - weighted_mean(values / unit, weight)
+    return float(unit * np.sqrt(weighted_mean(np.square(deviations), weight) / (count - 1)))
