@@ -15,7 +15,10 @@ from skdbn.model_selection.compare import compare_models
 from skdbn.model_selection.results import ModelComparison, ModelScore
 from skdbn.model_selection.transformed import TransformedDensity
 from skdbn.rbm.bernoulli import BernoulliRBM
+from skdbn.rbm.categorical import CategoricalRBM
+from skdbn.rbm.custom import CustomRBM, UnitType
 from skdbn.rbm.gaussian import GaussianRBM
+from skdbn.rbm.mixed import MixedRBM
 from skdbn.rbm.semi_restricted import SemiRestrictedRBM
 
 __version__ = "0.1.0"
@@ -24,12 +27,15 @@ __all__ = [
     "AIS",
     "ICA",
     "BernoulliRBM",
+    "CategoricalRBM",
+    "CustomRBM",
     "DBNClassifier",
     "DeepBeliefNet",
     "Exact",
     "GaussianRBM",
     "LikelihoodEstimate",
     "LikelihoodWarning",
+    "MixedRBM",
     "MoB",
     "MoEC",
     "MoG",
@@ -40,6 +46,7 @@ __all__ = [
     "PotentialLikelihood",
     "SemiRestrictedRBM",
     "TransformedDensity",
+    "UnitType",
     "compare_models",
     "log_likelihood",
     "potential_log_likelihood",

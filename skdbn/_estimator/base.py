@@ -95,6 +95,9 @@ class DensityModel(DensityMixin, SavedEstimator, metaclass=ABCMeta):
         float
             Nats per row, normalised, in the units of `X`. Higher is better.
         """
+        return self._mean_score(X, sample_weight)
+
+    def _mean_score(self, X: Any, sample_weight: Any) -> float:
         scores = self.score_samples(X)
         return weighted_mean(scores, check_weights(sample_weight, len(scores)))
 

@@ -4,18 +4,18 @@ import numpy as np
 
 from skdbn._kernels.compile import kernel
 from skdbn._kernels.logistic import add_softplus
-from skdbn._kernels.products import add_rows, list_changes
+from skdbn._kernels.products import LIST_PADDING, add_rows, list_changes
 from skdbn._kernels.random import draw_bits
 from skdbn._kernels.scalar import f32
 
-Units = tuple[np.ndarray, np.ndarray, float]  # float32 weights and a row of biases, and a sign
+SummedUnits = tuple[np.ndarray, np.ndarray, float]  # float32 weights, a row of biases, a sign
 
 
 def _draw_and_weigh(
     probability: np.ndarray,
     slope: np.ndarray,
     pairs: np.ndarray,
-    summed: tuple[Units, ...],
+    summed: tuple[SummedUnits, ...],
     streams: np.ndarray,
     out: np.ndarray,
 ) -> None:
@@ -34,7 +34,7 @@ def draw_and_weigh(
     probability: np.ndarray,
     slope: np.ndarray,
     pairs: np.ndarray,
-    summed: tuple[Units, ...],
+    summed: tuple[SummedUnits, ...],
     streams: np.ndarray,
     out: np.ndarray,
 ) -> None:
@@ -43,16 +43,22 @@ def draw_and_weigh(
     Each entry of `out` has a stream, which draws its y from that row of `probability`. `slope` and
     `pairs` are float64; `pairs` is symmetric with a zero diagonal, or empty.
     """
-    n_samples, width = out.shape[1], slope.shape[1]
-    states, mode = np.empty((n_samples, width), f32), np.empty((2, width), f32)
+    n_samples = out.shape[1]
+    width = slope.shape[1]
+    states = np.empty((n_samples, width), f32)
+    mode = np.empty((2, width), f32)
     # The last list leads from all units off to the mode; the others from the mode to a sample.
-    index = np.empty((n_samples + 1, width + 4), np.uint32)
-    change, counts = np.empty(index.shape, f32), np.empty(len(index), np.int64)
-    tilt, last = np.empty(width), n_samples
+    index = np.empty((n_samples + 1, width + LIST_PADDING), np.uint32)
+    change = np.empty(index.shape, f32)
+    counts = np.empty(len(index), np.int64)
+    tilt = np.empty(width)
+    last = n_samples
     for row in range(len(out)):
         draw_bits(probability[row : row + 1], streams[row], states)
         for i in range(width):
-            mode[0, i], mode[1, i], tilt[i] = 0, probability[row, i] > 0.5, slope[row, i]
+            mode[0, i] = 0
+            mode[1, i] = probability[row, i] > 0.5
+            tilt[i] = slope[row, i]
         counts[last] = list_changes(mode, 1, mode, 0, index, change, last)
         at_mode = 0.0
         for k in range(counts[last]):
@@ -60,7 +66,8 @@ def draw_and_weigh(
             for i in range(len(pairs)):
                 tilt[i] += pairs[index[last, k], i]
         for n in range(n_samples):
-            counts[n], total = list_changes(states, n, mode, 1, index, change, n), at_mode
+            counts[n] = list_changes(states, n, mode, 1, index, change, n)
+            total = at_mode
             for k in range(counts[n]):
                 pull = tilt[index[n, k]]
                 for before in range(k if len(pairs) else 0):
@@ -69,7 +76,8 @@ def draw_and_weigh(
             out[row, n] = total
         for weights, bias, sign in summed:
             if bias.size:
-                centre, shifts = bias.copy(), np.zeros((n_samples, bias.size), f32)
+                centre = bias.copy()
+                shifts = np.zeros((n_samples, bias.size), f32)
                 add_rows(weights, index, change, last, counts[last], centre, 0)
                 for n in range(n_samples):
                     add_rows(weights, index, change, n, counts[n], shifts, n)

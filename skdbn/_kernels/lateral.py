@@ -21,7 +21,8 @@ def _lateral_sweep(
     lateral_field: np.ndarray,
 ) -> None:
     n_rows, width = states.shape
-    noise, rows = uniforms(streams, width + 1), np.arange(n_rows)
+    noise = uniforms(streams, width + 1)
+    rows = np.arange(n_rows)
     needed = logit(noise[:, :width]) - scale * field - spread(bias, n_rows)
     for turn in range(width):
         site = np.where(noise[:, width] < 0.5, width - 1 - turn, turn)
@@ -45,19 +46,26 @@ def lateral_sweep(
     `lateral_field` is `states @ lateral`, and is kept so. Each row goes forwards or backwards at
     random, which makes the sweep reversible, as annealing in reverse requires.
     """
-    width, share, gain = states.shape[1], len(states) // len(bias), f32(scale)
-    needed, backwards = np.empty((_TILE, width), np.float32), np.empty(_TILE, np.bool_)
+    width = states.shape[1]
+    share = len(states) // len(bias)
+    gain = f32(scale)
+    needed = np.empty((_TILE, width), np.float32)
+    backwards = np.empty(_TILE, np.bool_)
     flipped = np.empty(_TILE + 1, np.uint64)
     for first in range(0, len(states), _TILE):
-        x, pull = states[first : first + _TILE], lateral_field[first : first + _TILE]
+        x = states[first : first + _TILE]
+        pull = lateral_field[first : first + _TILE]
         for k in range(len(x)):
             row = first + k
-            key, group = next_key(streams, row), row // share
+            key = next_key(streams, row)
+            group = row // share
             for j in range(width):
                 needed[k, j] = logistic(key, j) - gain * field[row, j] - bias[group, j]
             backwards[k] = uniform(key, width) < 0.5
         for turn in range(width):
-            ahead, behind, count = np.uint64(turn), np.uint64(width - 1 - turn), np.uint64(0)
+            ahead = np.uint64(turn)
+            behind = np.uint64(width - 1 - turn)
+            count = np.uint64(0)
             for k in range(len(x)):  # listing the flips first saves a mispredicted branch for each
                 site = behind if backwards[k] else ahead
                 flipped[count] = k
@@ -66,7 +74,8 @@ def lateral_sweep(
                 r = flipped[n]
                 site = behind if backwards[r] else ahead
                 new = f32(gain * pull[r, site] > needed[r, site])
-                change, x[r, site] = new - x[r, site], new
+                change = new - x[r, site]
+                x[r, site] = new
                 for j in range(width):
                     pull[r, j] += change * lateral[site, j]
 
@@ -78,7 +87,8 @@ def _sequential_weights(
     streams: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    (n_rows, width), n_draws = guess.shape, out.shape[1]
+    (n_rows, width) = guess.shape
+    n_draws = out.shape[1]
     noise = uniforms(streams, n_draws * width).reshape(n_rows, n_draws, width)
     shift = np.zeros((n_rows, n_draws, width), guess.dtype)
     out[:] = 0
@@ -103,28 +113,38 @@ def sequential_weights(
     Sites are drawn in order, each given the ones before it, with the rest at their `mean`.
     `out` has a column for each draw.
     """
-    (n_rows, width), n_draws = guess.shape, out.shape[1]
+    (n_rows, width) = guess.shape
+    n_draws = out.shape[1]
     # Draws run side by side in lanes, a site at a time, so that every inner loop vectorises.
     shift = np.empty((width, _LANES), np.float32)
-    pull, centre, start = np.empty(_LANES, f32), np.empty(_LANES, f32), np.empty(_LANES, f32)
+    pull = np.empty(_LANES, f32)
+    centre = np.empty(_LANES, f32)
+    start = np.empty(_LANES, f32)
     total = np.empty(_LANES, np.float64)
-    rows, draws = np.empty(_LANES, np.uint64), np.empty(_LANES, np.uint64)
-    keys, lane_keys = np.empty(n_rows, np.uint64), np.empty(_LANES, np.uint64)
+    rows = np.empty(_LANES, np.uint64)
+    draws = np.empty(_LANES, np.uint64)
+    keys = np.empty(n_rows, np.uint64)
+    lane_keys = np.empty(_LANES, np.uint64)
     for row in range(n_rows):
         keys[row] = next_key(streams, row)
     for first in range(0, out.size, _LANES):
         for lane in range(len(rows)):
             place = min(first + lane, out.size - 1)
-            rows[lane], draws[lane], total[lane] = place // n_draws, place % n_draws, 0
+            rows[lane] = place // n_draws
+            draws[lane] = place % n_draws
+            total[lane] = 0
             lane_keys[lane] = keys[rows[lane]]
         for site in range(width):
             for lane in range(len(rows)):
-                pull[lane], centre[lane] = 0, mean[rows[lane], site]
+                pull[lane] = 0
+                centre[lane] = mean[rows[lane], site]
                 start[lane] = guess[rows[lane], site]
             for k in range(site // 4):
                 i = 4 * k
-                p, q = lateral[site, i], lateral[site, i + 1]
-                r, s = lateral[site, i + 2], lateral[site, i + 3]
+                p = lateral[site, i]
+                q = lateral[site, i + 1]
+                r = lateral[site, i + 2]
+                s = lateral[site, i + 3]
                 for lane in range(len(rows)):
                     pair = p * shift[i, lane] + q * shift[i + 1, lane]
                     pull[lane] += pair + r * shift[i + 2, lane] + s * shift[i + 3, lane]

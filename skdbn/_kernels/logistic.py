@@ -39,9 +39,11 @@ def draw_binary(
     field: np.ndarray, scale: float, bias: np.ndarray, streams: np.ndarray, out: np.ndarray
 ) -> None:
     """Draw the units' 0/1 states."""
-    share, gain = len(field) // len(bias), f32(scale)
+    share = len(field) // len(bias)
+    gain = f32(scale)
     for row in range(len(field)):
-        key, group = next_key(streams, row), row // share
+        key = next_key(streams, row)
+        group = row // share
         for j in range(field.shape[1]):
             logit = gain * field[row, j] + bias[group, j]
             e = exp(-abs(logit))
@@ -62,19 +64,26 @@ def add_softplus(
     field: np.ndarray, scale: float, bias: np.ndarray, weight: float, total: np.ndarray
 ) -> None:
     """Add `weight` times each row's sum of log(1 + exp(logit)) to the float64 `total`."""
-    share, gain = len(field) // len(bias), f32(scale)
+    share = len(field) // len(bias)
+    gain = f32(scale)
     for row in range(len(field)):
-        group, terms, product = row // share, 0.0, 1.0
+        group = row // share
+        terms = 0.0
+        product = 1.0
         for start in range(0, field.shape[1], _FACTORS_AT_ONCE):
-            first, linear, factors = np.uint64(start), f32(0), f32(1)
+            first = np.uint64(start)
+            linear = f32(0)
+            factors = f32(1)
             for offset in range(min(_FACTORS_AT_ONCE, field.shape[1] - start)):
                 j = first + np.uint64(offset)  # unsigned, so that the loop vectorises
                 logit = gain * field[row, j] + bias[group, j]
                 linear += f32(0) if logit < 0 else logit
                 factors *= f32(1) + exp(-abs(logit))
-            terms, product = terms + float(linear), product * float(factors)
+            terms = terms + float(linear)
+            product = product * float(factors)
             if product > 1e250:
-                terms, product = terms + np.log(product), 1.0
+                terms = terms + np.log(product)
+                product = 1.0
         total[row] += weight * (terms + np.log(product))
 
 

@@ -42,22 +42,24 @@ def source_moments(
     each term's responsibility times the powers 0, 1 and 2 of its z-score are added to `moments`,
     which is (3, sources, terms) and float64.
     """
-    n_terms, n_rows = means.shape[1], sources.shape[1]
+    n_terms = means.shape[1]
+    n_rows = sources.shape[1]
     terms = np.empty((n_terms, n_rows), np.float32)
-    peak, density = np.empty(n_rows, np.float32), np.empty(n_rows, np.float32)
+    peak = np.empty(n_rows, np.float32)
+    density = np.empty(n_rows, np.float32)
     slope = np.empty(n_rows, np.float32)
     total = 0.0
     for i in range(len(sources)):
         source = sources[i]
         for n in range(n_rows):
-            peak[n], density[n], slope[n] = -np.inf, 0, 0
+            peak[n] = -np.inf
+            density[n] = 0
+            slope[n] = 0
         for j in range(n_terms):
-            term, mean, inverse, height = (
-                terms[j],
-                means[i, j],
-                inverse_widths[i, j],
-                log_peaks[i, j],
-            )
+            term = terms[j]
+            mean = means[i, j]
+            inverse = inverse_widths[i, j]
+            height = log_peaks[i, j]
             for n in range(n_rows):
                 score = (source[n] - mean) * inverse
                 value = height - f32(0.5) * score * score
@@ -73,7 +75,9 @@ def source_moments(
             total += peak[n] + log(density[n])
             density[n] = f32(1) / density[n]
         for j in range(n_terms):
-            term, mean, inverse = terms[j], means[i, j], inverse_widths[i, j]
+            term = terms[j]
+            mean = means[i, j]
+            inverse = inverse_widths[i, j]
             zeroth = first = second = f32(0)
             for n in range(n_rows):
                 score = (source[n] - mean) * inverse

@@ -8,7 +8,8 @@ from skdbn._kernels.compile import helper, kernel
 from skdbn._kernels.random import spread
 from skdbn._kernels.scalar import f32
 
-_WORD = 48
+_WORD = 48  # places that are compared at once, as the bits of an integer
+LIST_PADDING = 4  # zeros after a list, since `add_rows` reads this many entries at a time
 
 
 def _add_dots(left: np.ndarray, right: np.ndarray, weight: float, total: np.ndarray) -> None:
@@ -20,7 +21,8 @@ def add_dots(left: np.ndarray, right: np.ndarray, weight: float, total: np.ndarr
     """Add `weight` times each row's dot product to `total`. Rows may share a row of `right`."""
     share = len(left) // len(right)
     for row in range(len(left)):
-        group, dot = row // share, np.float32(0)
+        group = row // share
+        dot = np.float32(0)
         for j in range(left.shape[1]):
             dot += left[row, j] * right[group, j]
         total[row] += weight * dot
@@ -28,7 +30,8 @@ def add_dots(left: np.ndarray, right: np.ndarray, weight: float, total: np.ndarr
 
 def row_dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Return float64 dot products along the last axis, with `right` shared as in `add_dots`."""
-    total, width = np.zeros(left.shape[:-1]), left.shape[-1]
+    total = np.zeros(left.shape[:-1])
+    width = left.shape[-1]
     if width:
         add = add_dots if left.dtype == right.dtype == f32 else _add_dots
         add(left.reshape(-1, width), right.reshape(-1, width), 1.0, total.ravel())
@@ -45,25 +48,35 @@ def list_changes(
     """List in row `n` where two rows differ, and by how much. Return the length of the list."""
     count = np.uint64(0)
     for start in range(0, new.shape[1], _WORD):
-        first, bits = np.uint64(start), np.int64(0)  # a bit for each difference, to vectorise
+        first = np.uint64(start)  # a bit for each difference, to vectorise
+        bits = np.int64(0)
         for i in range(min(_WORD, new.shape[1] - start)):
             place = first + np.uint64(i)
             bits |= np.int64(new[row, place] != old[old_row, place]) << i
         while bits:
             place = first + np.uint64((f32(bits & -bits).view(np.int32) >> 23) - 127)
-            index[n, count], change[n, count] = place, new[row, place] - old[old_row, place]
-            bits, count = bits & (bits - 1), count + np.uint64(1)
-    for pad in range(4):
-        index[n, count + np.uint64(pad)], change[n, count + np.uint64(pad)] = 0, 0
+            index[n, count] = place
+            change[n, count] = new[row, place] - old[old_row, place]
+            bits = bits & (bits - 1)
+            count = count + np.uint64(1)
+    for pad in range(LIST_PADDING):
+        index[n, count + np.uint64(pad)] = 0
+        change[n, count + np.uint64(pad)] = 0
     return np.int64(count)
 
 
 @helper
 def add_rows(matrix: Any, index: Any, change: Any, n: Any, length: Any, out: Any, row: Any) -> None:
     """Add the listed multiples of rows of `matrix`, four a pass to store `out` less often."""
-    for k in range(0, length, 4):
-        a, b, c, d = index[n, k], index[n, k + 1], index[n, k + 2], index[n, k + 3]
-        p, q, r, s = change[n, k], change[n, k + 1], change[n, k + 2], change[n, k + 3]
+    for k in range(0, length, LIST_PADDING):
+        a = index[n, k]
+        b = index[n, k + 1]
+        c = index[n, k + 2]
+        d = index[n, k + 3]
+        p = change[n, k]
+        q = change[n, k + 1]
+        r = change[n, k + 2]
+        s = change[n, k + 3]
         for j in range(out.shape[1]):
             pair = p * matrix[a, j] + q * matrix[b, j]
             out[row, j] += pair + r * matrix[c, j] + s * matrix[d, j]
@@ -82,7 +95,7 @@ def add_changes(states: np.ndarray, known: np.ndarray, matrix: np.ndarray, out: 
 
     Only the rows of `matrix` whose state has changed are visited.
     """
-    index = np.empty((1, states.shape[1] + 4), np.uint32)
+    index = np.empty((1, states.shape[1] + LIST_PADDING), np.uint32)
     change = np.empty(index.shape, np.float32)
     for row in range(len(states)):
         length = list_changes(states, row, known, row, index, change, 0)

@@ -102,7 +102,8 @@ def draw_bits(probability: np.ndarray, streams: np.ndarray, out: np.ndarray) -> 
     """Draw 0/1 states. Consecutive rows of `out` may share a row of `probability`."""
     share = len(out) // len(probability)
     for row in range(len(out)):
-        key, group = next_key(streams, row), row // share
+        key = next_key(streams, row)
+        group = row // share
         for j in range(out.shape[1]):
             out[row, j] = f32(1) if uniform(key, j) < probability[group, j] else f32(0)
 
@@ -120,11 +121,14 @@ def draw_normal(
     field: np.ndarray, scale: float, bias: np.ndarray, streams: np.ndarray, out: np.ndarray
 ) -> None:
     """Draw unit-variance normals about `scale * field + bias`."""
-    share, gain, keys = len(out) // len(bias), f32(scale), np.empty((3, len(out)), np.uint64)
+    share = len(out) // len(bias)
+    gain = f32(scale)
+    keys = np.empty((3, len(out)), np.uint64)
     groups = keys[2]
     for row in range(len(out)):
         groups[row] = row // share if len(bias) > 1 else 0
-        keys[0, row], keys[1, row] = next_key(streams, row), next_key(streams, row)
+        keys[0, row] = next_key(streams, row)
+        keys[1, row] = next_key(streams, row)
     if out.shape[1] < 32:  # too narrow to fill the vectors, so go down the columns
         noise = np.empty(len(out), np.float32)
         for j in range(out.shape[1]):
@@ -134,6 +138,8 @@ def draw_normal(
                 out[row, j] = noise[row] + gain * field[row, j] + bias[groups[row], j]
         return
     for row in range(len(out)):
-        first, second, group = keys[0, row], keys[1, row], groups[row]
+        first = keys[0, row]
+        second = keys[1, row]
+        group = groups[row]
         for j in range(out.shape[1]):
             out[row, j] = normal(first, second, j) + gain * field[row, j] + bias[group, j]

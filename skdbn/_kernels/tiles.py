@@ -23,18 +23,21 @@ if COMPILED:
 IS_WIDE = "+avx512f" in _FEATURES
 PAYS = "+avx2" in _FEATURES and "+fma" in _FEATURES
 _ROWS, _LANES = (8, 16) if IS_WIDE else (5, 8)  # a tile and its operands fill the registers
+ALIGNMENT = 32  # columns: a whole number of wide tiles on any processor
 
 
 def _tile(width: int) -> Any:
     """Return a function that writes one tile of `_ROWS` x `width`, cut off at `out`'s edges."""
 
     def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
-        kinds, (row, column) = signature.args[:3], args[3:]
+        kinds = signature.args[:3]
+        (row, column) = args[3:]
         left, right, out = (
             context.make_array(k)(context, b, a) for k, a in zip(kinds, args, strict=False)
         )
         vector, indices = (ir.VectorType(t, width) for t in (ir.FloatType(), ir.IntType(32)))
-        zeros, four = ir.Constant(vector, None), ir.IntType(32)(4)
+        zeros = ir.Constant(vector, None)
+        four = ir.IntType(32)(4)
 
         def splat(value: Any) -> Any:
             blank = ir.Constant(ir.VectorType(value.type, width), None)
@@ -49,10 +52,8 @@ def _tile(width: int) -> Any:
             name = f"llvm.masked.{name}.v{width}f32.p0"
             return b.call(cgutils.get_or_insert_function(b.module, shape, name), operands)
 
-        (n_rows, n_columns), depth = (
-            cgutils.unpack_tuple(b, out.shape),
-            b.extract_value(right.shape, 0),
-        )
+        (n_rows, n_columns) = cgutils.unpack_tuple(b, out.shape)
+        depth = b.extract_value(right.shape, 0)
         n_left = splat(b.trunc(b.sub(n_columns, column), ir.IntType(32)))
         mask = b.icmp_signed("<", ir.Constant(indices, list(range(width))), n_left)
         rows = [b.add(row, row.type(r)) for r in range(_ROWS)]
@@ -82,7 +83,8 @@ def _tile(width: int) -> Any:
     return intrinsic(typed) if COMPILED else None
 
 
-_narrow_tile, _wide_tile = _tile(_LANES), _tile(2 * _LANES)
+_narrow_tile = _tile(_LANES)
+_wide_tile = _tile(2 * _LANES)
 
 
 def _tiled_product(
@@ -97,8 +99,8 @@ def tiled_product(
 ) -> None:
     """Write the columns `first:end` of `left @ right`. `right` and `out` are C-ordered.
 
-    `end` is the last column or a multiple of 32 after `first`. Every entry is summed in the same
-    order, so its rounding does not depend on its place.
+    `end` is the last column or a multiple of `ALIGNMENT` after `first`. Every entry is summed in
+    the same order, so its rounding does not depend on its place.
     """
     for column in range(first, end, 2 * _LANES):
         if end - column > _LANES:

@@ -18,12 +18,14 @@ if COMPILED:
 def _emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
     def lines(k: int, row: Any, column: Any) -> list[Any]:
         kind = signature.args[k]
-        array, vector = context.make_array(kind)(context, b, args[k]), ir.FloatType()
+        array = context.make_array(kind)(context, b, args[k])
+        vector = ir.FloatType()
         places = ([b.add(row, row.type(r)), column] for r in range(_SIDE))
         starts = (cgutils.get_item_pointer(context, b, kind, array, place) for place in places)
         return [b.bitcast(start, ir.VectorType(vector, _SIDE).as_pointer()) for start in starts]
 
-    half, order = _SIDE // 2, ir.VectorType(ir.IntType(32), _SIDE)
+    half = _SIDE // 2
+    order = ir.VectorType(ir.IntType(32), _SIDE)
     zips = [order([k + i // 2 + _SIDE * (i % 2) for i in range(_SIDE)]) for k in (0, half)]
     rows = [b.load(start, align=4) for start in lines(0, args[2], args[3])]
     for _ in range(3):  # three perfect shuffles of 8 rows transpose them

@@ -69,7 +69,8 @@ def adam_step(
         slope = gradient[i] - f32(decay) * value[i]
         mean = f32(momentum) * moments[0, i] + f32(1 - momentum) * slope + f32(_TINY)
         square = f32(SQUARES_MEMORY) * moments[1, i] + f32(1 - SQUARES_MEMORY) * slope * slope
-        moments[0, i], moments[1, i] = mean, square + f32(_TINY**2)
+        moments[0, i] = mean
+        moments[1, i] = square + f32(_TINY**2)
         step = f32(rate) * mean / (np.sqrt(square) + f32(_EPSILON))
         gradient[i] = step
         value[i] += step

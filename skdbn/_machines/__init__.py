@@ -1,1 +1,1 @@
-"""The layer types as plain maths: parameters, energy, conditionals, marginals and gradient."""
+"""How units are coupled, as plain maths: energies, conditionals, marginals and gradients."""

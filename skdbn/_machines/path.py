@@ -1,17 +1,22 @@
 """The annealing path from independent units (t = 0) to a machine (t = 1).
 
-The couplings grow as t, and both layers' biases move from the base's to the machine's.
+The couplings grow as t, and both layers' biases move from the base's to the machine's. The hidden
+units are summed out of every weight, as in Salakhutdinov and Murray (2008).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from skdbn._kernels.logistic import add_softplus, softplus_sums
-from skdbn._kernels.products import add_dots, row_dots
-from skdbn._machines.base import Machine, smoothed_logit
-from skdbn._machines.chains import Chains, draw_independent
+from skdbn._kernels.products import row_dots
+from skdbn._machines.chains import Chains
+from skdbn._machines.machine import Machine
+from skdbn._units.protocols import draw_under
+
+# Heavy tails of real values are states with many rare hidden units on. The chains reach them from a
+# base that has only this share of the data's hidden logits.
+_SHARPNESS_UNDER_REAL_UNITS = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,15 +32,17 @@ class Path:
         cls, machine: Machine, visible: np.ndarray, hidden: np.ndarray, n_rows: float
     ) -> "Path":
         """Start from independent units with these means, taken over `n_rows` states."""
-        bases = machine.field_for_mean(visible, n_rows), smoothed_logit(hidden, n_rows)
-        return cls(machine, *(np.atleast_2d(base).astype(np.float32) for base in bases))
+        visible_base = machine.visible.field_for_mean(np.atleast_2d(visible), n_rows)
+        hidden_base = machine.hidden.field_for_mean(np.atleast_2d(hidden), n_rows)
+        return cls(machine, visible_base.astype(np.float32), hidden_base.astype(np.float32))
 
     @classmethod
     def matched_to(cls, machine: Machine, states: np.ndarray) -> "Path":
-        """Start from the independent units that best fit these visible states."""
+        """Start from about the independent units that best fit these visible states."""
         hidden = machine.hidden_mean(states).mean(axis=0)
         path = cls.from_means(machine, states.mean(axis=0), hidden, len(states))
-        return cls(machine, path.visible_base, machine.base_sharpness * path.hidden_base)
+        sharpness = 1 - (1 - _SHARPNESS_UNDER_REAL_UNITS) * path._real_share
+        return replace(path, hidden_base=sharpness * path.hidden_base)
 
     def for_chains(self, rows: slice) -> "Path":
         """Return the path of some of the chains."""
@@ -46,8 +53,8 @@ class Path:
     @cached_property
     def log_base_sum(self) -> np.ndarray:
         """log Z at t = 0, for each row of the bases."""
-        visible = self.machine.independent_log_sum(self.visible_base.astype(np.float64))
-        return visible + softplus_sums(self.hidden_base.astype(np.float64), np.zeros(1))
+        visible = self.machine.visible.log_partition(self.visible_base.astype(np.float64))
+        return visible + self.machine.hidden.log_partition(self.hidden_base.astype(np.float64))
 
     def log_base_density(self, visible: np.ndarray, hidden: np.ndarray) -> np.ndarray:
         """Return the base's joint log density, up to a term that all bases share."""
@@ -55,7 +62,7 @@ class Path:
         return fit - self.log_base_sum
 
     def draw_base(self, streams: np.ndarray) -> np.ndarray:
-        return draw_independent(self.machine, self.visible_base, streams)
+        return draw_under(self.machine.visible, self.visible_base, streams)
 
     @cached_property
     def _visible_slope(self) -> np.ndarray:
@@ -66,22 +73,38 @@ class Path:
         return self.machine.hidden_bias - self.hidden_base
 
     @cached_property
-    def _bend(self) -> np.ndarray | None:
-        return self.machine.path_bend(self.visible_base, self.hidden_base)
+    def _real_share(self) -> np.ndarray:
+        """The share of each hidden unit's squared weights that lead to real-valued units."""
+        is_real = self.machine.visible.is_unbounded
+        if is_real.all() or not is_real.any():
+            return np.full(self.machine.n_hidden, is_real.mean(), np.float32)
+        squares = np.square(self.machine.weights, dtype=np.float64) + np.finfo(float).tiny
+        return (squares @ is_real / squares.sum(axis=1)).astype(np.float32)
 
-    def hidden_bias(self, t: float) -> np.ndarray:
+    @cached_property
+    def _curvature(self) -> np.ndarray | None:
+        """The part of the hidden bias that grows as t**2 rather than t, if any.
+
+        Summing over real x couples the hidden units by t**2. A bias that grew as t would outrun
+        the coupling that balances it, and hold strong units off until the last steps.
+        """
+        if not self._real_share.any():
+            return None
+        at_mean = self.machine.hidden_field(self.machine.visible.mean(self.visible_base))
+        return self._real_share * (at_mean - self.hidden_base)
+
+    def _hidden_bias(self, t: float) -> np.ndarray:
         bias = self.hidden_base + t * self._hidden_slope
-        return bias if self._bend is None else bias + (t * t - t) * self._bend
+        return bias if self._curvature is None else bias + (t * t - t) * self._curvature
 
     def add_log_ratio(self, chains: Chains, old: float, new: float, total: np.ndarray) -> None:
         """Add the log ratio of the chains' unnormalised densities at `new` and at `old`."""
-        add_softplus(chains.up, new, self.hidden_bias(new), 1.0, total)
-        add_softplus(chains.up, old, self.hidden_bias(old), -1.0, total)
-        add_dots(chains.visible, self._visible_slope, new - old, total)
-        if chains.self_field is not None:
-            add_dots(chains.visible, chains.self_field, (new - old) / 2, total)
+        hidden = self.machine.hidden
+        hidden.add_log_partition(chains.up, new, self._hidden_bias(new), 1.0, total)
+        hidden.add_log_partition(chains.up, old, self._hidden_bias(old), -1.0, total)
+        chains.add_visible_terms(self._visible_slope, new - old, total)
 
     def step(self, chains: Chains, t: float) -> None:
         """Take a Gibbs step that leaves the distribution at t unchanged."""
-        chains.draw_hidden(t, self.hidden_bias(t))
+        chains.draw_hidden(t, self._hidden_bias(t))
         chains.draw_visible(t, self.visible_base + t * self._visible_slope)

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skdbn._machines.base import Machine
-from skdbn._machines.chains import draw_given_hidden, draw_given_visible
+from skdbn._machines.machine import Machine
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,18 +23,23 @@ class Stack:
     def layers(self) -> tuple[Machine, ...]:
         return (*self.directed, self.top)
 
+    @property
+    def intractable(self) -> tuple[Machine, ...]:
+        """The directed layers whose p(visible | hidden) has no closed normaliser."""
+        return tuple(machine for machine in self.directed if machine.conditional.n_terms > 1)
+
     def frozen(self) -> "Stack":
-        directed, recognition = (
-            tuple(machine.frozen() for machine in part)
-            for part in (self.directed, self.recognition)
+        return Stack(
+            tuple(machine.frozen() for machine in self.directed),
+            tuple(machine.frozen() for machine in self.recognition),
+            self.top.frozen(),
         )
-        return Stack(directed, recognition, self.top.frozen())
 
     def draw_up(self, visible: np.ndarray, streams: np.ndarray) -> list[np.ndarray]:
         """Return `visible` and draws from q, up to the top layer's visible units."""
         states = [visible]
         for machine in self.recognition:
-            states.append(draw_given_visible(machine, states[-1], streams))
+            states.append(machine.draw_hidden(states[-1], streams))
         return states
 
     def draw_down(
@@ -44,5 +48,6 @@ class Stack:
         """Return one pass down from the top layer's visible units, bottom first."""
         states = [top_visible]
         for machine in reversed(self.directed):
-            states.insert(0, draw_given_hidden(machine, states[0], streams, None, n_sweeps))
+            field = machine.visible_field(states[0])
+            states.insert(0, machine.conditional.draw(field, streams, n_sweeps))
         return states

@@ -1,6 +1,7 @@
 """Walk over rows in blocks, so that sparse and memory-mapped input is never dense at once."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import sparse
 from skdbn._runtime.limits import check_job_fits
 
 BLOCK_ELEMENTS = 2**20
+CACHED_ELEMENTS = 2**18  # larger arrays leave the cache, and cost page faults
 
 
 def row_slices(n_rows: int, width: int, elements: int = BLOCK_ELEMENTS) -> list[slice]:
@@ -46,3 +48,8 @@ def stacked(parts: Iterable[np.ndarray], n_rows: int) -> np.ndarray:
         start += len(part)
     assert result is not None
     return result
+
+
+def consecutive_slices(widths: Iterable[int]) -> list[slice]:
+    """Return the places of parts of these widths that lie side by side."""
+    return [slice(start, stop) for start, stop in pairwise(accumulate(widths, initial=0))]

@@ -14,12 +14,14 @@ from typing import Any
 import numpy as np
 
 from skdbn._kernels.products import row_dots
-from skdbn._kernels.tiles import IS_WIDE, PAYS, tiled_product, upper_product
+from skdbn._kernels.tiles import ALIGNMENT, IS_WIDE, PAYS, tiled_product, upper_product
 from skdbn._runtime.blas import limit_this_thread, single_threaded_blas
 from skdbn._runtime.parallel import thread_count
 
+# A smaller part takes less time than handing it to a thread.
 _MULTIPLICATIONS_PER_PART = 2**23
 _ROWS_PER_PART = 48
+_COLUMNS_PER_PART = 128
 _MAX_PARTS = 8
 # Beyond these sizes the operands leave the cache, and BLAS's packing pays.
 _MAX_TILED_DEPTH, _MAX_TILED_SIZE = (2048, np.inf) if IS_WIDE else (512, 2**14)
@@ -43,18 +45,19 @@ def product_threads(n_jobs: int | None) -> Iterator[None]:
 
 def matmul(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
     """Write `left @ right` to `out`."""
-    multiplier(left.dtype, right, out)(left, right, out, 0, out.shape[1])
+    multiplier(left.dtype, right, out.shape)(left, right, out, 0, out.shape[1])
 
 
-def multiplier(dtype: np.dtype, right: np.ndarray, out: np.ndarray) -> Callable[..., None]:
-    """Choose how to multiply, once for all products like this. Call it as `tiled_product`."""
+def multiplier(dtype: np.dtype, right: np.ndarray, shape: tuple[int, ...]) -> Callable[..., None]:
+    """Choose how to multiply, once for all products of this `shape`. Call it as `tiled_product`."""
     multiply = tiled_product if _suits_tiles(dtype, right) else tiled_product.twin
-    width = out.shape[1]
-    worth = width >= 256 and out.size * len(right) // _MULTIPLICATIONS_PER_PART
-    if worth < 2:
+    n_rows, width = shape
+    parts_by_work = n_rows * width * len(right) // _MULTIPLICATIONS_PER_PART
+    most_parts = min(_MAX_PARTS, parts_by_work, width // _COLUMNS_PER_PART)
+    if most_parts < 2:
         return multiply
-    n_parts = 2 ** int(np.log2(min(_MAX_PARTS, worth, width // 128)))
-    edges = [32 * (width * k // n_parts // 32) for k in range(n_parts)] + [width]
+    n_parts = 2 ** int(np.log2(most_parts))
+    edges = [ALIGNMENT * (width * k // n_parts // ALIGNMENT) for k in range(n_parts)] + [width]
 
     def in_parts(*arguments: Any) -> None:
         if _team.get() is None:
@@ -106,7 +109,8 @@ def over_rows(work: Callable[[slice], object], n_rows: int) -> None:
 
 
 def _share(work: Callable[[slice], object], edges: list[int]) -> None:
-    team, parts = _team.get(), [slice(*pair) for pair in pairwise(edges)]
+    team = _team.get()
+    parts = [slice(*pair) for pair in pairwise(edges)]
     assert team is not None
     pool, n_threads = team
 

@@ -1,1 +1,1 @@
-"""Learning algorithms. None names a concrete layer type."""
+"""Learning algorithms for Boltzmann machines. None names a type of unit or of machine."""

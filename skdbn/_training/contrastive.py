@@ -1,87 +1,69 @@
-"""Stochastic gradient ascent on one layer's likelihood."""
+"""Stochastic gradient ascent on one layer's likelihood, with samples for the negative phase."""
 
 from typing import Any
 
 import numpy as np
 
-from skdbn._kernels.logistic import activate
-from skdbn._machines.base import Machine
-from skdbn._machines.field import Field
-from skdbn._training.learner import Learner, Recipe, Samples
+from skdbn._machines.layer import Layer
+from skdbn._machines.products import Drive
+from skdbn._machines.samples import Samples
+from skdbn._training.learner import Learner
 from skdbn._training.negative import SAMPLERS
+from skdbn._training.recipe import Recipe
 
-_LARGEST_SANE_PARAMETER = 1e6
 
-
-class Trainer:
-    """Trains a float32 copy of a machine, a batch at a time. `start` seeds the chains."""
+class Trainer(Learner):
+    """Trains a batch at a time. The chains start at the visible states `start`."""
 
     def __init__(
-        self, machine: Machine, recipe: Recipe, start: np.ndarray, rng: np.random.Generator
+        self, layer: Layer, recipe: Recipe, start: np.ndarray, rng: np.random.Generator
     ) -> None:
-        self.machine, self.recipe = machine.frozen(), recipe
-        self.learner = Learner(self.machine, recipe)
-        self.sampler = SAMPLERS[recipe.algorithm](self.machine, recipe, start, rng)
-        self._hidden_bias = self.machine.hidden_bias[None]
-        self._buffers: dict[int, tuple[Samples, Field]] = {}
+        super().__init__(layer, recipe)
+        self.sampler = SAMPLERS[recipe.algorithm](self.layer.machine, recipe, start, rng)
+        self._hidden_bias = self.layer.machine.hidden_bias[None]
+        self._buffers: dict[int, tuple[Samples, Drive]] = {}
 
-    def step(self, batch: np.ndarray, pace: float = 1.0) -> None:
-        """Update the machine from standardised rows, at `pace` times the learning rate."""
-        machine, n_rows = self.machine, len(batch)
-        samples, up = self._buffers.get(n_rows) or self._allocate(n_rows)
-        (visible, fantasy), (hidden, dreamt) = samples.halves
-        visible[...] = machine.rescale(batch)
+    def step(self, batch: np.ndarray, rate_factor: float = 1.0) -> None:
+        """Update the layer from standardised rows."""
+        hidden_units = self.layer.machine.hidden
+        samples, up = self._buffers.get(len(batch)) or self._allocate(len(batch))
+
+        data = samples.visible[samples.positive]
+        data[...] = self.layer.scales.encode(batch)
         up.forget()
-        up.update(visible)
-        chains = self.sampler.draw(visible, up.values)
-        fantasy[...] = chains.visible
-        activate(up.values, self._hidden_bias, hidden)
-        activate(chains.up, self._hidden_bias, dreamt)
-        self.sampler.keep(dreamt)
-        self.learner.update(samples, pace)
-        machine.update_upward()
+        up.update(data)
+        hidden_units.write_mean(up.values, self._hidden_bias, samples.hidden[samples.positive])
 
-    def _allocate(self, n_rows: int) -> tuple[Samples, Field]:
-        n_negative = n_rows if self.recipe.algorithm == "cd" else self.recipe.n_chains
-        buffers = Samples(self.machine, n_rows, n_negative), Field(n_rows, self.machine.upward)
-        return self._buffers.setdefault(n_rows, buffers)
+        chains = self.sampler.draw(data, up.values)
+        samples.visible[samples.negative] = chains.visible
+        hidden_mean = samples.hidden[samples.negative]
+        hidden_units.write_mean(chains.up, self._hidden_bias, hidden_mean)
+        hidden_units.draw_given_mean(hidden_mean, chains.streams, chains.hidden)
+
+        self.update(samples, rate_factor)
+
+    def _allocate(self, n_rows: int) -> tuple[Samples, Drive]:
+        machine = self.layer.machine
+        samples = Samples(machine, n_rows, self.sampler.n_samples(n_rows))
+        up = machine.products.drive(n_rows, machine.upward)
+        return self._buffers.setdefault(n_rows, (samples, up))
 
     def state(self) -> dict[str, Any]:
         """Return what a later `resume` needs, as plain arrays."""
-        learner = self.learner
         return {
             "optimizer": self.recipe.optimizer,
-            "n_updates": learner.n_updates,
-            "moments": learner.moments,
-            "centres": learner.centres,
+            "n_updates": self.optimiser.n_updates,
+            "moments": self.optimiser.moments,
+            "centres": self.optimiser.centres,
             "chains": self.sampler.states,
         }
 
     def resume(self, state: dict[str, Any]) -> None:
         """Take over an earlier optimiser's averages, if it was of the same kind."""
-        learner = self.learner
-        if (
-            state["optimizer"] == self.recipe.optimizer
-            and state["moments"].keys() == learner.moments.keys()
-        ):
-            learner.n_updates, learner.centres = state["n_updates"], dict(state["centres"])
+        optimiser = self.optimiser
+        has_same_parameters = state["moments"].keys() == optimiser.moments.keys()
+        if state["optimizer"] == self.recipe.optimizer and has_same_parameters:
+            optimiser.n_updates = state["n_updates"]
+            optimiser.centres = dict(state["centres"])
             for name, moments in state["moments"].items():
-                learner.moments[name][:] = moments
-
-
-def check_not_diverged(machine: Machine, recipe: Recipe) -> None:
-    """Raise ValueError if a parameter is NaN or absurdly large."""
-    with np.errstate(all="ignore"):
-        sizes = [np.abs(a).max(initial=0) for a in machine.parameters().values()]
-        sizes.append(np.abs(machine.rescale(np.ones(machine.n_visible))).max())
-        if np.max(sizes) < _LARGEST_SANE_PARAMETER and np.isfinite(machine.log_jacobian):
-            return
-    raise ValueError(
-        f"Training diverged: the parameters overflowed. {divergence_remedy(machine, recipe)}"
-    )
-
-
-def divergence_remedy(machine: Machine, recipe: Recipe) -> str:
-    adam = ", or use optimizer='adam' at its own rate" if recipe.is_plain else ""
-    sigma = "" if machine.binary else " A fixed sigma must also be near the scale of the data."
-    return f"Lower learning_rate (now {recipe.learning_rate:g}){adam}.{sigma}"
+                optimiser.moments[name][:] = moments

@@ -4,21 +4,28 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from skdbn._machines.base import Machine
+from skdbn._machines.layer import Layer
+from skdbn._machines.machine import Machine
 from skdbn._machines.path import Path
-from skdbn.likelihood import enumeration
-from skdbn.likelihood.annealing import Annealer, linear_schedule, rebalanced, resized
-from skdbn.likelihood.weights import effective_size, log_mean
+from skdbn._runtime.sums import log_mean
+from skdbn._sampling import enumeration
+from skdbn._sampling.annealing import Annealer
+from skdbn._sampling.schedules import linear_schedule, rebalanced, resized
+from skdbn._sampling.weights import effective_size
 
 _N_CHAINS = 64
-_TINY_WORK = 2**20
+_STEPS = 100, 2000  # of annealing: the fewest and the most
+_UPDATES_PER_STEP = 2  # which keeps the curve a small share of the training time
+_TINY_WORK = 2**20  # of enumeration, which then costs less than that annealing
+RECONSTRUCTED_ROWS = 256
+_SURE_ERRORS = 2
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A machine with its held-out rows' scores, and the error of the log Z in them."""
+    """A layer with its held-out rows' scores, and the error of the log Z in them."""
 
-    machine: Machine
+    layer: Layer
     n_updates: int
     scores: np.ndarray
     error: float
@@ -36,16 +43,15 @@ class Checkpoint:
     def shortfall(self, earlier: "Checkpoint") -> float:
         """Return the nats that the training rows surely lost: the mark of chains that are stuck."""
         noise = float(np.hypot(self.error, earlier.error))
-        return earlier.train_score - self.train_score - 2 * noise
+        return earlier.train_score - self.train_score - _SURE_ERRORS * noise
 
 
-def reconstruction_error(machine: Machine, rows: np.ndarray) -> float:
+def reconstruction_error(layer: Layer, rows: np.ndarray) -> float:
     """Return the mean squared difference between standardised rows and their reconstruction."""
-    visible = machine.rescale(rows)
-    field = machine.visible_field(machine.hidden_mean(visible))
-    pull = machine.self_field(visible)
-    error = visible - machine.visible_mean(field if pull is None else field + pull)
-    return float(np.mean(np.square(error / machine.rescale(np.ones(machine.n_visible)))))
+    machine = layer.machine
+    visible = layer.scales.encode(rows)
+    mean = machine.conditional.mean(machine.visible_field(machine.hidden_mean(visible)), visible)
+    return float(np.mean(np.square(rows - layer.scales.decode(mean))))
 
 
 @dataclass
@@ -57,38 +63,36 @@ class Curve:
     annealer: Annealer
     is_leaked: bool = False  # whether training has begun to use the held-out rows
     points: list[dict[str, float]] = field(default_factory=list)
-    _schedule: np.ndarray = field(default_factory=lambda: linear_schedule(100))
+    _schedule: np.ndarray = field(default_factory=lambda: linear_schedule(_STEPS[0]))
 
-    def record(self, machine: Machine, epoch: float, n_updates: int, effort: int) -> Checkpoint:
+    def record(self, layer: Layer, epoch: float, n_updates: int, effort: int) -> Checkpoint:
         """Add a point. `effort`, the updates since the last one, sets the time spent on log Z."""
-        point = {
-            "epoch": epoch,
-            "reconstruction_error": reconstruction_error(machine, self.train[:256]),
-        }
+        error = reconstruction_error(layer, self.train[:RECONSTRUCTED_ROWS])
+        point = {"epoch": epoch, "reconstruction_error": error}
         self.points.append(point)
         if self.held_out is None:
-            return Checkpoint(machine, n_updates, np.zeros(1), 0.0, 0.0)
-        frozen = machine.exact().frozen()
-        train, held_out = (frozen.rescale(rows) for rows in (self.train, self.held_out))
-        log_z, error = self._log_partition(frozen, train, int(np.clip(effort // 2, 100, 2000)))
-        shift = machine.log_jacobian - log_z
-        scores = frozen.log_visible_marginal(held_out) + shift
-        point["train_log_likelihood"] = frozen.log_visible_marginal(train).mean() + shift
+            return Checkpoint(layer, n_updates, np.zeros(1), 0.0, 0.0)
+        machine = layer.machine.frozen()
+        train = layer.scales.encode(self.train)
+        n_steps = int(np.clip(effort // _UPDATES_PER_STEP, *_STEPS))
+        log_z, log_z_error = self._log_partition(layer, machine, train, n_steps)
+        shift = layer.codec.log_jacobian - log_z
+        scores = machine.log_marginal(layer.scales.encode(self.held_out)) + shift
+        point["train_log_likelihood"] = machine.log_marginal(train).mean() + shift
         point["validation_log_likelihood"] = np.nan if self.is_leaked else scores.mean()
-        return Checkpoint(machine, n_updates, scores, error, point["train_log_likelihood"])
+        return Checkpoint(layer, n_updates, scores, log_z_error, point["train_log_likelihood"])
 
     def _log_partition(
-        self, machine: Machine, train: np.ndarray, n_steps: int
+        self, layer: Layer, frozen: Machine, train: np.ndarray, n_steps: int
     ) -> tuple[float, float]:
         """Enumerate a tiny layer. Otherwise run a short AIS, on the last point's schedule."""
-        if enumeration.enumeration_work(machine) <= _TINY_WORK:
-            exact = machine.astype(np.float64)
+        if enumeration.enumeration_work(frozen) <= _TINY_WORK:
+            exact = layer.astype(np.float64).machine
             return enumeration.log_sum(exact, enumeration.state_blocks(exact)), 0.0
         schedule = resized(self._schedule, n_steps)
-        run, log_weights = self.annealer.forward(
-            Path.matched_to(machine, train), _N_CHAINS, schedule
-        )
-        self._schedule = rebalanced(schedule, run, n_steps)
+        path = Path.matched_to(frozen, train)
+        run, log_weights = self.annealer.forward(path, _N_CHAINS, schedule)
+        self._schedule = rebalanced(schedule, run.increments, n_steps)
         variance = max(0.0, 1 / effective_size(log_weights) - 1 / _N_CHAINS)
         return float(log_mean(log_weights)), float(np.sqrt(variance))
 

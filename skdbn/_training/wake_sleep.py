@@ -4,94 +4,113 @@ from dataclasses import replace
 
 import numpy as np
 
-from skdbn._kernels.logistic import activate
+from skdbn._codecs.discrete import Identity
 from skdbn._kernels.random import new_streams
-from skdbn._machines.base import Machine
-from skdbn._machines.chains import draw_given_hidden
+from skdbn._machines.layer import Layer
+from skdbn._machines.machine import Machine
+from skdbn._machines.samples import Samples
 from skdbn._machines.stack import Stack
 from skdbn._runtime.products import product_threads
 from skdbn._runtime.progress import progress
-from skdbn._training.contrastive import Trainer, check_not_diverged
-from skdbn._training.learner import Learner, Recipe, Samples
-from skdbn._training.schedule import pace_at
-from skdbn._training.source import Source
+from skdbn._runtime.rows import Rows
+from skdbn._training.contrastive import Trainer
+from skdbn._training.learner import Learner
+from skdbn._training.length import rate_factor_at
+from skdbn._training.recipe import Recipe
+from skdbn._training.schedule import CHAIN_START_ROWS
 
 _RATE_SHARE = 0.25  # of each layer's own learning rate, as in Theis et al.
-_SWEEPS = 5
+# Of coupled visible units. The wake phase starts them at the data, and the sleep phase at nothing.
+_WAKE_SWEEPS = 5
+_SLEEP_SWEEPS = 10
+_UPDATES_PER_CHECK = 200
 
 
-class _Conditional:
-    """Learns one direction of one layer, from samples of both its sides."""
+class _Direction(Learner):
+    """Learns one conditional of one layer, from samples of both its sides."""
 
-    def __init__(self, machine: Machine, recipe: Recipe) -> None:
-        self.machine = machine.astype(np.float32)
-        self.learner = Learner(self.machine, recipe)
+    def __init__(self, layer: Layer, recipe: Recipe) -> None:
+        super().__init__(layer, recipe)
         self._buffers: dict[int, Samples] = {}
 
     def _paired(self, visible: np.ndarray, hidden: np.ndarray) -> Samples:
         n_rows = len(visible)
         if n_rows not in self._buffers:
-            self._buffers[n_rows] = Samples(self.machine, n_rows, n_rows)
+            self._buffers[n_rows] = Samples(self.layer.machine, n_rows, n_rows)
         samples = self._buffers[n_rows]
-        for half in (slice(n_rows), slice(n_rows, None)):
-            samples.visible[half], samples.hidden[half] = visible, hidden
+        for half in (samples.positive, samples.negative):
+            samples.visible[half] = visible
+            samples.hidden[half] = hidden
         return samples
 
     def learn_to_generate(
-        self, visible: np.ndarray, hidden: np.ndarray, streams: np.ndarray, pace: float
+        self, visible: np.ndarray, hidden: np.ndarray, streams: np.ndarray, rate_factor: float
     ) -> None:
+        machine = self.layer.machine
         samples = self._paired(visible, hidden)
-        samples.visible[len(visible) :] = draw_given_hidden(
-            self.machine, hidden, streams, visible, _SWEEPS
+        drawn = machine.conditional.draw(
+            machine.visible_field(hidden), streams, _WAKE_SWEEPS, visible
         )
-        self.learner.update(samples, pace)
+        samples.visible[samples.negative] = drawn
+        self.update(samples, rate_factor)
 
-    def learn_to_recognise(self, visible: np.ndarray, hidden: np.ndarray, pace: float) -> None:
-        samples, n_rows = self._paired(visible, hidden), len(visible)
-        field = visible @ self.machine.weights.T
-        activate(field, self.machine.hidden_bias[None], samples.hidden[n_rows:])
-        self.learner.update(samples, pace)
+    def learn_to_recognise(
+        self, visible: np.ndarray, hidden: np.ndarray, rate_factor: float
+    ) -> None:
+        machine = self.layer.machine
+        samples = self._paired(visible, hidden)
+        drive = machine.hidden_drive(visible)
+        machine.hidden.write_mean(
+            drive, machine.hidden_bias[None], samples.hidden[samples.negative]
+        )
+        self.update(samples, rate_factor)
 
 
 def fine_tune(
-    stack: Stack,
-    source: Source,
+    layers: list[Layer],
+    recognition: tuple[Machine, ...],
+    rows: Rows,
     recipes: list[Recipe],
     n_epochs: int,
     rng: np.random.Generator,
     n_jobs: int | None,
     verbose: int,
-) -> Stack:
-    """Return the tuned float32 stack. `recipes` are the layers' own, bottom first."""
-    down = [_Conditional(m, r) for m, r in zip(stack.directed, recipes, strict=False)]
+) -> tuple[list[Layer], Stack]:
+    """Return the tuned float32 layers, and their stack. All lists start at the bottom."""
+    rows = rows.as_copies()
+    down = [_Direction(*pair) for pair in zip(layers[:-1], recipes, strict=False)]
     up = [
-        _Conditional(m, replace(r, weight_decay=0.0))
-        for m, r in zip(stack.recognition, recipes, strict=False)
+        _Direction(Layer(machine, Identity()), replace(recipe, weight_decay=0.0))
+        for machine, recipe in zip(recognition, recipes, strict=False)
     ]
-    tuned = Stack(tuple(c.machine for c in down), tuple(c.machine for c in up), stack.top)
-    first, batch_size = tuned.directed[0], recipes[0].batch_size
-    total = n_epochs * source.n_batches(batch_size)
+    stack = Stack(
+        tuple(direction.layer.machine for direction in down),
+        tuple(direction.layer.machine for direction in up),
+        layers[-1].machine,
+    )
+    scales = down[0].layer.scales
+    batch_size = recipes[0].batch_size
+    total = n_epochs * rows.n_batches(batch_size)
     with (
         product_threads(n_jobs),
         np.errstate(all="ignore"),
         progress("Wake-sleep", total, verbose) as tick,
     ):
-        start = first.rescale(source.sample(1000, rng))
-        top = Trainer(
-            stack.top, recipes[-1], tuned.draw_up(start, new_streams(rng, len(start)))[-1], rng
-        )
-        for done, batch in zip(range(total), source.batches(batch_size, rng), strict=False):
-            paces = [_RATE_SHARE * pace_at(recipe, done / total) for recipe in recipes]
+        start = scales.encode(rows.sample(CHAIN_START_ROWS, rng))
+        start = stack.draw_up(start, new_streams(rng, len(start)))[-1]
+        top = Trainer(layers[-1], recipes[-1], start, rng)
+        for done, batch in zip(range(total), rows.batches(batch_size, rng), strict=False):
+            factors = [_RATE_SHARE * rate_factor_at(recipe, done / total) for recipe in recipes]
             streams = new_streams(rng, len(batch))
-            awake = tuned.draw_up(first.rescale(batch), streams)
-            top.step(awake[-1], paces[-1])
-            dreamt = top.sampler.chains.visible
-            asleep = tuned.draw_down(dreamt, new_streams(rng, len(dreamt)), 2 * _SWEEPS)
+            awake = stack.draw_up(scales.encode(batch), streams)
+            top.step(awake[-1], factors[-1])
+            fantasies = top.sampler.chains.visible
+            asleep = stack.draw_down(fantasies, new_streams(rng, len(fantasies)), _SLEEP_SWEEPS)
             for k in range(len(down)):
-                down[k].learn_to_generate(awake[k], awake[k + 1], streams, paces[k])
-                up[k].learn_to_recognise(asleep[k], asleep[k + 1], paces[k])
-            if done % 200 == 0 or done == total - 1:
-                for learner in (top.learner, *(c.learner for c in down + up)):
-                    check_not_diverged(learner.machine, learner.recipe)
+                down[k].learn_to_generate(awake[k], awake[k + 1], streams, factors[k])
+                up[k].learn_to_recognise(asleep[k], asleep[k + 1], factors[k])
+            if done % _UPDATES_PER_CHECK == 0 or done == total - 1:
+                for learner in (top, *down, *up):
+                    learner.check_not_diverged()
             tick(1)
-    return replace(tuned, top=top.machine)
+    return [learner.layer for learner in (*down, top)], replace(stack, top=top.layer.machine)

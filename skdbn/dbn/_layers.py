@@ -1,16 +1,21 @@
 """The `layers` argument: sizes or estimators, and their nested parameters."""
 
 import re
+from collections.abc import Callable
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
 
 from skdbn._estimator.base import SavedEstimator
-from skdbn._machines.base import Machine
-from skdbn._training.source import Source
+from skdbn._estimator.parameters import make_rng
+from skdbn._machines.layer import Layer
+from skdbn._runtime.rows import Rows
+from skdbn._training.inputs import hidden_rows
 from skdbn.rbm._base import BaseRBM
+from skdbn.rbm._binary import BinaryRBM
 from skdbn.rbm.bernoulli import BernoulliRBM
 from skdbn.rbm.gaussian import GaussianRBM
 from skdbn.rbm.semi_restricted import SemiRestrictedRBM
@@ -61,11 +66,11 @@ class LayeredEstimator(SavedEstimator):
             raise ValueError(f"Invalid parameter {key!r}: no layer has a parameter {name!r}.")
 
 
-def build_layers(layers: Any, layer_params: Any, binary_data: bool) -> list[BaseRBM]:
+def build_layers(layers: Any, layer_params: Any, is_binary: Callable[[], bool]) -> list[BaseRBM]:
     """Return unfitted estimators for `layers`.
 
-    A size means a Bernoulli layer, unless the bottom layer is Gaussian; then the layers above it
-    are semi-restricted.
+    A size at the bottom means a Bernoulli layer if the data `is_binary`, and else a Gaussian one.
+    Above Gaussian units, a size means a semi-restricted layer.
     """
     if not isinstance(layers, list | tuple | np.ndarray) or not len(layers):
         raise ValueError(f"layers must be a list of sizes or RBMs, bottom first; got {layers!r}.")
@@ -78,9 +83,10 @@ def build_layers(layers: Any, layer_params: Any, binary_data: bool) -> list[Base
                 f"Each of layers must be a positive size or an skdbn RBM; got {layer!r}."
             )
         elif built:
-            built.append((BernoulliRBM if built[0]._binary else SemiRestrictedRBM)(int(layer)))
+            kind = SemiRestrictedRBM if built[0]._couples_hidden_units else BernoulliRBM
+            built.append(kind(int(layer)))
         else:
-            built.append((BernoulliRBM if binary_data else GaussianRBM)(int(layer)))
+            built.append((BernoulliRBM if is_binary() else GaussianRBM)(int(layer)))
     _apply(built, layer_params)
     check_stackable(built)
     return built
@@ -98,18 +104,49 @@ def _apply(layers: list[BaseRBM], layer_params: Any) -> None:
 
 def check_stackable(layers: list[BaseRBM]) -> None:
     for k, layer in enumerate(layers):
-        if k and not layer._binary:
+        if k and not isinstance(layer, BinaryRBM):
             raise ValueError(
-                f"Layer {k} is a {type(layer).__name__}, but a Gaussian layer can only be the "
-                "first: the layers above it model binary hidden states."
+                f"Layer {k} is a {type(layer).__name__}, which can only be the first: "
+                "the layers above it model binary hidden states."
             )
         if k < len(layers) - 1 and layer.n_components == 0:
             raise ValueError(f"Layer {k} has n_components=0, so no layer can go above it.")
 
 
-def fit_greedily(layers: list[BaseRBM], blanks: list[Machine], source: Source) -> None:
-    """Train each layer, from its blank machine, on hidden states of the ones below."""
+def blank_layers(
+    layers: list[BaseRBM], n_features: int, n_rows: int, X: Any = None, weight: Any = None
+) -> list[Layer]:
+    """Check every layer's job, and return the blank layers. `X` is for a bottom one."""
+    blanks: list[Layer] = []
+    for layer in layers:
+        layer._check_job(n_features, n_rows)
+        layer.n_features_in_ = n_features
+        blanks.append(layer._blank_layer(n_features, None if blanks else X, weight))
+        n_features = layer.n_components
+    return blanks
+
+
+def fit_greedily(layers: list[BaseRBM], blanks: list[Layer], rows: Rows) -> None:
+    """Train each layer, from its blank, on hidden states of the ones below."""
     prior = None
-    for layer, blank in zip(layers, blanks, strict=True):
-        layer._fit_source(blank, source, prior)
-        source, prior = source.through(layer._trainable_machine()), layer._machine().hidden_prior()
+    for estimator, blank in zip(layers, blanks, strict=True):
+        estimator._fit_rows(blank, rows, prior)
+        layer = estimator._layer()
+        rows = hidden_rows(rows, layer, make_rng(estimator._seed))
+        prior = layer.machine.hidden_form()
+
+
+def check_chain(fitted: Any) -> None:
+    """Refuse what is not a list of fitted layers that fit on each other."""
+    if not isinstance(fitted, list | tuple) or not fitted:
+        raise ValueError(f"from_layers needs a list of fitted RBMs; got {fitted!r}.")
+    for k, layer in enumerate(fitted):
+        if not isinstance(layer, BaseRBM):
+            raise TypeError(f"Layer {k} must be an skdbn RBM; got {type(layer)}.")
+        check_is_fitted(layer)
+        if k and layer.n_features_in_ != len(fitted[k - 1].components_):
+            raise ValueError(
+                f"Layer {k} has {layer.n_features_in_} features, but the layer below has "
+                f"{len(fitted[k - 1].components_)} hidden units."
+            )
+    check_stackable(list(fitted))

@@ -9,16 +9,19 @@ import numpy as np
 from scipy.special import expit
 from sklearn.utils.validation import check_is_fitted
 
+from skdbn._codecs.diagonal import Diagonal
 from skdbn._estimator.wrappers import unwrap
-from skdbn._machines.gaussian import GaussianMachine
-from skdbn._training.backprop import Network
-from skdbn._training.backprop_inputs import Scaling
-from skdbn._training.source import Source
-from skdbn.dbn._layers import fit_greedily
+from skdbn._runtime.rows import Rows
+from skdbn.dbn._backprop import Network
+from skdbn.dbn._inputs import Scaling
+from skdbn.dbn._layers import blank_layers, fit_greedily
 from skdbn.dbn.deep_belief_net import DeepBeliefNet
 from skdbn.rbm._base import BaseRBM
+from skdbn.rbm._binary import BinaryRBM
+from skdbn.rbm.gaussian import GaussianRBM
 
-_IDLE_SPREAD = 0.5
+_IDLE_SPREAD = 0.5  # of a unit's logit over the rows
+_GLOROT_GAIN = 4 * np.sqrt(6)  # Glorot and Bengio's, for sigmoid units
 
 # The layers' own defaults give better likelihoods, but dense features that classify worse.
 _FEATURE_RECIPE = {"algorithm": "cd", "optimizer": "sgd", "weight_decay": 2e-4}
@@ -51,22 +54,26 @@ def use_feature_recipe(layer: BaseRBM, k: int, layer_params: dict[str, Any] | No
         layer.learning_rate = _FEATURE_SGD_RATE
 
 
-def fit_binary_layers(layers: list[BaseRBM], source: Source) -> DeepBeliefNet:
-    """Train greedily on rows that `source` rescales as it reads: sparse ones stay sparse."""
-    widths = [source.width, *(layer.n_components for layer in layers)]
-    for layer, width in zip(layers, widths, strict=False):
-        layer._recipe(width, len(source))  # refuses a job too large
-    blanks = [layer._blank_machine(n, None) for layer, n in zip(layers, widths, strict=False)]
-    fit_greedily(layers, blanks, source)
+def check_reads_numbers(first: BaseRBM) -> None:
+    if not isinstance(first, BinaryRBM | GaussianRBM):
+        raise ValueError(
+            f"A {type(first).__name__} cannot be the first layer of a DBNClassifier. Put a "
+            "OneHotEncoder before the classifier, or a DeepBeliefNet before another classifier."
+        )
+
+
+def fit_binary_layers(layers: list[BaseRBM], rows: Rows) -> DeepBeliefNet:
+    """Train greedily on rows that are scaled to [0, 1] already."""
+    fit_greedily(layers, blank_layers(layers, rows.data.shape[1], len(rows)), rows)
     return DeepBeliefNet.from_layers(layers, random_state=0)
 
 
 def input_scaling(net: DeepBeliefNet) -> Scaling:
     """Return how the net's first layer reads rows."""
-    first = net.layers_[0]._trainable_machine()
-    if isinstance(first, GaussianMachine):
-        return Scaling(first.centre, 1 / first.unit, False)
-    return Scaling(np.zeros(first.n_visible), np.ones(first.n_visible), True)
+    standardiser = net.layers_[0]._layer().standardiser
+    if isinstance(standardiser, Diagonal):
+        return Scaling(standardiser.centre, 1 / standardiser.unit, False)
+    return Scaling(np.zeros(net.n_features_in_), np.ones(net.n_features_in_), True)
 
 
 def unrolled(net: DeepBeliefNet) -> Network:
@@ -75,7 +82,7 @@ def unrolled(net: DeepBeliefNet) -> Network:
     machines = (*stack.recognition, stack.top)
     weights = [machine.weights for machine in machines]
     # A learned sigma goes into the weights, so that all inputs have the same spread.
-    weights[0] = net.layers_[0]._trainable_machine().rescale(weights[0])
+    weights[0] = net.layers_[0]._layer().scales.encode(weights[0])
     return Network(weights, [machine.hidden_bias for machine in machines])
 
 
@@ -94,7 +101,7 @@ def with_idle_units_randomised(
     started = Network([], [])
     for weights, bias in zip(hidden.weights, hidden.biases, strict=True):
         is_idle = (states @ weights.T).std(axis=0) < _IDLE_SPREAD
-        bound = 4 * np.sqrt(6 / sum(weights.shape))  # Glorot and Bengio's, for sigmoid units
+        bound = _GLOROT_GAIN / np.sqrt(sum(weights.shape))
         noise = rng.uniform(-bound, bound, weights.shape) * is_idle[:, None]
         started.weights.append(weights + noise)
         started.biases.append(bias - noise @ states.mean(axis=0))

@@ -30,13 +30,12 @@ from skdbn._estimator.parameters import (
 from skdbn._runtime.blas import single_threaded_blas
 from skdbn._runtime.blocks import map_rows
 from skdbn._runtime.limits import check_fits_in_memory, check_job_fits
-from skdbn._training.backprop import Network
-from skdbn._training.backprop_inputs import Scaling, unit_range
-from skdbn._training.backprop_schedule import Labelled, Plan, tune
-from skdbn._training.source import Source
+from skdbn.dbn._backprop import Network
+from skdbn.dbn._inputs import Scaling, unit_range
 from skdbn.dbn._layers import LayeredEstimator, build_layers
 from skdbn.dbn._pretraining import (
     blank,
+    check_reads_numbers,
     fit_binary_layers,
     fitted_net,
     ignoring_variance_floor,
@@ -46,10 +45,23 @@ from skdbn.dbn._pretraining import (
     with_idle_units_randomised,
     with_softmax,
 )
+from skdbn.dbn._tuning import Labelled, Plan, tune
 from skdbn.dbn.deep_belief_net import DeepBeliefNet
 from skdbn.rbm._base import BaseRBM
+from skdbn.rbm._binary import BinaryRBM
 
 _BYTES_PER_WEIGHT = 40  # the net, the start, the network with its gradient and moments, the result
+_ROWS_TO_FIND_IDLE_UNITS = 500
+
+# "auto" makes as many epochs as show this many rows in all, within these limits.
+_PRETRAINING_ROWS = 500_000
+_PRETRAINING_EPOCHS = 10, 100
+_TUNING_ROWS = 1_200_000
+_TUNING_EPOCHS = 60, 400
+_RATES = 0.002, 0.01  # limits on one over the widest layer
+# Few features are rarely redundant, so none can be spared.
+_INPUT_DROPOUT = 0.2
+_MIN_FEATURES_FOR_DROPOUT = 50
 
 
 class DBNClassifier(ClassifierMixin, LayeredEstimator):
@@ -226,14 +238,16 @@ class DBNClassifier(ClassifierMixin, LayeredEstimator):
         """
         check_not_masked(y, "y")
         y = validate_data(self, y=y)
-        given, X = X, check_rows(self, X, reset=True)
+        given = X
+        X = check_rows(self, X, reset=True)
         labels = self._read_labels(X, y)
         self._check_parameters()
         rng = make_rng(self.random_state)
         if (net := fitted_net(self.layers)) is not None:
             check_rows(net, given, reset=False)
             self._check_widths(X, net.layers_)
-            net, scaling = deepcopy(net), input_scaling(net)
+            net = deepcopy(net)
+            scaling = input_scaling(net)
             if scaling.binary:
                 warn_if_not_probabilities(X, scoring=False)
         else:
@@ -241,9 +255,11 @@ class DBNClassifier(ClassifierMixin, LayeredEstimator):
                 net, scaling = self._pretrained(X, rng)
             if hasattr(self, "feature_names_in_"):
                 net.feature_names_in_ = self.feature_names_in_
-        self._fine_tune(unrolled(net), Labelled(Source.of(X, scaling), labels), rng)
-        self.input_offset_, self.input_gain_ = scaling.offset, scaling.gain
-        self._binary, self.dbn_ = scaling.binary, net if self.pretrain else None
+        self._fine_tune(unrolled(net), Labelled(scaling.rows(X), labels), rng)
+        self.input_offset_ = scaling.offset
+        self.input_gain_ = scaling.gain
+        self._binary = scaling.binary
+        self.dbn_ = net if self.pretrain else None
         self._expects_probabilities = scaling.binary and self._has_net()
         return self
 
@@ -256,13 +272,15 @@ class DBNClassifier(ClassifierMixin, LayeredEstimator):
         return labels
 
     def _check_widths(self, X: Any, layers: list[BaseRBM]) -> None:
+        check_reads_numbers(layers[0])
         widths = [X.shape[1]]
         for layer in layers:
             layer._check_parameters(widths[-1])
             widths.append(int(layer.n_components))
         if not widths[-1]:
             raise ValueError("The top layer has n_components=0, so it has nothing to classify by.")
-        n_classes, n_rows = len(self.classes_), min(int(self.batch_size), X.shape[0])
+        n_classes = len(self.classes_)
+        n_rows = min(int(self.batch_size), X.shape[0])
         n_weights = sum(below * above for below, above in pairwise([*widths, n_classes]))
         check_job_fits(_BYTES_PER_WEIGHT * n_weights, "Fine-tuning", "Use smaller layers.")
         check_fits_in_memory(widths[-1] * n_classes, "The softmax layer", "Use fewer classes.")
@@ -276,43 +294,46 @@ class DBNClassifier(ClassifierMixin, LayeredEstimator):
         net.random_state = seed if net.random_state is None else net.random_state
         net.n_jobs = self.n_jobs if net.n_jobs is None else net.n_jobs
         net.verbose = net.verbose or self.verbose * self.pretrain
-        layers = build_layers(net.layers, net.layer_params, not is_net or is_binary(X))
+        layers = build_layers(net.layers, net.layer_params, lambda: not is_net or is_binary(X))
         self._check_widths(X, layers)
         if not self.pretrain:
             layers = [layer.set_params(n_iter=0, validation_fraction=0) for layer in layers]
             net.set_params(layers=layers, layer_params=None, fine_tune_iter=0)
-        if is_net or not layers[0]._binary:
+        if is_net or not isinstance(layers[0], BinaryRBM):
             return net.fit(X), input_scaling(net)
         for k, layer in enumerate(layers):
             net._pass_down(layer, rng)
             if not isinstance(self.layers[k], BaseRBM):
                 use_feature_recipe(layer, k, self.layer_params)
         scaling = unit_range(X)
-        return fit_binary_layers(layers, Source.of(X, scaling)), scaling
+        return fit_binary_layers(layers, scaling.rows(X)), scaling
 
     def _net_of_layers(self, n_rows: int) -> DeepBeliefNet:
-        n_iter = unless_auto(self.pretrain_iter, int(np.clip(500_000 // n_rows, 10, 100)))
+        usual = int(np.clip(_PRETRAINING_ROWS // n_rows, *_PRETRAINING_EPOCHS))
+        n_iter = unless_auto(self.pretrain_iter, usual)
         return DeepBeliefNet(self.layers, n_iter=n_iter, layer_params=self.layer_params)
 
     def _fine_tune(self, hidden: Network, data: Labelled, rng: np.random.Generator) -> None:
         with single_threaded_blas():
             hidden = with_idle_units_randomised(
-                hidden if self.pretrain else blank(hidden), data.source.sample(500, rng), rng
+                hidden if self.pretrain else blank(hidden),
+                data.rows.sample(_ROWS_TO_FIND_IDLE_UNITS, rng),
+                rng,
             )
-        plan = self._plan(len(data.source), hidden.widths)
+        plan = self._plan(len(data.rows), hidden.widths)
         tuned = tune(with_softmax(hidden, data.labels), data, plan, rng, self.n_jobs, self.verbose)
         self.coefs_ = [weights.T for weights in tuned.network.weights]
         self.intercepts_ = tuned.network.biases
-        self.n_iter_, self.learning_curve_ = tuned.n_epochs, tuned.curve
+        self.n_iter_ = tuned.n_epochs
+        self.learning_curve_ = tuned.curve
 
     def _plan(self, n_rows: int, widths: list[int]) -> Plan:
-        # Few features are rarely redundant, so none can be spared.
-        input_dropout = unless_auto(self.input_dropout, 0.2 if widths[0] >= 50 else 0.0)
+        usual_dropout = _INPUT_DROPOUT * (widths[0] >= _MIN_FEATURES_FOR_DROPOUT)
+        usual_epochs = np.clip(_TUNING_ROWS // n_rows, *_TUNING_EPOCHS)
+        input_dropout = unless_auto(self.input_dropout, usual_dropout)
         return Plan(
-            max_epochs=int(unless_auto(self.max_iter, np.clip(1_200_000 // n_rows, 60, 400))),
-            learning_rate=float(
-                unless_auto(self.learning_rate, np.clip(1 / max(widths), 0.002, 0.01))
-            ),
+            max_epochs=int(unless_auto(self.max_iter, usual_epochs)),
+            learning_rate=float(unless_auto(self.learning_rate, np.clip(1 / max(widths), *_RATES))),
             batch_size=int(self.batch_size),
             dropout=[float(input_dropout)] + [float(self.dropout)] * (len(widths) - 1),
             weight_decay=float(self.weight_decay),

@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
+from skdbn._codecs.base import Codec
 from skdbn._estimator.base import all_or_nothing
-from skdbn._estimator.data import check_rows, finite_array, is_binary, warn_if_not_probabilities
+from skdbn._estimator.data import check_rows, finite_array, is_binary
 from skdbn._estimator.parameters import (
     RandomState,
     check_integer,
@@ -18,24 +21,30 @@ from skdbn._estimator.parameters import (
     make_rng,
     unless_auto,
 )
+from skdbn._estimator.weights import check_weights, weighted_rows
 from skdbn._kernels.random import new_streams
-from skdbn._machines.base import Machine
-from skdbn._machines.bernoulli import BernoulliMachine
+from skdbn._machines.bipartite import Bipartite
 from skdbn._machines.stack import Stack
 from skdbn._runtime.blocks import map_rows, stacked
-from skdbn._training.source import Source
+from skdbn._runtime.rows import Rows
+from skdbn._sampling.draw import sample_visible
+from skdbn._training.inputs import hidden_rows
 from skdbn._training.wake_sleep import fine_tune
-from skdbn.dbn._layers import LayeredEstimator, build_layers, check_stackable, fit_greedily
+from skdbn.dbn._layers import (
+    LayeredEstimator,
+    blank_layers,
+    build_layers,
+    check_chain,
+    fit_greedily,
+)
+from skdbn.likelihood._dbn.scoring import MAX_SAMPLES, METHODS, NetScorer, check_method
 from skdbn.likelihood._estimates import normalised
-from skdbn.likelihood.dbn import MAX_SAMPLES, METHODS, check_method, unnormalised_likelihood
-from skdbn.likelihood.partition import partition_method
+from skdbn.likelihood._method import partition_method
 from skdbn.likelihood.results import LikelihoodEstimate, PartitionEstimate
-from skdbn.likelihood.sampling import sample_visible
-from skdbn.likelihood.scoring import input_states
-from skdbn.rbm._base import N_TYPICAL, BaseRBM, data_source
-from skdbn.rbm._fitted import BoltzmannModel, feature_type
+from skdbn.rbm._base import N_TYPICAL, BaseRBM, layer_rows
+from skdbn.rbm._model import BoltzmannModel, feature_type
 
-_DOWNWARD_SWEEPS = 100
+_DOWNWARD_SWEEPS = 100  # of a semi-restricted layer below the top, for one sample
 
 
 class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
@@ -48,8 +57,8 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
     ----------
     layers : sequence of int or RBM estimators, default=(100, 100)
         Bottom first. Sizes mean Bernoulli layers for 0/1 data, and otherwise a Gaussian layer
-        under semi-restricted ones. Search them as `layer0`, `layer0__sigma` and so on; a change
-        takes effect at the next `fit`.
+        under semi-restricted ones. For labels, put a `CategoricalRBM` or a `MixedRBM` first. Search
+        them as `layer0`, `layer0__sigma` and so on; a change takes effect at the next `fit`.
     n_iter : int or "auto", default="auto"
         Epochs for each layer that does not set its own.
     fine_tune_iter : int, default=0
@@ -80,6 +89,8 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
     recognition_ : list of tuple of ndarray, or None
         After wake-sleep, the recognition network's weights (hidden x visible) and biases for each
         layer below the top. A Gaussian layer's act on centred rows divided by `sigma_`.
+    categories_, is_categorical_
+        Those of the first layer, if it has them.
     n_iter_ : int
         The most epochs that a layer ran.
     n_features_in_ : int
@@ -121,6 +132,29 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
         self.verbose = verbose
         self.random_state = random_state
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        first = self.layers[0] if isinstance(self.layers, list | tuple) and self.layers else None
+        if isinstance(first, BaseRBM):
+            tags.input_tags = get_tags(first).input_tags
+            tags.transformer_tags = get_tags(first).transformer_tags
+        return tags
+
+    @property
+    def categories_(self) -> list[np.ndarray]:
+        return self._first().categories_
+
+    @property
+    def is_categorical_(self) -> np.ndarray:
+        return self._first().is_categorical_
+
+    def _first(self) -> Any:
+        check_is_fitted(self)
+        return self.layers_[0]
+
+    def _read(self, X: Any, *, scoring: bool = False) -> Any:
+        return self._first()._read(X, self, scoring=scoring)
+
     def _check_parameters(self) -> None:
         check_integer("n_iter", self.n_iter, 0, also=["auto"])
         check_integer("fine_tune_iter", self.fine_tune_iter, 0)
@@ -142,7 +176,7 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
         return unless_auto(self.partition, self.layers_[-1].partition)
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any = None) -> "DeepBeliefNet":
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "DeepBeliefNet":
         """Train the layers one by one, and then together if `fine_tune_iter` is set.
 
         Parameters
@@ -151,36 +185,42 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
             Training rows. Sparse and memory-mapped input is read a chunk at a time.
         y : None
             Ignored.
+        sample_weight : array-like of shape (n_samples,), optional
+            How many copies each row counts as.
 
         Returns
         -------
         self
         """
-        X = check_rows(self, X, reset=True)
+
+        def has_binary_rows() -> bool:
+            return is_binary(weighted_rows(check_rows(self, X, reset=True), sample_weight)[0])
+
         self._check_parameters()
         rng = make_rng(self.random_state)
-        self.layers_ = build_layers(self.layers, self.layer_params, is_binary(X))
+        self.layers_ = build_layers(self.layers, self.layer_params, has_binary_rows)
+        checked, weight = self.layers_[0]._read_training(X, sample_weight, self)
         if self.fine_tune_iter:
             self._check_tunable()
-        blanks: list[Machine] = []
-        width = X.shape[1]
-        for layer in self.layers_:  # every check comes before any training
+        for layer in self.layers_:
             self._pass_down(layer, rng)
-            layer._check_parameters(width)
-            layer._recipe(width, X.shape[0])
-            blanks.append(layer._blank_machine(width, None if blanks else X))
-            width = layer.n_components
-        self._check_scorable(Stack(tuple(blanks[:-1]), (), blanks[-1]))
-        if self._is_discrete():
-            warn_if_not_probabilities(X, scoring=False)
-        source = data_source(blanks[0], X)
-        fit_greedily(self.layers_, blanks, source)
+        n_rows = len(Rows.of(checked, weight))
+        blanks = blank_layers(self.layers_, checked.shape[1], n_rows, checked, weight)
+        *directed, top = (blank.machine for blank in blanks)
+        self._check_scorable(Stack(tuple(directed), (), top))
+        rows = layer_rows(blanks[0], checked, weight)
+        fit_greedily(self.layers_, blanks, rows)
         self.recognition_: list[tuple[np.ndarray, np.ndarray]] | None = None
         self._seed = int(rng.integers(2**63))
         self.n_iter_ = max(layer.n_iter_ for layer in self.layers_)
         if self.fine_tune_iter:
-            self._fine_tune(source, self.fine_tune_iter, rng)
+            self._fine_tune(rows, self.fine_tune_iter, rng)
         return self
+
+    def _training_rows(self, X: Any, sample_weight: Any) -> Rows:
+        """Return more rows for a fitted net."""
+        X, weight = weighted_rows(self._read(X), sample_weight)
+        return layer_rows(self.layers_[0]._layer(), X, weight)
 
     def _pass_down(self, layer: BaseRBM, rng: np.random.Generator) -> None:
         seed = int(rng.integers(2**31))
@@ -190,7 +230,7 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
         layer.random_state = seed if layer.random_state is None else layer.random_state
 
     @all_or_nothing
-    def add_layer(self, layer: Any, X: Any) -> "DeepBeliefNet":
+    def add_layer(self, layer: Any, X: Any, sample_weight: Any = None) -> "DeepBeliefNet":
         """Train one more layer on top of a fitted net, whose other layers stay as they are.
 
         Parameters
@@ -199,34 +239,37 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
             The new layer, which is also appended to `layers`.
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             Training rows.
+        sample_weight : array-like of shape (n_samples,), optional
+            How many copies each row counts as.
 
         Returns
         -------
         self
         """
-        X, stack, rng = self._read(X), self._stack(), make_rng(self._seed)
+        rows = self._training_rows(X, sample_weight)
+        stack = self._stack()
+        rng = make_rng(self._seed)
         self._check_parameters()
         if len(self.layers) != len(self.layers_):
             raise ValueError("layers was changed since the net was fitted; call fit first.")
-        new = build_layers([*self.layers_, layer], None, self._is_discrete())[-1]
+        new = build_layers([*self.layers_, layer], None, self._is_discrete)[-1]
         self._pass_down(new, rng)
-        new._check_parameters(stack.top.n_hidden)
-        new._recipe(stack.top.n_hidden, X.shape[0])
-        blank = new._blank_machine(stack.top.n_hidden, None)
-        self.layers, self.layers_ = [*self.layers, layer], [*self.layers_, new]
-        self._check_scorable(Stack(stack.layers, (), blank))
-        source = data_source(stack.layers[0], X)
-        for machine in (*stack.recognition, stack.top):
-            source = source.through(machine)
-        new._fit_source(blank, source, stack.top.hidden_prior())
+        [blank] = blank_layers([new], stack.top.n_hidden, len(rows))
+        for below, machine in zip(self.layers_, (*stack.recognition, stack.top), strict=True):
+            rows = hidden_rows(rows, replace(below._layer(), machine=machine), rng)
+        self.layers = [*self.layers, layer]
+        self.layers_ = [*self.layers_, new]
+        self._check_scorable(Stack(stack.layers, (), blank.machine))
+        new._fit_rows(blank, rows, stack.top.hidden_form())
         if self.recognition_:
             pair = stack.top.weights.copy(), stack.top.hidden_bias.copy()
             self.recognition_ = [*self.recognition_, pair]
-        self._seed, self.n_iter_ = int(rng.integers(2**63)), max(self.n_iter_, new.n_iter_)
+        self._seed = int(rng.integers(2**63))
+        self.n_iter_ = max(self.n_iter_, new.n_iter_)
         return self
 
     @all_or_nothing
-    def fine_tune(self, X: Any, n_iter: int = 10) -> "DeepBeliefNet":
+    def fine_tune(self, X: Any, n_iter: int = 10, sample_weight: Any = None) -> "DeepBeliefNet":
         """Run wake-sleep on a fitted net, such as one made by `from_layers`.
 
         Parameters
@@ -235,31 +278,32 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
             Training rows.
         n_iter : int, default=10
             Epochs.
+        sample_weight : array-like of shape (n_samples,), optional
+            How many copies each row counts as.
 
         Returns
         -------
         self
         """
-        X = self._read(X)
+        rows = self._training_rows(X, sample_weight)
         check_integer("n_iter", n_iter, 1)
         self._check_parameters()
         self._check_tunable()
         self.layers_ = deepcopy(self.layers_)
-        source = data_source(self.layers_[0]._trainable_machine(), X)
-        self._fine_tune(source, n_iter, make_rng(self._seed))
+        self._fine_tune(rows, n_iter, make_rng(self._seed))
         return self
 
-    def _fine_tune(self, source: Source, n_iter: int, rng: np.random.Generator) -> None:
-        *lower, top = self.layers_
-        directed = tuple(layer._trainable_machine() for layer in lower)
-        top_machine = top._for_training(top._with_symmetry_broken(top._machine(), rng))
-        stack = Stack(directed, self._stack().recognition, top_machine)
-        recipes = [layer._recipe(layer.n_features_in_, len(source)) for layer in self.layers_]
-        tuned = fine_tune(stack, source, recipes, n_iter, rng, self.n_jobs, self.verbose)
-        rows = tuned.directed[0].rescale(source.sample(N_TYPICAL, rng))
-        typical = tuned.draw_up(rows, new_streams(rng, len(rows)))
-        for layer, machine, states in zip(self.layers_, tuned.layers, typical, strict=True):
-            layer._store(machine, states, rng)
+    def _fine_tune(self, rows: Rows, n_iter: int, rng: np.random.Generator) -> None:
+        layers = [estimator._layer() for estimator in self.layers_]
+        layers[-1] = self.layers_[-1]._start(layers[-1]).with_symmetry_broken(layers[-1], rng)
+        pairs = zip(self.layers_, layers, strict=True)
+        recipes = [estimator._recipe(layer, len(rows)) for estimator, layer in pairs]
+        options = n_iter, rng, self.n_jobs, self.verbose
+        layers, tuned = fine_tune(layers, self._stack().recognition, rows, recipes, *options)
+        visible = layers[0].scales.encode(rows.sample(N_TYPICAL, rng))
+        typical = tuned.draw_up(visible, new_streams(rng, len(visible)))
+        for estimator, layer, states in zip(self.layers_, layers, typical, strict=True):
+            estimator._store(layer, states, rng)
         self.recognition_ = [
             (machine.weights.astype(float), machine.hidden_bias.astype(float))
             for machine in tuned.recognition
@@ -284,17 +328,16 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
         DeepBeliefNet
             Ready to score, sample and `fine_tune`.
         """
-        _check_chain(fitted)
+        check_chain(fitted)
         model = cls([clone(layer) for layer in fitted], **params)
         model._check_parameters()
         if model.layer_params:
             raise ValueError("from_layers takes no layer_params; set them on the layers.")
-        model.layers_, model.recognition_, rng = (
-            [deepcopy(layer) for layer in fitted],
-            None,
-            make_rng(model.random_state),
-        )
-        first, top = model.layers_[0], model.layers_[-1]
+        rng = make_rng(model.random_state)
+        model.layers_ = [deepcopy(layer) for layer in fitted]
+        model.recognition_ = None
+        first = model.layers_[0]
+        top = model.layers_[-1]
         if X is not None:
             first._take_data(X, rng)
         if first._typical is not None and (X is not None or top._typical is None):
@@ -302,7 +345,8 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
             top._keep_typical(model._stack().frozen().draw_up(first._typical, streams)[-1], rng)
         elif model.random_state is not None:
             top._keep_typical(top._typical, rng)
-        model._seed, model.n_features_in_ = int(rng.integers(2**63)), first.n_features_in_
+        model._seed = int(rng.integers(2**63))
+        model.n_features_in_ = first.n_features_in_
         model.n_iter_ = max(layer.n_iter_ for layer in model.layers_)
         if hasattr(first, "feature_names_in_"):
             model.feature_names_in_ = first.feature_names_in_
@@ -310,10 +354,11 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
         return model
 
     def _stack(self) -> Stack:
-        *directed, top = (layer._machine() for layer in self.layers_)
+        *directed, top = (layer._layer().machine for layer in self.layers_)
         pairs = self.recognition_ or [(m.weights, m.hidden_bias) for m in directed]
         recognition = (
-            BernoulliMachine(
+            Bipartite.of(
+                m.visible,
                 finite_array("recognition_", weights, m.weights.shape),
                 np.zeros(m.n_visible),
                 finite_array("recognition_", bias, m.hidden_bias.shape),
@@ -321,6 +366,9 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
             for m, (weights, bias) in zip(directed, pairs, strict=True)
         )
         return Stack(tuple(directed), tuple(recognition), top)
+
+    def _codec(self) -> Codec:
+        return self.layers_[0]._layer().codec
 
     def _is_discrete(self) -> bool:
         return self.layers_[0]._is_discrete()
@@ -343,28 +391,35 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
             float32 for float32 input, and otherwise float64.
         """
         X = self._read(X)
-        stack, dtype = self._stack(), feature_type(X)
+        stack = self._stack()
+        codec = self._codec()
+        dtype = feature_type(X)
 
         def features(rows: np.ndarray) -> np.ndarray:
-            states = input_states(stack.layers[0], rows)
+            states = codec.encode(rows)
             for machine in (*stack.recognition, stack.top):
                 states = machine.hidden_mean(states)
             return states.astype(dtype)
 
-        return map_rows(features, X, max(machine.n_hidden for machine in stack.layers))
+        return map_rows(features, X, max(max(m.weights.shape) for m in stack.layers))
 
-    def _sample(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
-        stack, typical = self._stack(), self.layers_[-1]._typical
+    def _sample(self, n_samples: int, rng: np.random.Generator) -> Any:
+        stack = self._stack()
         frozen = stack.frozen()
+        codec = self._codec()
         width = max(machine.n_visible for machine in stack.layers)
 
         def descend(states: np.ndarray) -> np.ndarray:
             streams = new_streams(rng, len(states))
             visible = frozen.draw_down(states.astype(np.float32), streams, _DOWNWARD_SWEEPS)[0]
-            return stack.layers[0].decode(visible)
+            return codec.decode(visible)
 
-        tops = sample_visible(stack.top, typical, n_samples, rng, self.n_jobs, self.verbose)
-        return stacked((map_rows(descend, top, width) for top in tops), n_samples)
+        def draw(count: int) -> np.ndarray:
+            typical = self.layers_[-1]._typical
+            tops = sample_visible(stack.top, typical, count, rng, self.n_jobs, self.verbose)
+            return stacked((map_rows(descend, top, width) for top in tops), count)
+
+        return self.layers_[0]._gathered_samples(draw, n_samples)
 
     def _machine_partition(self) -> PartitionEstimate:
         return self.layers_[-1]._machine_partition(self._top_partition(), self.n_jobs, self.verbose)
@@ -373,25 +428,12 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
         return self.layers_[-1]._published(self._machine_partition())
 
     def _estimate_likelihood(self, X: Any, sample_weight: Any = None) -> LikelihoodEstimate:
-        X, stack = self._read(X, scoring=True), self._stack()
+        X = self._read(X, scoring=True)
+        weight = check_weights(sample_weight, X.shape[0])
+        stack = self._stack()
         self._check_parameters()
         self._check_scorable(stack)
         log_z = self._machine_partition()
         n_samples = unless_auto(self.n_importance_samples, None)
         options = self.likelihood, n_samples, self._seed, self.n_jobs, self.verbose
-        return normalised(unnormalised_likelihood(stack, X, *options), log_z)
-
-
-def _check_chain(fitted: Sequence[Any]) -> None:
-    if not isinstance(fitted, list | tuple) or not fitted:
-        raise ValueError(f"from_layers needs a list of fitted RBMs; got {fitted!r}.")
-    for k, layer in enumerate(fitted):
-        if not isinstance(layer, BaseRBM):
-            raise TypeError(f"Layer {k} must be an skdbn RBM; got {type(layer)}.")
-        check_is_fitted(layer)
-        if k and layer.n_features_in_ != len(fitted[k - 1].components_):
-            raise ValueError(
-                f"Layer {k} has {layer.n_features_in_} features, but the layer below has "
-                f"{len(fitted[k - 1].components_)} hidden units."
-            )
-    check_stackable(list(fitted))
+        return normalised(NetScorer(stack, self._codec(), *options)(X, weight), log_z)

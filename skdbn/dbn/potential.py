@@ -8,17 +8,22 @@ from scipy.special import logsumexp
 
 from skdbn._estimator.parameters import RandomState, make_rng
 from skdbn._kernels.random import new_streams
-from skdbn._machines.base import Machine
+from skdbn._machines.layer import Layer
+from skdbn._machines.machine import Machine
 from skdbn._runtime.blocks import dense, row_slices
 from skdbn._runtime.parallel import run_tasks
 from skdbn._runtime.progress import progress
-from skdbn.likelihood.scoring import scored_states
-from skdbn.likelihood.weights import log_mean
+from skdbn._runtime.sums import log_mean
 from skdbn.rbm._base import BaseRBM
 
-_TILE = 512
+_TILE = 512  # rows and references that are paired at once, to stay in the cache
+_TILE_WIDTH = 2048  # wider rows come in smaller tiles
 _REFERENCE_ELEMENTS = 2**23
-_INNER_RUNS, _INNER_STEPS = 8, 100
+_NEGLIGIBLE_LOG = -80  # its exponential is still a normal float32
+# A normaliser of up to this many terms is summed. Others are annealed.
+_MAX_SUMMED_TERMS = 2**10
+_INNER_RUNS = 8
+_INNER_STEPS = 100
 
 
 @dataclass(frozen=True)
@@ -72,7 +77,7 @@ def potential_log_likelihood(
 
     Parameters
     ----------
-    rbm : fitted BernoulliRBM, GaussianRBM or SemiRestrictedRBM
+    rbm : fitted skdbn RBM
         The layer. Its `n_jobs` and `verbose` apply.
     X : {array-like, sparse matrix} of shape (n_samples, n_features)
         At least two rows.
@@ -94,22 +99,27 @@ def potential_log_likelihood(
     """
     if not isinstance(rbm, BaseRBM):
         raise TypeError(f"rbm must be one fitted skdbn layer; got {type(rbm).__name__}.")
-    X, machine = rbm._read(X, scoring=True), rbm._machine()
-    n_rows, rng = X.shape[0], make_rng(rbm._seed if random_state is None else random_state)
+    X = rbm._read(X, scoring=True)
+    layer = rbm._layer()
+    machine = layer.machine
+    n_rows = X.shape[0]
+    rng = make_rng(rbm._seed if random_state is None else random_state)
     if n_rows < 2:
         raise ValueError("The held-out potential log-likelihood needs at least two rows.")
-    own, others = np.empty(n_rows), np.full(n_rows, -np.inf)
-    tiles = row_slices(n_rows, max(1, X.shape[1] // 2048), _TILE)
+    own = np.empty(n_rows)
+    others = np.full(n_rows, -np.inf)
+    tiles = row_slices(n_rows, max(1, machine.n_visible // _TILE_WIDTH), _TILE)
     with progress("Potential log-likelihood", n_rows**2, rbm.verbose) as tick:
         for block in row_slices(n_rows, max(machine.weights.shape), _REFERENCE_ELEMENTS):
-            fields, log_sums = _references(machine, scored_states(machine, dense(X[block])), rng)
-            tasks = [(machine, X[t], t.start - block.start, fields, log_sums) for t in tiles]
+            visible = layer.codec.encode_for_scoring(dense(X[block]))
+            fields, log_sums = _references(machine, visible, rng)
+            tasks = [(layer, X[t], t.start - block.start, fields, log_sums) for t in tiles]
             for tile, (mine, rest) in zip(tiles, run_tasks(_mix, tasks, rbm.n_jobs), strict=True):
                 own[tile] = np.where(np.isnan(mine), own[tile], mine)
                 others[tile] = np.logaddexp(others[tile], rest)
                 tick(len(rest) * len(fields))
-    optimistic = np.logaddexp(own, others) - np.log(n_rows) + machine.log_jacobian
-    held_out = others - np.log(n_rows - 1) + machine.log_jacobian
+    optimistic = np.logaddexp(own, others) - np.log(n_rows) + layer.codec.log_jacobian
+    held_out = others - np.log(n_rows - 1) + layer.codec.log_jacobian
     error = float(held_out.std(ddof=1) / np.sqrt(n_rows))
     return PotentialLikelihood(float(optimistic.mean()), float(held_out.mean()), error, X.shape[1])
 
@@ -120,31 +130,33 @@ def _references(
     """Draw a hidden state for each row. Return its conditional's field and log normaliser."""
     hidden = rng.random((len(visible), machine.n_hidden)) < machine.hidden_mean(visible)
     fields = machine.visible_field(hidden.astype(float))
-    if machine.factorial:
-        return fields, machine.independent_log_sum(fields)
-    frozen, single = machine.frozen(), fields.astype(np.float32)
+    if machine.conditional.n_terms <= _MAX_SUMMED_TERMS:
+        return fields, machine.conditional.log_sum(fields)
+    estimate = machine.frozen().conditional.estimate_log_sum
     streams = new_streams(rng, len(fields))
-    runs = [frozen.log_conditional_sum(single, streams, _INNER_STEPS) for _ in range(_INNER_RUNS)]
+    runs = [estimate(fields.astype(np.float32), streams, _INNER_STEPS) for _ in range(_INNER_RUNS)]
     return fields, log_mean(np.column_stack(runs))
 
 
 def _mix(
-    machine: Machine, rows: Any, first: int, fields: np.ndarray, log_sums: np.ndarray
+    layer: Layer, rows: Any, first: int, fields: np.ndarray, log_sums: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each row's log density under its own reference, and the log sum under the others.
 
     Row n's own reference is number `first + n`; the result is NaN if that is not among these.
     """
-    visible = scored_states(machine, dense(rows))
-    own, sums = np.full(len(visible), np.nan), []
+    visible = layer.codec.encode_for_scoring(dense(rows))
+    own = np.full(len(visible), np.nan)
+    sums = []
     for tile in row_slices(len(fields), 1, _TILE):
         terms = visible @ fields[tile].T - log_sums[tile]
         columns = first - tile.start + np.arange(len(visible))
         inside = np.flatnonzero((columns >= 0) & (columns < terms.shape[1]))
-        own[inside], terms[inside, columns[inside]] = terms[inside, columns[inside]], -np.inf
+        own[inside] = terms[inside, columns[inside]]
+        terms[inside, columns[inside]] = -np.inf
         peak = np.maximum(terms.max(axis=1, keepdims=True), -np.finfo(float).max)
         terms -= peak
-        shares = np.exp(np.maximum(terms, -80).astype(np.float32)).sum(axis=1)
+        shares = np.exp(np.maximum(terms, _NEGLIGIBLE_LOG).astype(np.float32)).sum(axis=1)
         sums.append(np.log(shares, dtype=float) + peak[:, 0])
-    constant = machine.self_term(visible)
+    constant = layer.machine.conditional.own_term(visible)
     return own + constant, logsumexp(sums, axis=0) + constant

@@ -1,5 +1,6 @@
 """The ways to get log Z: the values of an estimator's `partition`."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -7,19 +8,23 @@ from scipy.special import logsumexp
 
 from skdbn._estimator.base import SavedEstimator
 from skdbn._estimator.parameters import check_integer, check_number, check_option, unless_auto
-from skdbn._machines.base import Machine
+from skdbn._machines.machine import Machine
 from skdbn._machines.path import Path
 from skdbn._runtime.blas import single_threaded_blas
+from skdbn._runtime.blocks import row_slices
 from skdbn._runtime.limits import check_job_fits
 from skdbn._runtime.parallel import run_tasks
 from skdbn._runtime.progress import progress
-from skdbn.likelihood import enumeration
-from skdbn.likelihood.ais import Effort, annealed_log_partition
-from skdbn.likelihood.annealing import Annealer, step_seconds
-from skdbn.likelihood.probes import typical_without_data
+from skdbn._sampling import enumeration
+from skdbn._sampling.annealing import Annealer
+from skdbn._sampling.cost import count_couplings, step_seconds
+from skdbn._sampling.probes import typical_without_data
+from skdbn.likelihood._ais.effort import Effort, default_budget
+from skdbn.likelihood._ais.search import annealed_log_partition
 from skdbn.likelihood.results import PartitionEstimate
 
-_BUDGET = 30.0
+_BLOCKS_PER_TASK = 32
+_CHECK_CHAINS = 150  # about what the check adds, for the progress bar
 _MAX_COUNT = 5 * 10**8  # of chains, and of steps
 
 # Measured peaks: a chain's weights by window and its states, and the schedule with its copies.
@@ -33,7 +38,7 @@ class Exact(SavedEstimator):
     """Compute log Z by summing over all states of the smaller layer.
 
     A Gaussian RBM sums over its hidden units and a semi-restricted one over its visible units.
-    More than 30 units, or more than 2**37 for the states times the width of both layers (some
+    More than 2**30 states, or more than 2**37 for the states times the width of both layers (some
     minutes), is refused.
 
     Examples
@@ -46,16 +51,17 @@ class Exact(SavedEstimator):
 
     def _check(self, machine: Machine) -> None:
         if enumeration.enumeration_work(machine) > enumeration.MAX_WORK:
+            n_bits = math.log2(enumeration.n_summed_states(machine))
             raise ValueError(
-                f"Exact() would enumerate 2**{enumeration.enumerable_side(machine)[0]} states, "
-                "which is too many. Use partition='auto' or AIS(), or fewer units."
+                f"Exact() would enumerate 2**{n_bits:.0f} states, which is too many. Use "
+                "partition='auto' or AIS(), or fewer units."
             )
 
     def _estimate(
         self, machine: Machine, typical: np.ndarray | None, seed: int, n_jobs: Any, verbose: int
     ) -> PartitionEstimate:
         blocks = enumeration.state_blocks(machine)
-        tasks = [(machine, blocks[start : start + 32]) for start in range(0, len(blocks), 32)]
+        tasks = [(machine, blocks[part]) for part in row_slices(len(blocks), 1, _BLOCKS_PER_TASK)]
         sums = []
         with progress("Enumerating", len(tasks), verbose) as tick:
             for part in run_tasks(enumeration.log_sum, tasks, n_jobs):
@@ -122,7 +128,7 @@ class AIS(SavedEstimator):
         check_job_fits(
             n_chains * per_chain
             + n_steps * _BYTES_PER_STEP
-            + machine.n_couplings * _BYTES_PER_COUPLING,
+            + count_couplings(machine) * _BYTES_PER_COUPLING,
             f"Annealing with n_chains={self.n_chains} and n_steps={self.n_steps}",
             "Use fewer chains or steps.",
         )
@@ -132,26 +138,14 @@ class AIS(SavedEstimator):
     ) -> PartitionEstimate:
         self._check_fits(machine)
         n_chains, n_steps = (None if n == "auto" else int(n) for n in (self.n_chains, self.n_steps))
-        budget = limit = _BUDGET if isinstance(self.budget, str) else self.budget
-        if isinstance(self.budget, str):
-            # A large layer leaves the cache, so that a nominal second can take two real ones.
-            size = float(np.clip(step_seconds(machine) / 2e-6, 1, 8))
-            budget, limit = _BUDGET / min(size, 1.6), _BUDGET * size
-        effort = Effort(n_chains, n_steps, self.tol, budget, limit, self.check)
+        budgets = default_budget(machine) if isinstance(self.budget, str) else (self.budget,) * 2
+        effort = Effort(n_chains, n_steps, self.tol, self.check, *budgets)
+        work = effort.limit
         if n_chains and n_steps:
-            limit = (n_chains + 150 * self.check) * n_steps * step_seconds(machine)
-        rng, machine = np.random.default_rng(seed), machine.frozen()
-        with single_threaded_blas(), progress("Annealing (at most)", limit, verbose) as tick:
+            work = (n_chains + _CHECK_CHAINS * self.check) * n_steps * step_seconds(machine)
+        rng = np.random.default_rng(seed)
+        machine = machine.frozen()
+        with single_threaded_blas(), progress("Annealing (at most)", work, verbose) as tick:
             states = typical_without_data(machine, rng) if typical is None else typical
-            path, annealer = Path.matched_to(machine, states), Annealer(rng, n_jobs, tick)
-            return annealed_log_partition(path, states, effort, annealer)
-
-
-def partition_method(partition: Any, machine: Machine) -> Exact | AIS:
-    """Return the method that `partition` stands for, having checked that it suits the machine."""
-    if isinstance(partition, str) and partition == "auto":
-        return Exact() if enumeration.enumeration_work(machine) <= enumeration.CHEAP_WORK else AIS()
-    if not isinstance(partition, Exact | AIS):
-        raise ValueError(f"partition must be 'auto', Exact() or AIS(...); got {partition!r}.")
-    partition._check(machine)
-    return partition
+            path = Path.matched_to(machine, states)
+            return annealed_log_partition(path, states, effort, Annealer(rng, n_jobs, tick))

@@ -1,7 +1,6 @@
-"""The parts of the three layers' docstrings that are the same."""
+"""The parts of the layers' docstrings that are the same."""
 
-from inspect import cleandoc
-from typing import Any
+from skdbn._estimator import docstrings
 
 _PARTS = {
     "training_parameters": """
@@ -43,13 +42,14 @@ _PARTS = {
         Show progress bars.
     random_state : int, RandomState, Generator or None, default=None
         Seeds training, log Z and `gibbs`.""",
-    "fitted_attributes": """
+    "weight_attributes": """
     components_ : ndarray of shape (n_components, n_features)
         Weights W.
     intercept_visible_ : ndarray of shape (n_features,)
         Visible biases b.
     intercept_hidden_ : ndarray of shape (n_components,)
-        Hidden biases c.
+        Hidden biases c.""",
+    "fitted_attributes": """
     h_samples_ : ndarray of shape (n_chains, n_components)
         The hidden states at which training left its chains. Read-only.
     learning_curve_ : dict of ndarray of shape (n_points,)
@@ -63,10 +63,35 @@ _PARTS = {
         Number of features.
     feature_names_in_ : ndarray of shape (n_features,)
         Their names, if `X` had any.""",
+    "training_rows": """
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), optional
+            How many copies each row counts as. Scale weights that are not counts, such as a
+            survey's, to a mean of 1 or less.""",
+    "table_attributes": """
+    categories_ : list of ndarray
+        The labels of each categorical column. Read-only.
+    is_categorical_ : ndarray of shape (n_features,)
+        Which columns are categorical. Read-only.
+    components_ : ndarray of shape (n_components, n_states)
+        Weights W, column by column: one for each label in `categories_`, or one if the column is
+        real. A hidden unit's weights on a column's labels sum to zero.
+    intercept_visible_ : ndarray of shape (n_states,)
+        Visible biases b, in the same order.
+    intercept_hidden_ : ndarray of shape (n_components,)
+        Hidden biases c.""",
+    "categories": """
+    categories : "auto", "shared", list or dict, default="auto"
+        "auto" takes a column's declared pandas categories, and failing that the labels seen in it.
+        "shared" pools the labels of all columns, as in a sequence alignment. Or state them: one
+        list for all columns, a list for each, or a dict by column. A label outside stated or
+        declared categories is an error. Labels taken from the data get one more, rare state, which
+        stands for any other label and warns when it is scored; `sample` never draws it.""",
     "given_parameters": """
-        components : array-like of shape (n_components, n_features)
-            Weights W.
-        intercept_visible : array-like of shape (n_features,)
+        components : array-like of shape (n_components, n_visible)
+            Weights W, laid out as `components_`.
+        intercept_visible : array-like of shape (n_visible,)
             Visible biases b.
         intercept_hidden : array-like of shape (n_components,)
             Hidden biases c.
@@ -76,12 +101,4 @@ _PARTS = {
             Constructor arguments, such as `partition` and `random_state`.""",
 }
 
-
-def fill_docstring(documented: Any) -> Any:
-    """Put the shared parts in the place of `{their_names}`."""
-    if documented.__doc__:  # None under python -OO
-        text = cleandoc(documented.__doc__)
-        for name, part in _PARTS.items():
-            text = text.replace(f"{{{name}}}", cleandoc(part))
-        documented.__doc__ = text
-    return documented
+fill_docstring = docstrings.fill_docstring(_PARTS)

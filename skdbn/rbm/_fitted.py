@@ -2,103 +2,45 @@
 
 import zlib
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
-from skdbn._estimator.base import DensityModel
-from skdbn._estimator.data import check_rows, finite_array, read_only, warn_if_not_probabilities
+from skdbn._estimator.data import check_rows, finite_array, read_only
 from skdbn._estimator.parameters import RandomState, check_integer, check_run_options, make_rng
+from skdbn._estimator.weights import check_weights
 from skdbn._kernels.random import new_streams
-from skdbn._machines.base import Machine
-from skdbn._machines.chains import Chains
+from skdbn._machines.layer import Layer
 from skdbn._runtime.blocks import map_rows, stacked
-from skdbn.likelihood._estimates import normalised, warn_if_unreliable
-from skdbn.likelihood.partition import partition_method
+from skdbn._sampling.draw import sample_visible
+from skdbn.likelihood._estimates import normalised, without_sampling
+from skdbn.likelihood._layer import unnormalised_scores
+from skdbn.likelihood._method import partition_method
 from skdbn.likelihood.results import LikelihoodEstimate, PartitionEstimate
-from skdbn.likelihood.sampling import sample_visible
-from skdbn.likelihood.scoring import input_states, layer_likelihood
+from skdbn.rbm._model import BoltzmannModel, feature_type
 
-
-class BoltzmannModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityModel):
-    """A density model with hidden units, whose score may be an estimate."""
-
-    @abstractmethod
-    def _estimate_likelihood(self, X: Any, sample_weight: Any = None) -> LikelihoodEstimate: ...
-
-    @abstractmethod
-    def _log_partition(self) -> PartitionEstimate: ...
-
-    def _read(self, X: Any, *, reset: bool = False, scoring: bool = False) -> Any:
-        X = check_rows(self, X, reset=reset)
-        if self._is_discrete():
-            warn_if_not_probabilities(X, scoring=scoring)
-        return X
-
-    def score_samples(self, X: Any) -> np.ndarray:
-        """Return the log-likelihood of each row.
-
-        The first call computes log Z, which is then kept. A row's score depends on that row and
-        the fitted model alone. `log_likelihood` also gives the errors.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows to score. A binary model rounds other values to 0 and 1, and warns.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            Nats, normalised, in the units of `X`.
-
-        Warns
-        -----
-        LikelihoodWarning
-            If the estimate is not reliable.
-        """
-        estimate = self._estimate_likelihood(X)
-        warn_if_unreliable(estimate)
-        return estimate.per_sample
-
-    def log_partition(self) -> PartitionEstimate:
-        """Return log Z, of the top layer if there are several. It is computed once and kept.
-
-        Returns
-        -------
-        PartitionEstimate
-            `value` and `std_error` in nats, `method`, `reliable` and the diagnostics.
-
-        Warns
-        -----
-        LikelihoodWarning
-            If the estimate is not reliable.
-        """
-        check_is_fitted(self)
-        estimate = self._log_partition()
-        warn_if_unreliable(estimate)
-        return estimate
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
-
-
-def feature_type(X: Any) -> type:
-    """Return the type that `transform` gives for this input."""
-    return np.float32 if X.dtype == np.float32 else np.float64
+_LARGEST_STATE = 1e30  # within float32
+_ESTIMATES_OF_LOG_Z = (
+    "value",
+    "forward",
+    "reverse",
+    "bennett",
+    "forward_log_weights",
+    "reverse_log_weights",
+)
 
 
 class FittedLayer(BoltzmannModel):
     """The fitted side of an RBM. The public attributes are the only copy of the parameters."""
 
-    _binary: ClassVar[bool] = True
+    _parameter_names: ClassVar[tuple[str, ...]] = (
+        "components_",
+        "intercept_visible_",
+        "intercept_hidden_",
+    )
     components_: np.ndarray
     intercept_visible_: np.ndarray
     intercept_hidden_: np.ndarray
@@ -108,16 +50,39 @@ class FittedLayer(BoltzmannModel):
     verbose: int
 
     @abstractmethod
-    def _machine(self) -> Machine:
-        """Return the float64 machine that the attributes describe."""
+    def _layer(self) -> Layer:
+        """Return the float64 layer that the attributes describe."""
 
-    def _checked_arrays(self) -> list[np.ndarray]:
+    def _adopt(self, layer: Layer) -> None:
+        """Set the attributes from a float64 layer."""
+        self.components_ = layer.machine.weights
+        self.intercept_visible_ = layer.machine.visible_bias
+        self.intercept_hidden_ = layer.machine.hidden_bias
+
+    def _read(self, X: Any, owner: Any = None, *, scoring: bool = False) -> Any:
+        """Return checked rows. `owner` is the net that knows the columns, if this is its layer."""
+        X = check_rows(owner or self, X, reset=False)
+        self._check_values(X, scoring=scoring)
+        return X
+
+    def _check_values(self, X: Any, *, scoring: bool) -> None:
+        """Refuse or warn of numbers that the units cannot take."""
+
+    def _written(self, rows: np.ndarray) -> Any:
+        """Undo `_read`."""
+        return rows
+
+    def _gathered_samples(self, draw: Callable[[int], np.ndarray], n_samples: int) -> Any:
+        """Return samples for the user, from a function that draws any number of rows."""
+        return draw(n_samples)
+
+    def _checked_arrays(self, n_visible: int) -> list[np.ndarray]:
         """Return the weights and the two biases, which the user may have edited."""
-        shape = len(self.components_), self.n_features_in_
+        n_hidden = len(self.components_)
         return [
-            finite_array("components_", self.components_, shape),
-            finite_array("intercept_visible_", self.intercept_visible_, shape[1:]),
-            finite_array("intercept_hidden_", self.intercept_hidden_, shape[:1]),
+            finite_array("components_", self.components_, (n_hidden, n_visible)),
+            finite_array("intercept_visible_", self.intercept_visible_, (n_visible,)),
+            finite_array("intercept_hidden_", self.intercept_hidden_, (n_hidden,)),
         ]
 
     @property
@@ -129,15 +94,9 @@ class FittedLayer(BoltzmannModel):
         if version < 2:  # which did not keep them
             self._hidden_samples = np.zeros((0, len(self.components_)), bool)
 
-    def _adopt(self, machine: Machine) -> None:
-        """Set the attributes from a float64 machine."""
-        self.components_ = machine.weights
-        self.intercept_visible_ = machine.visible_bias
-        self.intercept_hidden_ = machine.hidden_bias
-
-    def _store(self, machine: Machine, typical: np.ndarray, rng: np.random.Generator) -> None:
-        """Become the fitted model of `machine`. `typical` are visible states like the data."""
-        self._adopt(machine.astype(np.float64))
+    def _store(self, layer: Layer, typical: np.ndarray, rng: np.random.Generator) -> None:
+        """Become the fitted model of `layer`. `typical` are visible states like the data."""
+        self._adopt(layer.astype(np.float64))
         self._keep_typical(typical, rng)
         self._training: dict[str, Any] | None = None
 
@@ -147,9 +106,6 @@ class FittedLayer(BoltzmannModel):
         self._seed = int(rng.integers(2**63))
         self._partitions: dict[str, dict[str, Any]] = {}
         self._n_gibbs_calls = [0]
-
-    def _is_discrete(self) -> bool:
-        return self._binary
 
     @property
     def _n_features_out(self) -> int:
@@ -169,14 +125,15 @@ class FittedLayer(BoltzmannModel):
             float32 for float32 input, and otherwise float64.
         """
         X = self._read(X)
-        machine, dtype = self._machine(), feature_type(X)
-        return map_rows(
-            lambda rows: machine.hidden_mean(input_states(machine, rows)).astype(dtype),
-            X,
-            machine.n_hidden,
-        )
+        layer = self._layer()
+        dtype = feature_type(X)
 
-    def gibbs(self, v: Any, n_steps: int = 1, random_state: RandomState = None) -> np.ndarray:
+        def features(rows: np.ndarray) -> np.ndarray:
+            return layer.machine.hidden_mean(layer.codec.encode(rows)).astype(dtype)
+
+        return map_rows(features, X, max(layer.machine.weights.shape))
+
+    def gibbs(self, v: Any, n_steps: int = 1, random_state: RandomState = None) -> Any:
         """Take Gibbs steps from each row: draw the hidden units, and then the visible ones.
 
         Parameters
@@ -191,35 +148,44 @@ class FittedLayer(BoltzmannModel):
         Returns
         -------
         ndarray of shape (n_samples, n_features)
-            The new rows, or the new row.
+            The new rows, or the new row. A frame where `sample` gives one.
         """
         if not sparse.issparse(v) and np.ndim(v) == 1:
-            return self.gibbs([v], n_steps, random_state)[0]
+            rows = self.gibbs([v], n_steps, random_state)
+            return getattr(rows, "iloc", rows)[0]
         X = self._read(v)
         check_integer("n_steps", n_steps, 1)
         if random_state is None:
             self._n_gibbs_calls[0] += 1
             random_state = self._seed + self._n_gibbs_calls[0]
-        machine, rng = self._machine(), make_rng(random_state)
-        frozen = machine.frozen()
+        layer = self._drawing_layer()
+        machine = layer.machine.frozen()
+        rng = make_rng(random_state)
 
         def move(rows: np.ndarray) -> np.ndarray:
-            states = np.clip(input_states(machine, rows), -1e30, 1e30)  # within float32
-            chains = Chains(frozen, states, new_streams(rng, len(rows)))
+            states = np.clip(layer.codec.encode(rows), -_LARGEST_STATE, _LARGEST_STATE)
+            chains = machine.chains(states, new_streams(rng, len(rows)))
             chains.run(n_steps)
-            return machine.decode(chains.visible)
+            return layer.codec.decode(chains.visible)
 
-        return map_rows(move, X, machine.n_hidden)
+        return self._written(map_rows(move, X, max(machine.weights.shape)))
 
-    def _sample(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
-        machine = self._machine()
-        blocks = sample_visible(machine, self._typical, n_samples, rng, self.n_jobs, self.verbose)
-        return stacked(map(machine.decode, blocks), n_samples)
+    def _drawing_layer(self) -> Layer:
+        """Return the layer, given that every state can be written as a row."""
+        return self._layer()
+
+    def _sample(self, n_samples: int, rng: np.random.Generator) -> Any:
+        layer = self._drawing_layer()
+        options = rng, self.n_jobs, self.verbose
+        blocks = sample_visible(layer.machine, self._typical, n_samples, *options)
+        return self._written(stacked(map(layer.codec.decode, blocks), n_samples))
 
     def _estimate_likelihood(self, X: Any, sample_weight: Any = None) -> LikelihoodEstimate:
         X = self._read(X, scoring=True)
+        weight = check_weights(sample_weight, X.shape[0])
         log_z = self._machine_partition(self.partition, self.n_jobs, self.verbose)
-        return normalised(layer_likelihood(self._machine(), X, self.n_jobs, self.verbose), log_z)
+        scores = unnormalised_scores(self._layer(), X, self.n_jobs, self.verbose)
+        return normalised(without_sampling(scores, X.shape[1], weight=weight), log_z)
 
     def _log_partition(self) -> PartitionEstimate:
         return self._published(self._machine_partition(self.partition, self.n_jobs, self.verbose))
@@ -227,33 +193,25 @@ class FittedLayer(BoltzmannModel):
     def _machine_partition(self, partition: Any, n_jobs: Any, verbose: int) -> PartitionEstimate:
         """Return the machine's log Z. It is kept under the parameters and the method it is for."""
         check_run_options(n_jobs, verbose)
-        machine = self._machine()
+        machine = self._layer().machine
         method = partition_method(partition, machine)
         checksum = 0
-        for values in self._parameter_arrays():
-            checksum = zlib.crc32(np.ascontiguousarray(values, "<f8").tobytes(), checksum)
+        for name in self._parameter_names:
+            values = np.ascontiguousarray(getattr(self, name), "<f8")
+            checksum = zlib.crc32(values.tobytes(), checksum)
         key = f"{checksum} {type(method).__name__} {sorted(method.get_params().items())}"
         if key not in self._partitions:  # threads that race here store equal values
             estimate = method._estimate(machine, self._typical, self._seed, n_jobs, verbose)
             self._partitions[key] = asdict(estimate)
         return PartitionEstimate(**self._partitions[key])
 
-    def _parameter_arrays(self) -> list[np.ndarray]:
-        return [self.components_, self.intercept_visible_, self.intercept_hidden_]
-
-    def _energy_offset(self) -> float:
-        """Return log Z under the documented energy, less the machine's log Z."""
-        return 0.0
-
     def _published(self, estimate: PartitionEstimate) -> PartitionEstimate:
-        offset = self._energy_offset()
-        names = [
-            "value",
-            "forward",
-            "reverse",
-            "bennett",
-            "forward_log_weights",
-            "reverse_log_weights",
-        ]
-        values = {name: getattr(estimate, name) for name in names}
+        """Turn the machine's log Z into that of the documented energy, over rows.
+
+        That energy has |x - b|^2 / 2 for real units, where the machine's has |x|^2 / 2 - b'x.
+        """
+        layer = self._layer()
+        real_bias = layer.machine.visible_bias[layer.machine.visible.is_unbounded]
+        offset = -layer.codec.log_jacobian - float(real_bias @ real_bias) / 2
+        values = {name: getattr(estimate, name) for name in _ESTIMATES_OF_LOG_Z}
         return replace(estimate, **{k: v + offset for k, v in values.items() if v is not None})

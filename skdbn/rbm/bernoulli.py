@@ -5,14 +5,21 @@ from typing import Any
 from sklearn import neural_network
 from sklearn.utils.validation import check_is_fitted
 
+from skdbn._codecs.discrete import Bits
 from skdbn._estimator.parameters import unless_auto
-from skdbn._machines.bernoulli import BernoulliMachine
-from skdbn.rbm._base import BaseRBM
+from skdbn._machines.bipartite import Bipartite
+from skdbn._machines.layer import Layer
+from skdbn._training.start import Start
+from skdbn._units.binary import Binary
+from skdbn.rbm._arguments import SMALL_SPREAD
+from skdbn.rbm._binary import BinaryRBM
 from skdbn.rbm._docs import fill_docstring
 
 # scikit-learn's users pass rates such as 0.06 and 0.1. Above this one Adam learns worse features
 # than plain SGD does, and switches many hidden units off.
 _HIGHEST_ADAM_RATE = 0.02
+_SKLEARN_BATCH_SIZE = 10
+_SKLEARN_EPOCHS = 10
 _OWN_TRAINING_ARGUMENTS = (
     "optimizer",
     "algorithm",
@@ -25,7 +32,7 @@ _OWN_TRAINING_ARGUMENTS = (
 
 
 @fill_docstring
-class BernoulliRBM(BaseRBM):
+class BernoulliRBM(BinaryRBM):
     """Restricted Boltzmann machine with binary visible and hidden units.
 
     The energy is ``-y'Wx - b'x - c'y``. Values in [0, 1] train and transform as probabilities.
@@ -43,6 +50,7 @@ class BernoulliRBM(BaseRBM):
 
     Attributes
     ----------
+    {weight_attributes}
     {fitted_attributes}
 
     Examples
@@ -56,11 +64,12 @@ class BernoulliRBM(BaseRBM):
     -0.7
     """
 
-    def _machine(self) -> BernoulliMachine:
-        return BernoulliMachine(*self._checked_arrays())
+    def _layer(self) -> Layer:
+        n_visible = self.n_features_in_
+        return Layer(Bipartite.of(Binary(n_visible), *self._checked_arrays(n_visible)), Bits())
 
-    def _blank_machine(self, n_visible: int, X: Any) -> BernoulliMachine:
-        return BernoulliMachine(*self._blank_parameters(n_visible))
+    def _blank_layer(self, n_features: int, X: Any, weight: Any) -> Layer:
+        return Layer(Bipartite.blank(Binary(n_features), self.n_components), Bits())
 
     def _with_defaults(self) -> "BernoulliRBM":
         settings = super()._with_defaults()
@@ -68,14 +77,16 @@ class BernoulliRBM(BaseRBM):
         if is_ported and unless_auto(self.learning_rate, 0) > _HIGHEST_ADAM_RATE:
             settings.optimizer = "sgd"
             settings.momentum = 0
-            settings.batch_size = unless_auto(self.batch_size, 10)
-            settings.n_iter = unless_auto(self.n_iter, 10)
+            settings.batch_size = unless_auto(self.batch_size, _SKLEARN_BATCH_SIZE)
+            settings.n_iter = unless_auto(self.n_iter, _SKLEARN_EPOCHS)
         return settings
 
-    def _starts_at_zero(self) -> bool:
-        # Without momentum, SGD is too slow to wake hidden units that start mostly off.
+    def _start(self, layer: Layer) -> Start:
         settings = self._with_defaults()
-        return settings.optimizer == "sgd" and settings.momentum == 0
+        if settings.optimizer == "sgd" and settings.momentum == 0:
+            # That rule is too slow to wake hidden units that start mostly off.
+            return Start(activity=1 / 2, spread=SMALL_SPREAD, matches_means=False)
+        return super()._start(layer)
 
     @classmethod
     def from_sklearn(cls, rbm: Any, X: Any = None, **params: Any) -> "BernoulliRBM":

@@ -1,23 +1,32 @@
 """The RBM with lateral connections."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.linalg import issymmetric
 
+from skdbn._codecs.discrete import Bits
 from skdbn._estimator.data import finite_array
 from skdbn._estimator.parameters import RandomState, check_integer, check_number, check_option
-from skdbn._machines.base import Machine
-from skdbn._machines.semi_restricted import MeanFieldMachine, SemiRestrictedMachine
+from skdbn._machines.lateral import Lateral, MeanFieldChains
+from skdbn._machines.layer import Layer
 from skdbn._runtime.limits import check_fits_in_memory
-from skdbn._training.learner import Recipe
-from skdbn.rbm._base import BaseRBM
+from skdbn._training.recipe import Recipe
+from skdbn._training.start import Start
+from skdbn._units.binary import Binary
+from skdbn.rbm._binary import BinaryRBM
 from skdbn.rbm._docs import fill_docstring
+
+_LATERAL_RATE_SHARE = 0.1  # beside hidden units, as in Theis et al.
+# Adam moves all couplings at once, which beyond this many features shifts whole modes.
+_FEATURES_AT_FULL_RATE = 100
+_SYMMETRY_TOLERANCE = 1e-6
 
 
 @fill_docstring
-class SemiRestrictedRBM(BaseRBM):
+class SemiRestrictedRBM(BinaryRBM):
     """Boltzmann machine whose binary visible units are also coupled to each other.
 
     The energy is ``-y'Wx - b'x - c'y - x'Lx/2``. Values in [0, 1] train and transform as
@@ -44,6 +53,7 @@ class SemiRestrictedRBM(BaseRBM):
     ----------
     lateral_ : ndarray of shape (n_features, n_features)
         Lateral weights L: symmetric, with a zero diagonal.
+    {weight_attributes}
     {fitted_attributes}
 
     Examples
@@ -56,6 +66,12 @@ class SemiRestrictedRBM(BaseRBM):
     """
 
     _min_components = 0
+    _parameter_names = (*BinaryRBM._parameter_names, "lateral_")
+
+    lateral_learning_rate: float | str
+    lateral_sampler: str
+    n_mean_field_steps: int
+    damping: float
 
     def __init__(
         self,
@@ -80,27 +96,7 @@ class SemiRestrictedRBM(BaseRBM):
         verbose: int = 0,
         random_state: RandomState = None,
     ) -> None:
-        super().__init__(
-            n_components,
-            n_iter=n_iter,
-            learning_rate=learning_rate,
-            batch_size=batch_size,
-            algorithm=algorithm,
-            n_gibbs_steps=n_gibbs_steps,
-            n_chains=n_chains,
-            optimizer=optimizer,
-            momentum=momentum,
-            weight_decay=weight_decay,
-            validation_fraction=validation_fraction,
-            partition=partition,
-            n_jobs=n_jobs,
-            verbose=verbose,
-            random_state=random_state,
-        )
-        self.lateral_learning_rate = lateral_learning_rate
-        self.lateral_sampler = lateral_sampler
-        self.n_mean_field_steps = n_mean_field_steps
-        self.damping = damping
+        self._keep_arguments(locals())
 
     def _check_parameters(self, n_visible: int) -> None:
         super()._check_parameters(n_visible)
@@ -113,57 +109,42 @@ class SemiRestrictedRBM(BaseRBM):
         what = f"Lateral weights on {n_visible:,} features"
         check_fits_in_memory(n_visible**2, what, "Use BernoulliRBM, or fewer features.")
 
-    def _recipe(self, n_visible: int, n_rows: int) -> Recipe:
-        recipe, rate = super()._recipe(n_visible, n_rows), self.lateral_learning_rate
-        if isinstance(rate, str):
-            rate = recipe.learning_rate / (10 if self.n_components else 1)
-            if not recipe.is_plain:  # Adam moves all couplings at once, which shifts whole modes
-                rate *= min(1, 100 / n_visible) ** (2 if self.n_components else 1)
-        may_temper = recipe.may_temper and self.lateral_sampler == "gibbs"
-        return replace(recipe, lateral_learning_rate=float(rate), may_temper=may_temper)
-
-    def _blank_machine(self, n_visible: int, X: Any) -> SemiRestrictedMachine:
-        weights, visible, hidden = self._blank_parameters(n_visible)
-        return SemiRestrictedMachine(weights, visible, hidden, np.zeros((n_visible, n_visible)))
-
-    def _initial_activity(self, machine: Machine) -> float:
-        # The lateral weights leave so weak a gradient that, without Adam's scaling, weight decay
-        # would switch rarely active units off for good.
-        return 0.5 if self.optimizer == "sgd" else super()._initial_activity(machine)
-
-    def _for_training(self, machine: Machine) -> Machine:
-        if self.lateral_sampler == "gibbs":
-            return machine
-        arrays = machine.parameters()
-        return MeanFieldMachine(**arrays, n_updates=self.n_mean_field_steps, damping=self.damping)
-
-    def _machine(self) -> SemiRestrictedMachine:
-        lateral = finite_array("lateral_", self.lateral_, (self.n_features_in_,) * 2)
-        if not issymmetric(lateral, atol=1e-6) or lateral.diagonal().any():
-            raise ValueError("lateral_ must stay symmetric, with a zero diagonal.")
-        weights, visible, hidden = self._checked_arrays()
-        return SemiRestrictedMachine(weights, visible, hidden, lateral)
-
     def _n_couplings(self, n_visible: int) -> int:
         return super()._n_couplings(n_visible) + n_visible**2
 
-    def _adopt(self, machine: Machine) -> None:
-        super()._adopt(machine)
-        lateral = machine.parameters()["lateral"]
+    def _recipe(self, layer: Layer, n_rows: int) -> Recipe:
+        recipe = super()._recipe(layer, n_rows)
+        rate = self.lateral_learning_rate
+        if isinstance(rate, str):
+            share = min(1, _FEATURES_AT_FULL_RATE / layer.machine.n_visible)
+            share = 1 if recipe.is_plain else share
+            share = _LATERAL_RATE_SHARE * share**2 if self.n_components else share
+            rate = share * recipe.learning_rate
+        recipe = replace(recipe, own_rates={"lateral": float(rate)})
+        if self.lateral_sampler == "gibbs":
+            return recipe
+        chains = partial(MeanFieldChains, n_updates=self.n_mean_field_steps, damping=self.damping)
+        return replace(recipe, make_chains=chains, may_temper=False)
+
+    def _start(self, layer: Layer) -> Start:
+        # The lateral weights leave so weak a gradient that, without Adam's scaling, weight decay
+        # would switch rarely active units off for good.
+        start = super()._start(layer)
+        return replace(start, activity=1 / 2) if self.optimizer == "sgd" else start
+
+    def _blank_layer(self, n_features: int, X: Any, weight: Any) -> Layer:
+        n_hidden = self.n_components
+        shapes = [(n_hidden, n_features), (n_features,), (n_hidden,), (n_features, n_features)]
+        return _lateral_layer(*map(np.zeros, shapes))
+
+    def _layer(self) -> Layer:
+        lateral = _checked_lateral("lateral_", self.lateral_, self.n_features_in_)
+        return _lateral_layer(*self._checked_arrays(self.n_features_in_), lateral)
+
+    def _adopt(self, layer: Layer) -> None:
+        super()._adopt(layer)
+        lateral = layer.parameters()["lateral"]
         self.lateral_ = (lateral + lateral.T) / 2  # rounding lets the two halves drift apart
-
-    def _parameter_arrays(self) -> list[np.ndarray]:
-        return [*super()._parameter_arrays(), self.lateral_]
-
-    def _take_extra(self, **extra: Any) -> None:
-        shape, lateral = (self.n_features_in_,) * 2, extra["lateral"]
-        lateral = np.zeros(shape) if lateral is None else finite_array("lateral", lateral, shape)
-        if not np.allclose(lateral, lateral.T, atol=1e-6) or lateral.diagonal().any():
-            raise ValueError(
-                "lateral must be symmetric with a zero diagonal; the energy holds x'Lx/2. Add "
-                "half of a diagonal to intercept_visible."
-            )
-        self.lateral_ = (lateral + lateral.T) / 2
 
     @classmethod
     @fill_docstring
@@ -190,6 +171,25 @@ class SemiRestrictedRBM(BaseRBM):
         SemiRestrictedRBM
             Ready to score, sample and `partial_fit`.
         """
-        return cls._given(
-            components, intercept_visible, intercept_hidden, X, params, lateral=lateral
+        model = cls._with_arrays(components, intercept_visible, intercept_hidden, params)
+        n_visible = model.n_features_in_
+        given = np.zeros((n_visible, n_visible)) if lateral is None else lateral
+        checked = _checked_lateral("lateral", given, n_visible)
+        model.lateral_ = (checked + checked.T) / 2
+        return model._completed(X)
+
+
+def _lateral_layer(weights: np.ndarray, *others: np.ndarray) -> Layer:
+    n_hidden, n_visible = weights.shape
+    return Layer(Lateral(Binary(n_visible), Binary(n_hidden), weights, *others), Bits())
+
+
+def _checked_lateral(name: str, values: Any, n_visible: int) -> np.ndarray:
+    lateral = finite_array(name, values, (n_visible, n_visible))
+    is_symmetric = issymmetric(lateral, atol=_SYMMETRY_TOLERANCE, rtol=_SYMMETRY_TOLERANCE)
+    if not is_symmetric or lateral.diagonal().any():
+        raise ValueError(
+            f"{name} must be symmetric with a zero diagonal; the energy holds x'Lx/2. Add half of "
+            "a diagonal to the visible biases."
         )
+    return lateral

@@ -1,0 +1,1 @@
+"""How rows of data become the states of units, and back."""

@@ -1,0 +1,71 @@
+"""What a codec offers, and the two ways to combine codecs."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+
+class Codec(ABC):
+    """Maps a block of rows to a block of states. It changes neither."""
+
+    @abstractmethod
+    def encode(self, rows: np.ndarray) -> np.ndarray:
+        """Return the states, or their means where a row stands for several."""
+
+    def encode_for_scoring(self, rows: np.ndarray) -> np.ndarray:
+        """Return the states that have the rows' likelihood, which are never means."""
+        return self.encode(rows)
+
+    @abstractmethod
+    def decode(self, states: np.ndarray) -> np.ndarray:
+        """Return float64 rows."""
+
+    @property
+    @abstractmethod
+    def log_jacobian(self) -> float:
+        """What turns a log density of states into one of rows."""
+
+
+@dataclass(frozen=True, eq=False)
+class Chain(Codec):
+    """One codec after another."""
+
+    first: Codec
+    second: Codec
+
+    def encode(self, rows: np.ndarray) -> np.ndarray:
+        return self.second.encode(self.first.encode(rows))
+
+    def encode_for_scoring(self, rows: np.ndarray) -> np.ndarray:
+        return self.second.encode_for_scoring(self.first.encode_for_scoring(rows))
+
+    def decode(self, states: np.ndarray) -> np.ndarray:
+        return self.first.decode(self.second.decode(states))
+
+    @property
+    def log_jacobian(self) -> float:
+        return self.first.log_jacobian + self.second.log_jacobian
+
+
+@dataclass(frozen=True, eq=False)
+class Columns(Codec):
+    """A codec for each group of columns. The groups' states lie side by side."""
+
+    codecs: tuple[Codec, ...]
+    columns: tuple[np.ndarray, ...]  # each group's places in a row
+    places: tuple[slice, ...]  # and in a state
+
+    def encode(self, rows: np.ndarray) -> np.ndarray:
+        pairs = zip(self.codecs, self.columns, strict=True)
+        return np.hstack([codec.encode(rows[:, columns]) for codec, columns in pairs])
+
+    def decode(self, states: np.ndarray) -> np.ndarray:
+        rows = np.empty((len(states), sum(map(len, self.columns))))
+        for codec, columns, place in zip(self.codecs, self.columns, self.places, strict=True):
+            rows[:, columns] = codec.decode(states[:, place])
+        return rows
+
+    @property
+    def log_jacobian(self) -> float:
+        return sum(codec.log_jacobian for codec in self.codecs)

@@ -1,0 +1,75 @@
+"""Codecs that shift and scale each real column on its own."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skdbn._codecs.base import Codec
+
+# The smallest learned sigma, as a share of its column's standard deviation.
+SIGMA_FLOOR = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class Diagonal(Codec):
+    """x = (row - centre) / unit, in float64: the states then keep their digits in float32."""
+
+    centre: np.ndarray
+    unit: np.ndarray
+
+    def encode(self, rows: np.ndarray) -> np.ndarray:
+        return (rows - self.centre) / self.unit
+
+    def decode(self, states: np.ndarray) -> np.ndarray:
+        return self.centre + states * self.unit
+
+    @property
+    def log_jacobian(self) -> float:
+        return -float(np.log(self.unit).sum())
+
+
+@dataclass(frozen=True, eq=False)
+class Scales(Codec):
+    """Learned standard deviations of the Gaussian units, which come first in a state."""
+
+    log_sigma: np.ndarray
+
+    def encode(self, rows: np.ndarray) -> np.ndarray:
+        return self._multiplied(rows, -1)
+
+    def decode(self, states: np.ndarray) -> np.ndarray:
+        return self._multiplied(states.astype(np.float64), 1)
+
+    def _multiplied(self, values: np.ndarray, power: int) -> np.ndarray:
+        n_scaled = len(self.log_sigma)
+        if not n_scaled:
+            return values
+        factors = np.exp(power * self.log_sigma)
+        if n_scaled < values.shape[-1]:
+            factors = np.concatenate([factors, np.ones(values.shape[-1] - n_scaled, factors.dtype)])
+        return values * factors
+
+    @property
+    def log_jacobian(self) -> float:
+        return -float(self.log_sigma.sum())
+
+    def parameters(self) -> dict[str, np.ndarray]:
+        return {"log_sigma": self.log_sigma} if len(self.log_sigma) else {}
+
+    def gradient(
+        self, states: np.ndarray, field: np.ndarray, share: np.ndarray, out: dict[str, np.ndarray]
+    ) -> None:
+        """Write the gradient of sum_n share[n] * -E(x_n, y_n), given the units' field under y_n.
+
+        The negative samples average to 1 here, which is the Jacobian's part of the gradient.
+        """
+        scaled = states[:, : len(self.log_sigma)]
+        residual = scaled - field[:, : len(self.log_sigma)]
+        np.matmul(share, residual * scaled, out=out["log_sigma"])
+
+    def project(self) -> None:
+        """Bring the parameters back within their limits after a step."""
+        np.maximum(self.log_sigma, np.log(SIGMA_FLOOR), out=self.log_sigma)
+
+
+NO_SCALES = Scales(np.empty(0))

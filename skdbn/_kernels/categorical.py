@@ -1,0 +1,124 @@
+"""Work on one-hot units. `edges` are the places at which each unit's states start, and the end."""
+
+from typing import Any
+
+import numpy as np
+
+from skdbn._kernels.compile import helper, kernel
+from skdbn._kernels.random import next_key, spread, uniform, uniforms
+from skdbn._kernels.scalar import exp, f32
+
+_SAFE_LOGIT = 50  # within this, `exp` needs no shift by each unit's largest logit
+_LARGEST_PRODUCT = 1e250
+
+
+def log_softmax_sums(logits: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Return each unit's log sum of exponentials, along the last axis."""
+    peaks = np.maximum.reduceat(logits, edges[:-1], axis=-1)
+    terms = np.exp(logits - np.repeat(peaks, np.diff(edges), axis=-1))
+    return peaks + np.log(np.add.reduceat(terms, edges[:-1], axis=-1))
+
+
+def softmaxes(logits: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Return each state's probability within its unit."""
+    return np.exp(logits - np.repeat(log_softmax_sums(logits, edges), np.diff(edges), axis=-1))
+
+
+@helper
+def exponentiate(logits: Any, edges: Any) -> Any:
+    """Overwrite a row of logits with exp(logit - a shift for each unit). Sum the shifts."""
+    n_unsafe = 0
+    for j in range(len(logits)):
+        n_unsafe += abs(logits[j]) > _SAFE_LOGIT
+    shifts = 0.0
+    for unit in range(len(edges) - 1 if n_unsafe else 0):
+        own = logits[edges[unit] : edges[unit + 1]]
+        peak = own[0]
+        for j in range(len(own)):
+            peak = max(peak, own[j])
+        for j in range(len(own)):
+            own[j] -= peak
+        shifts += peak
+    for j in range(len(logits)):
+        logits[j] = exp(logits[j])
+    return shifts
+
+
+def _draw_one_hot(
+    drive: np.ndarray,
+    scale: float,
+    bias: np.ndarray,
+    edges: np.ndarray,
+    streams: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    probability = softmaxes(scale * drive + spread(bias, len(drive)), edges)
+    points = uniforms(streams, len(edges) - 1)
+    out[:] = 0
+    for unit, point in enumerate(points.T):
+        below = probability[:, edges[unit] : edges[unit + 1]].cumsum(axis=1)
+        chosen = (below < point[:, None] * below[:, -1:]).sum(axis=1)
+        out[np.arange(len(out)), edges[unit] + chosen] = 1
+
+
+@kernel(_draw_one_hot)
+def draw_one_hot(
+    drive: np.ndarray,
+    scale: float,
+    bias: np.ndarray,
+    edges: np.ndarray,
+    streams: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Draw one state of each unit from the logits `scale * drive + bias`."""
+    share = len(drive) // len(bias)
+    gain = f32(scale)
+    terms = np.empty(drive.shape[1], f32)
+    points = np.empty(len(edges) - 1, f32)
+    for row in range(len(drive)):
+        key = next_key(streams, row)
+        group = row // share
+        for j in range(len(terms)):
+            terms[j] = gain * drive[row, j] + bias[group, j]
+        for j in range(len(terms)):
+            out[row, j] = 0
+        for unit in range(len(points)):
+            points[unit] = uniform(key, unit)
+        exponentiate(terms, edges)
+        for unit in range(len(points)):
+            first = np.uint64(edges[unit])  # unsigned, which spares a test for negative places
+            size = edges[unit + 1] - edges[unit]
+            total = f32(0)
+            for k in range(size):
+                total += terms[first + np.uint64(k)]
+                terms[first + np.uint64(k)] = total
+            point = points[unit] * total
+            chosen = first
+            for k in range(size - 1):
+                chosen += np.uint64(terms[first + np.uint64(k)] < point)
+            out[row, chosen] = 1
+
+
+def _add_log_softmax_sums(logits: np.ndarray, edges: np.ndarray, total: np.ndarray) -> None:
+    total += log_softmax_sums(logits, edges).sum(axis=1, dtype=np.float64)
+
+
+@kernel(_add_log_softmax_sums)
+def add_log_softmax_sums(logits: np.ndarray, edges: np.ndarray, total: np.ndarray) -> None:
+    """Add each row's sum of `log_softmax_sums` to the float64 `total`."""
+    terms = np.empty(logits.shape[1], f32)
+    for row in range(len(logits)):
+        for j in range(len(terms)):
+            terms[j] = logits[row, j]
+        log_sum = exponentiate(terms, edges)
+        product = 1.0
+        for unit in range(len(edges) - 1):
+            first = np.uint64(edges[unit])
+            own = f32(0)
+            for k in range(edges[unit + 1] - edges[unit]):
+                own += terms[first + np.uint64(k)]
+            product *= float(own)
+            if not 1 / _LARGEST_PRODUCT < product < _LARGEST_PRODUCT:
+                log_sum += np.log(product)
+                product = 1.0
+        total[row] += log_sum + np.log(product)

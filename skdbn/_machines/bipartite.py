@@ -1,0 +1,48 @@
+"""The restricted Boltzmann machine (Smolensky, 1986), with units of any type."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from skdbn._machines.chains import Chains
+from skdbn._machines.conditional import Independent
+from skdbn._machines.machine import Machine, Side
+from skdbn._units.binary import Binary
+from skdbn._units.protocols import Units, draw_under
+
+
+@dataclass(eq=False)
+class Bipartite(Machine):
+    """No two visible units are coupled, so either layer can be summed out."""
+
+    @classmethod
+    def of(
+        cls, visible: Units, weights: np.ndarray, visible_bias: np.ndarray, hidden_bias: np.ndarray
+    ) -> "Bipartite":
+        """Return the machine with binary hidden units."""
+        return cls(visible, Binary(len(weights)), weights, visible_bias, hidden_bias)
+
+    @classmethod
+    def blank(cls, visible: Units, n_hidden: int) -> "Bipartite":
+        """Return the machine whose parameters are all zero."""
+        weights = np.zeros((n_hidden, visible.width))
+        return cls.of(visible, weights, np.zeros(visible.width), np.zeros(n_hidden))
+
+    @cached_property
+    def conditional(self) -> Independent:
+        return Independent(self.visible)
+
+    def chains(self, visible: np.ndarray, streams: np.ndarray) -> Chains:
+        return Chains(self, visible, streams)
+
+    def log_hidden_marginal(self, hidden: np.ndarray) -> np.ndarray:
+        """Return log sum_x exp(-E(x, y))."""
+        own = self.hidden.log_measure(hidden) + hidden @ self.hidden_bias
+        return own + self.visible.log_partition(self.visible_field(hidden))
+
+    def sides(self) -> list[Side]:
+        def draw_visible(hidden: np.ndarray, streams: np.ndarray) -> np.ndarray:
+            return draw_under(self.visible, self.visible_field(hidden), streams)
+
+        return [*super().sides(), Side(self.hidden, self.log_hidden_marginal, draw_visible)]

@@ -1,0 +1,63 @@
+"""A machine together with the way that rows of data reach it."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from skdbn._codecs.base import Chain, Codec
+from skdbn._codecs.diagonal import NO_SCALES, Scales
+from skdbn._machines.couplings import Arrays
+from skdbn._machines.machine import Machine
+from skdbn._machines.samples import Centres, Samples
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """Rows pass `standardiser`, which is fixed, and then `scales`, which training changes."""
+
+    machine: Machine
+    standardiser: Codec
+    scales: Scales = NO_SCALES
+
+    @property
+    def codec(self) -> Codec:
+        """The whole way from rows to visible states."""
+        return Chain(self.standardiser, self.scales)
+
+    def parameters(self) -> Arrays:
+        return self.machine.parameters() | self.scales.parameters()
+
+    def with_parameters(self, parameters: Arrays) -> "Layer":
+        """Return the layer that holds these arrays, in place of all its own."""
+        machine, scales = (
+            {name: parameters[name] for name in part.parameters()}
+            for part in (self.machine, self.scales)
+        )
+        return Layer(
+            self.machine.with_parameters(machine), self.standardiser, replace(self.scales, **scales)
+        )
+
+    def astype(self, dtype: Any) -> "Layer":
+        """Return a copy with parameters of this type."""
+        arrays = self.parameters().items()
+        return self.with_parameters({name: a.astype(dtype, order="C") for name, a in arrays})
+
+    def frozen(self) -> "Layer":
+        """Return a float32 copy that is ready to sample and train."""
+        scales = Scales(self.scales.log_sigma.astype(np.float32))
+        return Layer(self.machine.frozen(), self.standardiser, scales)
+
+    def gradient(self, samples: Samples, centres: Centres | None, out: Arrays) -> None:
+        """Write the gradient of the samples' difference in mean -E, by parameter."""
+        self.machine.gradient(samples, centres, out)
+        if self.scales.parameters():
+            field = self.machine.visible_field(samples.hidden)
+            self.scales.gradient(samples.visible, field, samples.share, out)
+
+    def finish_step(self, steps: Arrays, centres: Centres | None) -> None:
+        """Make a frozen layer whole again after its parameters took these steps in place."""
+        self.machine.finish_step(steps, centres)
+        self.machine.update_upward()
+        if self.scales.parameters():
+            self.scales.project()

@@ -1,0 +1,137 @@
+"""Products of a layer's states with its weights, by the quickest way that the states allow."""
+
+from typing import Protocol
+
+import numpy as np
+
+from skdbn._kernels.compile import COMPILED
+from skdbn._kernels.gather import gather_rows, scatter_rows
+from skdbn._kernels.products import add_changes
+from skdbn._kernels.tiles import IS_WIDE
+from skdbn._kernels.transpose import transpose
+from skdbn._runtime.products import multiplier, over_rows, product
+from skdbn._units.protocols import Units
+
+# Adding single rows of the weights beats a dense product for up to this share of the rows.
+_MAX_SHARE = 0.18 if IS_WIDE else 0.35
+# States that are sparse by their type need no looking at, so gathering them pays a little sooner.
+_MAX_GATHERED_DENSITY = max(_MAX_SHARE, 0.25)
+# Only above this many weights is it worth looking whether the states happen to be sparse.
+_MIN_WEIGHTS = 50_000
+_ROWS_LOOKED_AT = 4
+_MAX_AGE = 64  # updates by changes, after which their rounding errors are cleared
+
+
+class Drive(Protocol):
+    """Holds `values = states @ matrix` for float32 states that change from step to step."""
+
+    values: np.ndarray
+
+    def forget(self) -> None:
+        """Say that the matrix or the values were changed from outside."""
+
+    def update(self, states: np.ndarray) -> None: ...
+
+
+class Correlation(Protocol):
+    """Multiplies two buffers of float32 states, for a gradient."""
+
+    def __call__(self, centre: np.ndarray | None, total: np.ndarray, out: np.ndarray) -> None:
+        """Write `hidden.T @ (visible - centre)`. `total` is the sum of the hidden rows."""
+
+
+class Dense:
+    """For any states."""
+
+    product = staticmethod(product)
+
+    def drive(self, n_rows: int, matrix: np.ndarray) -> Drive:
+        may_skip = COMPILED and matrix.size >= _MIN_WEIGHTS and matrix.flags.c_contiguous
+        return (_ChangeDrive if may_skip else _DenseDrive)(n_rows, matrix)
+
+    def correlation(self, visible: np.ndarray, hidden: np.ndarray) -> Correlation:
+        centred = np.empty_like(visible)
+        multiply = multiplier(hidden.dtype, visible, (hidden.shape[1], visible.shape[1]))
+
+        def correlate(centre: np.ndarray | None, total: np.ndarray, out: np.ndarray) -> None:
+            states = visible if centre is None else np.subtract(visible, centre, out=centred)
+            multiply(hidden.T, states, out, 0, out.shape[1])
+
+        return correlate
+
+
+class Gathered:
+    """For states that are mostly zero: a field is a sum of the few rows that they pick."""
+
+    def product(self, states: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+        dtype = np.result_type(states, matrix)
+        flat = np.ascontiguousarray(states, dtype).reshape(-1, len(matrix))
+        out = np.empty((len(flat), matrix.shape[1]), dtype)
+        gather_rows(flat, np.ascontiguousarray(matrix, dtype), out)
+        return out.reshape(*states.shape[:-1], matrix.shape[1])
+
+    def drive(self, n_rows: int, matrix: np.ndarray) -> Drive:
+        return _GatheredDrive(n_rows, matrix)
+
+    def correlation(self, visible: np.ndarray, hidden: np.ndarray) -> Correlation:
+        upward = np.empty((visible.shape[1], hidden.shape[1]), np.float32)
+        origin = np.zeros(visible.shape[1], np.float32)
+
+        def correlate(centre: np.ndarray | None, total: np.ndarray, out: np.ndarray) -> None:
+            scatter_rows(visible, origin if centre is None else centre, hidden, total, upward)
+            transpose(upward, out)
+
+        return correlate
+
+
+def products_with(units: Units) -> Dense | Gathered:
+    """Return how to multiply by the states of these units."""
+    return Gathered() if COMPILED and units.density <= _MAX_GATHERED_DENSITY else Dense()
+
+
+class _DenseDrive:
+    def __init__(self, n_rows: int, matrix: np.ndarray) -> None:
+        self.matrix = matrix
+        self.values = np.empty((n_rows, matrix.shape[1]), np.float32)
+        self._multiply = multiplier(self.values.dtype, matrix, self.values.shape)
+
+    def forget(self) -> None:
+        """Nothing is remembered."""
+
+    def update(self, states: np.ndarray) -> None:
+        self._multiply(states, self.matrix, self.values, 0, self.values.shape[1])
+
+
+class _GatheredDrive(_DenseDrive):
+    def update(self, states: np.ndarray) -> None:
+        over_rows(lambda r: gather_rows(states[r], self.matrix, self.values[r]), len(states))
+
+
+class _ChangeDrive(_DenseDrive):
+    """Binary states are often sparse, and change little in a step. This adds only the changes."""
+
+    def __init__(self, n_rows: int, matrix: np.ndarray) -> None:
+        super().__init__(n_rows, matrix)
+        self._known = np.empty((n_rows, len(matrix)), np.float32)
+        self._age = _MAX_AGE
+
+    def forget(self) -> None:
+        self._age = _MAX_AGE
+
+    def update(self, states: np.ndarray) -> None:
+        known = self._known
+        few = states[:_ROWS_LOOKED_AT]
+        n_on = np.count_nonzero(few != 0)
+        is_fresh = self._age < _MAX_AGE
+        n_changed = np.count_nonzero(few != known[:_ROWS_LOOKED_AT]) if is_fresh else few.size
+        self._age = self._age + 1 if n_changed < n_on else 0
+        if min(n_on, n_changed) > _MAX_SHARE * few.size:
+            super().update(states)
+            known[:] = states
+            return
+        if not self._age:
+            known[:] = 0
+            self.values[:] = 0
+        over_rows(
+            lambda r: add_changes(states[r], known[r], self.matrix, self.values[r]), len(states)
+        )

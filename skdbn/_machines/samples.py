@@ -1,0 +1,41 @@
+"""The samples of one update, and their statistics."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skdbn._kernels.updates import weigh_rows
+from skdbn._machines.couplings import Arrays, Couplings
+
+
+class Centres(NamedTuple):
+    """The states about which couplings are differentiated (Montavon and Mueller, 2012)."""
+
+    visible: np.ndarray
+    hidden: np.ndarray
+
+
+class Samples:
+    """Buffers of float32 states: rows from the data, and then rows from the model.
+
+    `share` weighs them so that a sum is the first rows' mean less the others'.
+    """
+
+    def __init__(self, machine: Couplings, n_positive: int, n_negative: int) -> None:
+        counts = [n_positive, n_negative]
+        self.positive = slice(n_positive)
+        self.negative = slice(n_positive, None)
+        self.share = np.repeat(np.array([1 / n_positive, -1 / n_negative], np.float32), counts)
+        self.visible = np.zeros((sum(counts), machine.n_visible), np.float32)
+        self.hidden = np.zeros((sum(counts), machine.n_hidden), np.float32)
+        self._origin = np.zeros(machine.n_hidden, np.float32)
+        self._weighted = np.zeros_like(self.hidden)
+        self._correlate = machine.products.correlation(self.visible, self._weighted)
+
+    def write_statistics(self, centres: Centres | None, out: Arrays) -> None:
+        """Write the differences in the means of x, of y, and of y x' about the centres."""
+        visible_centre, hidden_centre = centres or (None, self._origin)
+        self.share.dot(self.visible, out["visible_bias"])
+        # The shares sum to 0, so the centre does not change the hidden biases' gradient.
+        weigh_rows(self.hidden, hidden_centre, self.share, self._weighted, out["hidden_bias"])
+        self._correlate(visible_centre, out["hidden_bias"], out["weights"])

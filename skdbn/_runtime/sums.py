@@ -1,0 +1,18 @@
+"""Sums of exponentials, in the log domain."""
+
+import numpy as np
+
+from skdbn._runtime.blocks import CACHED_ELEMENTS, row_slices
+
+
+def log_mean(log_values: np.ndarray) -> np.ndarray:
+    """Return the log of the mean of the exponentials along the last axis."""
+    peak = log_values.max(axis=-1, keepdims=True)
+    return np.log(np.exp(log_values - peak).mean(axis=-1)) + peak[..., 0]
+
+
+def log_sum_products(left: np.ndarray, right: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Return log sum_k exp(left[n] . right[k] + offsets[k]) for each n."""
+    blocks = row_slices(len(left), len(right), CACHED_ELEMENTS)
+    means = [log_mean(left[rows] @ right.T + offsets) for rows in blocks]
+    return np.concatenate(means) + np.log(len(right))

@@ -1,0 +1,1 @@
+"""Populations of chains, and exact sums. Training, log Z and `sample` all draw on them."""

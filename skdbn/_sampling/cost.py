@@ -1,0 +1,21 @@
+"""Nominal times. Effort is planned with these and not with a clock, so results can be repeated."""
+
+from skdbn._machines.machine import Machine
+
+# Fitted to one core of a laptop, in seconds.
+_PER_CHAIN = 2e-7
+_PER_UNIT = 2e-9
+_PER_COUPLING = 1.6e-11
+
+MIN_CHARGED_CHAINS = 48  # a step of fewer costs as much, in calls
+
+
+def count_couplings(machine: Machine) -> int:
+    """Return the multiplications in one dense pass through the machine."""
+    return sum(values.size for values in machine.parameters().values() if values.ndim > 1)
+
+
+def step_seconds(machine: Machine) -> float:
+    """Return the nominal time of one Gibbs step of one chain."""
+    n_units = machine.n_visible + machine.n_hidden
+    return _PER_CHAIN + _PER_UNIT * n_units + _PER_COUPLING * count_couplings(machine)

@@ -1,0 +1,56 @@
+"""Exact sums and draws, over all states of a machine's smaller side."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from skdbn._kernels.random import new_streams
+from skdbn._machines.machine import Machine, Side
+from skdbn._runtime.blocks import CACHED_ELEMENTS, row_slices
+from skdbn._units.protocols import count_states, list_states
+
+MAX_STATES = 2**30
+# Work is counted in unit evaluations: states times the width of both layers.
+CHEAP_WORK = 2**28  # about a second
+MAX_WORK = 2**37
+
+
+def smaller_side(machine: Machine) -> Side:
+    return min(machine.sides(), key=lambda side: count_states(side.units))
+
+
+def n_summed_states(machine: Machine) -> float:
+    return count_states(smaller_side(machine).units)
+
+
+def enumeration_work(machine: Machine) -> float:
+    n_states = n_summed_states(machine)
+    return n_states * (machine.n_visible + machine.n_hidden) if n_states <= MAX_STATES else math.inf
+
+
+def state_blocks(machine: Machine) -> list[slice]:
+    """Cut the states' numbers into blocks that stay in the cache."""
+    width = machine.n_visible + machine.n_hidden
+    return row_slices(int(n_summed_states(machine)), width, CACHED_ELEMENTS)
+
+
+def _log_marginals(side: Side, blocks: list[slice]) -> np.ndarray:
+    return np.concatenate([side.log_marginal(list_states(side.units, part)) for part in blocks])
+
+
+def log_sum(machine: Machine, blocks: list[slice]) -> float:
+    """Return the log of the part of Z that lies in these blocks of states."""
+    return float(logsumexp(_log_marginals(smaller_side(machine), blocks)))
+
+
+def sample_exactly(
+    machine: Machine, n_samples: int, rng: np.random.Generator
+) -> Iterator[np.ndarray]:
+    """Yield blocks of visible states of a float64 machine that is cheap to enumerate."""
+    side = smaller_side(machine)
+    edges = np.cumsum(softmax(_log_marginals(side, state_blocks(machine))))[:-1]
+    for rows in row_slices(n_samples, max(machine.weights.shape)):
+        numbers = np.searchsorted(edges, rng.random(rows.stop - rows.start), side="right")
+        yield side.draw_visible(list_states(side.units, numbers), new_streams(rng, len(numbers)))

@@ -1,0 +1,58 @@
+"""How many updates a fit takes, at what share of the rate, and how many rows it holds out."""
+
+import numpy as np
+
+from skdbn._machines.machine import Machine
+from skdbn._runtime.rows import Rows
+from skdbn._sampling.cost import step_seconds
+from skdbn._training.recipe import Recipe
+
+FULL_RATE_SHARE = 0.4  # of the updates, before the rate decays
+MAX_SECONDS = 240  # nominal ones, for a fit of automatic length
+
+_EPOCHS = 200
+_MOST_UPDATES = 42_000
+# Small data needs more epochs, since each is few updates; tiny data is learned by heart sooner.
+_FEWEST_UPDATES = 4000
+_FEWEST_UPDATES_PER_ROW = 20
+_FEWEST_AFFORDABLE_UPDATES = 20
+
+_MIN_ROWS_TO_HOLD_OUT = 10
+_HELD_OUT_SHARE = 0.1
+_HELD_OUT_ROWS = 30, 2000  # the fewest, and the most
+_MAX_HELD_OUT_SHARE = 0.2
+
+
+def rate_factor_at(recipe: Recipe, done: float) -> float:
+    """Return the share of the learning rate to use when `done` of the updates are taken.
+
+    It falls as a square. The long, slow end lets chains that change mode rarely catch up.
+    """
+    return 1.0 if recipe.is_plain else min(1.0, (1 - done) / (1 - FULL_RATE_SHARE)) ** 2
+
+
+def update_seconds(machine: Machine, recipe: Recipe, steps_per_chain: int) -> float:
+    """Return the nominal time of an update. A row of the batch costs about two Gibbs steps."""
+    return (2 * recipe.batch_size + recipe.n_chains * steps_per_chain) * step_seconds(machine)
+
+
+def auto_updates(machine: Machine, recipe: Recipe, rows: Rows) -> int:
+    """Return the updates to take if nothing overfits."""
+    if len(rows) < _MIN_ROWS_TO_HOLD_OUT:
+        return _EPOCHS
+    n_batches = rows.n_batches(recipe.batch_size)
+    fewest = min(_FEWEST_UPDATES, _FEWEST_UPDATES_PER_ROW * len(rows))
+    wanted = np.clip(_EPOCHS * n_batches, fewest, _MOST_UPDATES)
+    affordable = MAX_SECONDS / update_seconds(machine, recipe, recipe.n_gibbs_steps)
+    return int(max(min(wanted, affordable), n_batches, _FEWEST_AFFORDABLE_UPDATES))
+
+
+def held_out_count(n_rows: int, fraction: float | str, stops_early: bool) -> int:
+    """Return how many rows `validation_fraction` sets aside."""
+    if not isinstance(fraction, str):
+        return min(int(np.ceil(fraction * n_rows)), n_rows - 1)
+    if not stops_early or n_rows < _MIN_ROWS_TO_HOLD_OUT:
+        return 0
+    return int(
+        min(np.clip(_HELD_OUT_SHARE * n_rows, *_HELD_OUT_ROWS), _MAX_HELD_OUT_SHARE * n_rows)
+    )

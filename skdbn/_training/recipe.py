@@ -1,0 +1,43 @@
+"""How one layer is trained."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from skdbn._machines.chains import Chains
+from skdbn._machines.machine import Machine
+
+
+def gibbs_chains(machine: Machine, visible: np.ndarray, streams: np.ndarray) -> Chains:
+    return machine.chains(visible, streams)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """An estimator's arguments, with every "auto" resolved."""
+
+    learning_rate: float
+    batch_size: int
+    n_chains: int
+    algorithm: str
+    n_gibbs_steps: int
+    optimizer: str
+    momentum: float
+    weight_decay: float
+    own_rates: Mapping[str, float] = field(default_factory=dict)  # of some parameters, by name
+    gradient_factors: Mapping[str, np.ndarray] = field(default_factory=dict)  # likewise
+    make_chains: Callable[[Machine, np.ndarray, np.ndarray], Chains] = gibbs_chains
+    may_temper: bool = False  # whether to switch to tempering if the chains get stuck
+    usual_rate: float = np.inf  # what "auto" would be, where a far higher rate kills units
+    advice: str = ""  # what else to try if training diverges
+
+    @property
+    def is_plain(self) -> bool:
+        """SGD is the textbook rule: no centring, and a constant rate."""
+        return self.optimizer == "sgd"
+
+    @property
+    def remedy(self) -> str:
+        adam = ", or use optimizer='adam' at its own rate" if self.is_plain else ""
+        return f"Lower learning_rate (now {self.learning_rate:g}){adam}. {self.advice}".strip()

@@ -1,0 +1,43 @@
+"""The parameters from which training starts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logit
+
+from skdbn._machines.layer import Layer
+from skdbn._runtime.rows import Rows
+from skdbn._units.binary_form import BinaryForm
+
+_ROWS_FOR_MEANS = 5000
+
+
+@dataclass(frozen=True)
+class Start:
+    activity: float  # each hidden unit's probability of being on
+    spread: np.ndarray | float  # standard deviation of the weights, for all or each visible unit
+    matches_means: bool = True  # otherwise the visible biases start at zero
+
+    def set_biases(
+        self, blank: Layer, rows: Rows, prior: BinaryForm | None, rng: np.random.Generator
+    ) -> None:
+        """Make a layer of zeros the `prior` if it can be, and otherwise independent units."""
+        machine = blank.machine
+        if (prior and machine.take_form(prior)) or not self.matches_means:
+            return
+        states = blank.scales.encode(rows.sample(_ROWS_FOR_MEANS, rng))
+        mean = states.mean(axis=0, dtype=float)
+        machine.visible_bias[:] = machine.visible.field_for_mean(mean, len(states))
+
+    def with_symmetry_broken(self, layer: Layer, rng: np.random.Generator) -> Layer:
+        """Give random weights to hidden units that have none, which would all learn the same."""
+        is_blank = ~layer.machine.weights.any(axis=1)
+        if not is_blank.any():
+            return layer
+        layer = layer.astype(np.float64)
+        machine = layer.machine
+        noise = self.spread * rng.standard_normal((is_blank.sum(), machine.n_visible))
+        machine.weights[is_blank] = noise
+        machine.hidden_bias[is_blank] = logit(self.activity)
+        machine.visible_bias -= self.activity * noise.sum(axis=0)
+        return layer

@@ -1,0 +1,1 @@
+"""What a unit is: independent units of each type under a field."""

@@ -1,0 +1,49 @@
+"""Bernoulli units, with the states 0 and 1."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, logit
+
+from skdbn._kernels.logistic import activate, add_softplus, draw_binary, softplus_sums
+from skdbn._kernels.random import draw_bits
+from skdbn._units.binary_form import BinaryForm
+
+
+@dataclass(frozen=True)
+class Binary:
+    width: int
+
+    density = 1.0
+
+    draw = staticmethod(draw_binary)
+    log_partition_of_sum = staticmethod(softplus_sums)
+    add_log_partition = staticmethod(add_softplus)
+    write_mean = staticmethod(activate)
+    draw_given_mean = staticmethod(draw_bits)
+
+    @property
+    def is_unbounded(self) -> np.ndarray:
+        return np.zeros(self.width, bool)
+
+    def log_measure(self, states: np.ndarray) -> float:
+        return 0.0
+
+    def log_partition(self, field: np.ndarray) -> np.ndarray:
+        return softplus_sums(field, np.zeros(self.width, field.dtype))
+
+    def mean(self, field: np.ndarray) -> np.ndarray:
+        return expit(field)
+
+    def field_for_mean(self, mean: np.ndarray, n_rows: float) -> np.ndarray:
+        """Add half a row of each value, as Jeffreys' prior does."""
+        return logit((np.asarray(mean, np.float64) * n_rows + 0.5) / (n_rows + 1))
+
+    def n_states(self) -> int:
+        return 2**self.width
+
+    def states(self, numbers: np.ndarray) -> np.ndarray:
+        return ((numbers[:, None] >> np.arange(self.width)) & 1).astype(np.float64)
+
+    def summed_out(self, weights: np.ndarray, bias: np.ndarray) -> BinaryForm:
+        return BinaryForm(0.0, np.zeros(len(weights)), None, weights.T, bias)

@@ -1,0 +1,78 @@
+"""Potts units. Each has one of several states, and is written as a one-hot group."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from skdbn._kernels.categorical import add_log_softmax_sums, draw_one_hot, softmaxes
+
+
+@dataclass(frozen=True, eq=False)
+class Categorical:
+    sizes: np.ndarray  # each unit's number of states
+
+    @cached_property
+    def edges(self) -> np.ndarray:
+        return np.concatenate([[0], np.cumsum(self.sizes)]).astype(np.int64)
+
+    @cached_property
+    def width(self) -> int:
+        return int(self.edges[-1])
+
+    @property
+    def density(self) -> float:
+        return len(self.sizes) / self.width
+
+    @property
+    def is_unbounded(self) -> np.ndarray:
+        return np.zeros(self.width, bool)
+
+    def log_measure(self, states: np.ndarray) -> float:
+        return 0.0
+
+    def log_partition(self, field: np.ndarray) -> np.ndarray:
+        total = np.zeros(field.shape[:-1])
+        add = add_log_softmax_sums if field.dtype == np.float32 else add_log_softmax_sums.twin
+        add(field.reshape(-1, self.width), self.edges, total.ravel())
+        return total
+
+    def mean(self, field: np.ndarray) -> np.ndarray:
+        return softmaxes(field, self.edges)
+
+    def field_for_mean(self, mean: np.ndarray, n_rows: float) -> np.ndarray:
+        """Add one row, shared evenly among each unit's states."""
+        counts = np.asarray(mean, np.float64) * n_rows + np.repeat(1 / self.sizes, self.sizes)
+        return np.log(counts / (n_rows + 1))
+
+    def draw(
+        self,
+        drive: np.ndarray,
+        scale: float,
+        bias: np.ndarray,
+        streams: np.ndarray,
+        out: np.ndarray,
+    ) -> None:
+        draw_one_hot(drive, scale, bias, self.edges, streams, out)
+
+    def n_states(self) -> int:
+        return math.prod(self.sizes.tolist())
+
+    def states(self, numbers: np.ndarray) -> np.ndarray:
+        place_values = np.cumprod([1, *self.sizes[:-1]])
+        return self.one_hot(numbers[:, None] // place_values % self.sizes)
+
+    def one_hot(self, codes: np.ndarray, dtype: type = np.float64) -> np.ndarray:
+        """Return the states in which each unit has the state numbered `codes`."""
+        states: np.ndarray = np.zeros((len(codes), self.width), dtype)
+        np.put_along_axis(states, codes.astype(np.intp) + self.edges[:-1], 1, axis=1)
+        return states
+
+    def codes(self, states: np.ndarray) -> np.ndarray:
+        """Undo `one_hot`."""
+        return np.nonzero(states)[1].reshape(len(states), -1) - self.edges[:-1]
+
+    def sums(self, values: np.ndarray) -> np.ndarray:
+        """Sum over each unit's states, along the last axis."""
+        return np.add.reduceat(values, self.edges[:-1], axis=-1)

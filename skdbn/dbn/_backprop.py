@@ -1,0 +1,147 @@
+"""Backpropagation through sigmoid layers under a softmax."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, log_softmax
+
+from skdbn._kernels.logistic import activate
+from skdbn._kernels.random import draw_bits, new_streams
+from skdbn._runtime.products import matmul
+from skdbn._training.optimiser import Optimiser
+
+_MOMENTUM = 0.9  # Kingma and Ba's
+_NEGLIGIBLE_LOGIT = -30  # smaller probabilities would lead to slow denormal gradients
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """Weights (outputs x inputs) and biases, bottom first. The last layer is the softmax."""
+
+    weights: list[np.ndarray]
+    biases: list[np.ndarray]
+
+    @property
+    def widths(self) -> list[int]:
+        """Units in each layer, from the inputs to the classes."""
+        return [self.weights[0].shape[1], *map(len, self.biases)]
+
+    def arrays(self) -> list[np.ndarray]:
+        return [*self.weights, *self.biases]
+
+    def astype(self, dtype: type) -> "Network":
+        """Return a copy with parameters of this type."""
+        parts = self.weights, self.biases
+        return Network(*([a.astype(dtype, order="C") for a in part] for part in parts))
+
+    def log_proba(self, states: np.ndarray) -> np.ndarray:
+        """Return each row's log-probability of each class."""
+        for weights, bias in zip(self.weights[:-1], self.biases[:-1], strict=True):
+            states = expit(states @ weights.T + bias)
+        return log_softmax(states @ self.weights[-1].T + self.biases[-1], axis=1)
+
+
+class Pass:
+    """Buffers for one batch's way up and down a float32 network.
+
+    `dropout` holds, for each layer, the share of its inputs that is left out.
+    """
+
+    def __init__(
+        self, network: Network, n_rows: int, dropout: list[float], rng: np.random.Generator
+    ) -> None:
+        widths = network.widths
+        self.network = network
+        self.dropout = dropout
+        self.streams = new_streams(rng, n_rows)
+        self.inputs = _buffers(n_rows, widths[:-1])
+        self._masks = _buffers(n_rows, widths[:-1])
+        self._slopes = _buffers(n_rows, widths[1:])
+        self._hidden = _buffers(n_rows, widths[1:-1])
+        self._keep = [
+            np.full((1, width), 1 - share, np.float32)
+            for width, share in zip(widths[:-1], dropout, strict=True)
+        ]
+
+    def forward(self, states: np.ndarray, labels: np.ndarray) -> float:
+        """Return the mean cross-entropy, under a fresh draw of the dropped units."""
+        for k, weights in enumerate(self.network.weights):
+            self._drop(k, states)
+            matmul(self.inputs[k], weights.T, self._slopes[k])
+            if k < len(self._hidden):
+                states = self._hidden[k]
+                activate(self._slopes[k], self.network.biases[k][None], states)
+        slope = self._slopes[-1]
+        right = (np.arange(len(labels)), labels)
+        slope += self.network.biases[-1]
+        slope -= slope.max(axis=1, keepdims=True)
+        logits = slope[right]
+        np.exp(np.maximum(slope, _NEGLIGIBLE_LOGIT, out=slope), out=slope)
+        total = slope.sum(axis=1)
+        slope /= -len(labels) * total[:, None]
+        slope[right] += 1 / len(labels)
+        return float((np.log(total) - logits).mean())
+
+    def _drop(self, k: int, states: np.ndarray) -> None:
+        if not self.dropout[k]:
+            self.inputs[k][:] = states
+            return
+        draw_bits(self._keep[k], self.streams, self._masks[k])
+        self._masks[k] *= 1 / (1 - self.dropout[k])
+        np.multiply(states, self._masks[k], out=self.inputs[k])
+
+    def backward(self, centres: list[np.ndarray], out: Network) -> None:
+        """Write the gradient of minus the last `forward`, with weights taken about `centres`."""
+        for k in reversed(range(len(self.inputs))):
+            slope = self._slopes[k]
+            inputs = self.inputs[k]
+            if k:
+                below = self._slopes[k - 1]
+                hidden = self._hidden[k - 1]
+                matmul(slope, self.network.weights[k], below)
+                below *= inputs  # the activations, times the mask
+                below *= np.subtract(1, hidden, out=hidden)
+            inputs -= centres[k]
+            matmul(slope.T, inputs, out.weights[k])
+            slope.sum(axis=0, out=out.biases[k])
+
+
+def _buffers(n_rows: int, widths: list[int]) -> list[np.ndarray]:
+    return [np.zeros((n_rows, width), np.float32) for width in widths]
+
+
+class Backprop:
+    """Trains a float32 copy of a network by Adam, a batch at a time.
+
+    Sigmoid outputs are all positive, so plain steps would mostly shift the next layer's biases.
+    Steps taken about the inputs' running means do not.
+    """
+
+    def __init__(
+        self, network: Network, dropout: list[float], weight_decay: float, rng: np.random.Generator
+    ) -> None:
+        self.network = network.astype(np.float32)
+        parameters = {str(k): values for k, values in enumerate(self.network.arrays())}
+        self._optimiser = Optimiser(parameters, "adam", _MOMENTUM, weight_decay)
+        gradients = list(self._optimiser.gradient.values())
+        n_layers = len(network.weights)
+        self._gradient = Network(gradients[:n_layers], gradients[n_layers:])
+        self._rates = dict.fromkeys(parameters, 1.0)
+        self._dropout = dropout
+        self._rng = rng
+        self._passes: dict[int, Pass] = {}
+
+    def step(self, states: np.ndarray, labels: np.ndarray, rate: float) -> float:
+        """Update the network, and return the batch's cross-entropy before the update."""
+        if len(labels) not in self._passes:
+            self._passes[len(labels)] = Pass(self.network, len(labels), self._dropout, self._rng)
+        batch = self._passes[len(labels)]
+        loss = batch.forward(states, labels)
+        inputs = {str(k): values for k, values in enumerate(batch.inputs)}
+        centres = list(self._optimiser.follow_centres(inputs).values())
+        batch.backward(centres, self._gradient)
+        self._optimiser.step(self._rates, rate)
+        steps = zip(self.network.biases, self._gradient.weights, centres, strict=True)
+        for bias, step, centre in steps:
+            bias -= step @ centre
+        return loss

@@ -1,0 +1,66 @@
+"""How rows of data become a network's inputs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skdbn._runtime.blocks import BLOCK_ELEMENTS, dense, dense_blocks
+from skdbn._runtime.rows import Rows
+
+_FENCE = 3  # interquartile ranges: Tukey's "far out"
+_MIN_DISTINCT = 4  # values, to have quartiles
+_MIN_ROWS_FOR_FENCES = 16
+_ROUNDING = 4 * np.finfo(float).eps
+_LARGEST_INPUT = 1e6  # saturates any unit, and keeps squared gradients within float32
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """Maps rows to `(row - offset) * gain`, clipped to [0, 1] if the inputs are `binary`."""
+
+    offset: np.ndarray
+    gain: np.ndarray
+    binary: bool
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        low, high = (0, 1) if self.binary else (-_LARGEST_INPUT, _LARGEST_INPUT)
+        with np.errstate(over="ignore"):
+            return np.clip((rows - self.offset) * self.gain, low, high)
+
+    def rows(self, X: Any) -> Rows:
+        """Return the scaled rows for training. Sparse ones are scaled as they are read."""
+        return Rows.of(X).then(lambda block: self(dense(block)).astype(np.float32)).converted()
+
+
+def unit_range(X: Any) -> Scaling:
+    """Return the map of each column's range, less its outliers, to [0, 1]. Constants become 0."""
+    low = np.full(X.shape[1], np.inf)
+    high = np.full(X.shape[1], -np.inf)
+    for block in dense_blocks(X):
+        low = np.minimum(low, block.min(axis=0))
+        high = np.maximum(high, block.max(axis=0))
+    n_rows = min(X.shape[0], max(_MIN_ROWS_FOR_FENCES, 2 * BLOCK_ELEMENTS // X.shape[1]))
+    lower, upper = _fences(dense(X[np.linspace(0, X.shape[0] - 1, n_rows).astype(int)]))
+    low = np.maximum(low, lower)
+    high = np.minimum(high, upper)
+    varies = high - low > np.maximum(_ROUNDING * np.abs(low), np.finfo(float).tiny)
+    return Scaling(low, varies / np.where(varies, high - low, 1), True)
+
+
+def _fences(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the limits of each column's ordinary values.
+
+    The quartiles are of the distinct values. Of all values, both would be 0 for a pixel that is
+    mostly dark, and all its ink would count as outliers.
+    """
+    ordered = np.sort(rows, axis=0)
+    ranks = (np.diff(ordered, axis=0, prepend=-np.inf) > 0).cumsum(axis=0)
+    n_distinct = ranks[-1]
+    columns = np.arange(rows.shape[1])
+    first, third = (
+        ordered[(ranks >= rank).argmax(axis=0), columns]
+        for rank in (1 + n_distinct // 4, n_distinct - n_distinct // 4)
+    )
+    reach = np.where(n_distinct < _MIN_DISTINCT, np.inf, _FENCE * (third - first))
+    return first - reach, third + reach

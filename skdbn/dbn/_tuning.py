@@ -1,0 +1,198 @@
+"""How long to backpropagate: at the full rate while held-out rows gain, then at a falling one."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from skdbn._runtime.blocks import BLOCK_ELEMENTS, row_slices
+from skdbn._runtime.products import product_threads
+from skdbn._runtime.progress import progress
+from skdbn._runtime.rows import Rows
+from skdbn._runtime.warn import warn
+from skdbn.dbn._backprop import Backprop, Network
+
+_MIN_UPDATES_PER_ROUND = 20
+_MIN_HELD_OUT = 10
+_MIN_GAIN = 1e-4  # in the Brier score
+_SATURATED_STEP = 200
+
+Batches = Iterator[tuple[np.ndarray, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How a network is fine-tuned, with every "auto" resolved."""
+
+    max_epochs: int
+    learning_rate: float
+    batch_size: int
+    dropout: list[float]
+    weight_decay: float
+    validation_fraction: float
+    patience: int
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """Rows with their class numbers. `labels` covers all of `rows.data`."""
+
+    rows: Rows
+    labels: np.ndarray
+
+    def split(self, fraction: float, rng: np.random.Generator) -> tuple["Labelled", "Labelled"]:
+        """Return `fraction` of each class, and the rest, which lacks no class."""
+        labels = self.labels[self.rows.index]
+        order = rng.permutation(len(labels))
+        order = order[np.argsort(labels[order], kind="stable")]
+        is_held = np.diff(np.floor(fraction * np.arange(len(order) + 1))) > 0
+        is_held[np.unique(labels[order], return_index=True)[1]] = False
+        return self._only(order[is_held]), self._only(order[~is_held])
+
+    def _only(self, entries: np.ndarray) -> "Labelled":
+        return replace(self, rows=self.rows.only(entries))
+
+    def read(self, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.rows.read(index), self.labels[index]
+
+    def batches(self, batch_size: int, rng: np.random.Generator) -> Batches:
+        """Yield epoch after epoch, in batches of nearly equal size."""
+        while True:
+            order = rng.permutation(self.rows.index)
+            yield from map(self.read, np.array_split(order, self.rows.n_batches(batch_size)))
+
+
+@dataclass(frozen=True)
+class Tuned:
+    network: Network
+    n_epochs: int
+    curve: dict[str, np.ndarray]
+
+
+def tune(
+    network: Network,
+    data: Labelled,
+    plan: Plan,
+    rng: np.random.Generator,
+    n_jobs: int | None,
+    verbose: int,
+) -> Tuned:
+    """Search on part of the rows for up to half the epochs, and finish on all of them.
+
+    The finish starts from the best network found, and is as long as the way to it.
+    """
+    held_out, rest = data.split(plan.validation_fraction, rng)
+    with (
+        product_threads(n_jobs),
+        np.errstate(all="ignore"),
+        progress("Fine-tuning", plan.max_epochs, verbose) as tick,
+    ):
+        run = _Run(network, plan, rng, tick)
+        n_left = plan.max_epochs
+        if len(held_out.rows) >= _MIN_HELD_OUT and plan.max_epochs > 1:
+            n_left = run.search(rest, held_out)
+        run.finish(data, n_left)
+    _warn_if_saturated(network, run.trainer.network, plan)
+    curve = {name: np.array(values) for name, values in run.curve.items()}
+    return Tuned(run.trainer.network.astype(np.float64), run.epoch, curve)
+
+
+class _Run:
+    def __init__(
+        self,
+        network: Network,
+        plan: Plan,
+        rng: np.random.Generator,
+        tick: Callable[[float], object],
+    ) -> None:
+        self.plan = plan
+        self.rng = rng
+        self.tick = tick
+        self.epoch = 0
+        self.curve: dict[str, list[float]] = {}
+        self._restart(network)
+
+    def _restart(self, network: Network) -> None:
+        self.trainer = Backprop(network, self.plan.dropout, self.plan.weight_decay, self.rng)
+
+    def _record(self, **point: float) -> None:
+        for name, value in point.items():
+            self.curve.setdefault(name, []).append(value)
+
+    def _rounds(self, data: Labelled, n_epochs: int, falling: bool) -> Iterator[None]:
+        """Train for `n_epochs`, and pause after each round: an epoch, or several short ones."""
+        per_epoch = data.rows.n_batches(self.plan.batch_size)
+        batches = data.batches(self.plan.batch_size, self.rng)
+        total = n_epochs * per_epoch
+        per_round = per_epoch * -(-_MIN_UPDATES_PER_ROUND // per_epoch)
+        for start in range(0, total, per_round):
+            updates = range(start, min(start + per_round, total))
+            loss = 0.0
+            for k in updates:
+                rate = self.plan.learning_rate * (1 - falling * k / total)
+                loss += self.trainer.step(*next(batches), rate)
+                self.tick(1 / per_epoch)
+            _check_finite(self.trainer.network, self.plan)
+            self.epoch += len(updates) // per_epoch
+            self._record(epoch=self.epoch, loss=loss / len(updates))
+            yield
+
+    def search(self, data: Labelled, held_out: Labelled) -> int:
+        """Train until the held-out rows stop gaining, go back to the best, and return its epoch."""
+        best = self.trainer.network
+        best_epoch = 0
+        best_score = np.inf
+        strikes = 0
+        for _ in self._rounds(data, self.plan.max_epochs // 2, falling=False):
+            score, accuracy = _assess(self.trainer.network, held_out)
+            self._record(
+                validation_epoch=self.epoch, validation_brier=score, validation_accuracy=accuracy
+            )
+            strikes += 1
+            if score < best_score - _MIN_GAIN:
+                best = self.trainer.network.astype(np.float32)
+                best_epoch = self.epoch
+                best_score = score
+                strikes = 0
+            if strikes >= self.plan.patience:
+                break
+        self._restart(best)
+        return best_epoch
+
+    def finish(self, data: Labelled, n_epochs: int) -> None:
+        for _ in self._rounds(data, n_epochs, falling=True):
+            pass
+
+
+def _assess(network: Network, data: Labelled) -> tuple[float, float]:
+    """Return the Brier score and the accuracy.
+
+    Cross-entropy would stop too soon: a few confident mistakes raise it while the errors fall.
+    """
+    squares = 0.0
+    hits = 0
+    n_rows = len(data.rows)
+    for block in row_slices(n_rows, max(network.widths), BLOCK_ELEMENTS):
+        states, labels = data.read(data.rows.index[block])
+        residual = np.exp(network.log_proba(states))
+        hits += int((residual.argmax(axis=1) == labels).sum())
+        residual[np.arange(len(labels)), labels] -= 1
+        squares += float(np.square(residual).sum())
+    return squares / n_rows, hits / n_rows
+
+
+def _check_finite(network: Network, plan: Plan) -> None:
+    if not all(np.isfinite(array).all() for array in network.arrays()):
+        raise ValueError(f"Fine-tuning diverged: the weights overflowed. {_remedy(plan)}")
+
+
+def _warn_if_saturated(start: Network, end: Network, plan: Plan) -> None:
+    """Bounded units rarely overflow, so a rate far too high shows only as huge weights."""
+    pairs = zip(start.weights, end.weights, strict=True)
+    if max(np.abs(after - before).max() for before, after in pairs) > _SATURATED_STEP:
+        warn(f"Fine-tuning diverged: the units are saturated. {_remedy(plan)}", ConvergenceWarning)
+
+
+def _remedy(plan: Plan) -> str:
+    return f"Lower learning_rate (now {plan.learning_rate:g})."

@@ -1,0 +1,1 @@
+"""log Z by annealed importance sampling that adapts its effort and checks itself."""

@@ -1,0 +1,70 @@
+"""Add up the regions' masses, and judge whether the sum can be trusted."""
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from skdbn.likelihood._ais.regions import Mass, Region, weigh
+from skdbn.likelihood._estimates import POOR_MIXING_ADVICE
+from skdbn.likelihood.results import PartitionEstimate
+
+MAX_RELIABLE_ERROR = 0.15
+MIN_EFFECTIVE_CHAINS = 10
+_MAX_RELIABLE_MISSING = 0.2  # nats
+_MAX_ERROR_IF_STUCK = 0.05
+_STUCK_ESS_SHARE = 0.1
+
+
+def error_shares(masses: list[Mass]) -> np.ndarray:
+    """Return each region's contribution to the standard error of log Z."""
+    return softmax([mass.value for mass in masses]) * [mass.error for mass in masses]
+
+
+def report(regions: list[Region], missing: np.ndarray, tol: float) -> PartitionEstimate:
+    """Return the estimate. `missing` are the log shares of Z that unmeasured modes may hold."""
+    masses = weigh(regions)
+    value, forward, reverse, bennett = (
+        float(logsumexp([getattr(mass, name) for mass in masses]))
+        for name in ("value", "forward", "reverse", "bennett")
+    )
+    shares = softmax([mass.value for mass in masses])
+    main = regions[np.argmax(shares)]
+    ess = masses[np.argmax(shares)].ess
+    error = float(np.linalg.norm(error_shares(masses)))
+    problems = []
+    allowance = 0.0
+    # Heavy tails that more steps do not thin out hide heavier weights still, so the standard error
+    # may be many times too small.
+    is_stuck = ess < _STUCK_ESS_SHARE * main.n_chains and not main.steps_help
+    allowed = _MAX_ERROR_IF_STUCK if is_stuck else MAX_RELIABLE_ERROR
+    if error > max(allowed, tol) or ess < MIN_EFFECTIVE_CHAINS:
+        problems.append(
+            f"The annealing weights are uneven or too few: {ess:.0f} of {main.n_chains} count, and "
+            f"log Z has a standard error of {error:.2f} nats. Try partition=AIS(budget=...) with "
+            "a larger budget, or more n_chains and n_steps if you set them."
+        )
+        allowance = max(value, forward, reverse, bennett) - value
+    unmeasured = float(logsumexp([0, *missing]))
+    if unmeasured > _MAX_RELIABLE_MISSING:
+        problems.append(
+            "Gibbs chains found modes that the annealing does not reach, and that may add "
+            f"{unmeasured:.2f} nats to log Z; the score allows for that. A larger "
+            f"AIS(budget=...) may measure them. {POOR_MIXING_ADVICE}"
+        )
+    allowance += unmeasured if problems else unmeasured / 2
+    is_checked = any(len(region.reverse) for region in regions)
+    return PartitionEstimate(
+        value=value + allowance,
+        std_error=float(np.hypot(error, allowance)),
+        method="ais",
+        reliable=not problems,
+        problems=tuple(problems),
+        n_chains=regions[0].n_chains,
+        n_steps=regions[0].n_steps,
+        forward=forward,
+        reverse=reverse if is_checked else None,
+        bennett=bennett if is_checked else None,
+        ess=ess,
+        mode_masses=tuple(shares.tolist()),
+        forward_log_weights=main.forward,
+        reverse_log_weights=main.reverse,
+    )

@@ -1,0 +1,1 @@
+"""The sum over the hidden layers of a deep belief net."""

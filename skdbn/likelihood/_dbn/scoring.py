@@ -1,0 +1,165 @@
+"""Score rows under a deep belief net, with as many samples as each row needs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skdbn._codecs.base import Codec
+from skdbn._kernels.random import content_seeds
+from skdbn._machines.layer import Layer
+from skdbn._machines.stack import Stack
+from skdbn._runtime.blocks import BLOCK_ELEMENTS, CACHED_ELEMENTS, row_slices
+from skdbn._runtime.parallel import map_rows_in_parallel
+from skdbn.likelihood._dbn import exact
+from skdbn.likelihood._dbn.chib import ChibWeigher, chain_seconds
+from skdbn.likelihood._dbn.fused import FusedWeigher
+from skdbn.likelihood._dbn.importance import Evidence, ImportanceWeigher, Weigher, sample_seconds
+from skdbn.likelihood._dbn.tally import RowEstimates, Tally, summary
+from skdbn.likelihood._estimates import shifted, without_sampling
+from skdbn.likelihood._layer import unnormalised_scores
+from skdbn.likelihood.results import LikelihoodEstimate
+
+METHODS = ["auto", "exact", "importance", "chib"]
+MAX_SAMPLES = 10**11  # about an hour for one row of the smallest net
+
+_ROW_ERROR = 0.1  # nats; a row's samples double until its standard error is below this
+_SAMPLES = 128, 4096  # at first, and at most
+_CHAINS = 8, 64
+_SAMPLES_AT_ONCE = 512
+_TASK_SECONDS = 0.5
+_MAX_ROWS_PER_TASK = 512
+_EXACT_BLOCKS_PER_TASK = 16
+_HASH_SHIFT = np.uint64(12)  # leaves what a float64 can hold
+
+
+@dataclass(frozen=True)
+class _Plan:
+    stack: Stack
+    codec: Codec
+    weigher: Weigher
+    bound_weigher: Weigher | None  # if the weigher's mean log-weight is not the variational bound
+    first: int
+    most: int
+    seed: int
+
+
+class _Block:
+    """Some rows, each with its own random stream."""
+
+    def __init__(self, rows: np.ndarray, plan: _Plan) -> None:
+        visible = plan.codec.encode_for_scoring(rows)
+        self.plan = plan
+        self.evidence = Evidence.of(plan.stack, visible)
+        self.streams = content_seeds(visible, plan.seed)
+
+    def draw(self, weigher: Weigher, chosen: np.ndarray, n_samples: int, tally: Tally) -> None:
+        """Add samples for the chosen rows to `tally`, in pieces of bounded size."""
+        evidence = self.evidence[chosen]
+        streams = self.streams[chosen]
+        for n_drawn in range(0, n_samples, _SAMPLES_AT_ONCE):
+            count = min(_SAMPLES_AT_ONCE, n_samples - n_drawn)
+            log_weights = np.empty((len(chosen), count))
+            errors = np.empty(len(chosen))
+            width = count * weigher.numbers_per_sample
+            for part in row_slices(len(chosen), width, CACHED_ELEMENTS):
+                log_weights[part], errors[part] = weigher(evidence[part], streams[part], count)
+            tally.add(chosen, log_weights, errors)
+        self.streams[chosen] = streams
+
+    def tally(self, weigher: Weigher, first: int, most: int) -> Tally:
+        tally = Tally(len(self.streams))
+        pending = np.arange(len(self.streams))
+        n_drawn = 0
+        while len(pending) and n_drawn < most:
+            n_more = n_drawn or first
+            self.draw(weigher, pending, n_more, tally)
+            n_drawn += n_more
+            pending = np.flatnonzero(tally.variance > _ROW_ERROR**2)
+        return tally
+
+
+def _score_block(rows: np.ndarray, plan: _Plan) -> np.ndarray:
+    """Return the fields of `RowEstimates` as columns."""
+    block = _Block(rows, plan)
+    hashes = block.streams >> _HASH_SHIFT
+    tally = bound = block.tally(plan.weigher, plan.first, plan.most)
+    if plan.bound_weigher:
+        bound = block.tally(plan.bound_weigher, _SAMPLES[0], _SAMPLES[0])
+    estimates = RowEstimates(
+        score=tally.log_mean,
+        lower_bound=bound.logs / bound.count,
+        ess=tally.ess,
+        n_samples=tally.count,
+        variance=tally.variance,
+        normaliser_error=tally.normaliser_errors / tally.count,
+        content_hash=hashes,
+    )
+    return np.column_stack(estimates)
+
+
+def _exact_block(rows: np.ndarray, mixture: exact.Mixture, codec: Codec) -> np.ndarray:
+    return mixture.log_density(codec.encode_for_scoring(rows)) + codec.log_jacobian
+
+
+def check_method(stack: Stack, method: str) -> None:
+    """Refuse a method that cannot score this net."""
+    if method == "exact" and stack.directed and not exact.FEASIBLE.allow(stack):
+        raise ValueError(
+            "likelihood='exact' would enumerate too many states: it allows 20 hidden units in a "
+            "layer below the top, and 34 in two adjacent ones. Use likelihood='auto'."
+        )
+    if method == "chib" and stack.intractable:
+        raise ValueError(
+            "likelihood='chib' needs the Gibbs sampler of the posterior, which is intractable "
+            "with a semi-restricted layer below the top. Use likelihood='importance'."
+        )
+
+
+@dataclass(frozen=True)
+class NetScorer:
+    """Scores rows up to the top layer's log Z. `n_samples=None` adapts row by row."""
+
+    stack: Stack
+    codec: Codec
+    method: str
+    n_samples: int | None
+    seed: int
+    n_jobs: int | None
+    verbose: int
+
+    def __call__(self, X: Any, weight: np.ndarray | None) -> LikelihoodEstimate:
+        stack = self.stack
+        may_enumerate = self.method == "auto" and not self.n_samples
+        if not stack.directed:
+            layer = Layer(stack.top, self.codec)
+            scores = unnormalised_scores(layer, X, self.n_jobs, self.verbose)
+        elif self.method == "exact" or (may_enumerate and exact.CHEAP.allow(stack)):
+            mixture = exact.bottom_mixture(stack)
+            width = len(mixture.log_weights) // _EXACT_BLOCKS_PER_TASK
+            scores = self._map(_exact_block, X, (mixture, self.codec), width)
+        else:
+            return shifted(summary(self._sampled(X), X.shape[1], weight), self.codec.log_jacobian)
+        return without_sampling(scores, X.shape[1], weight=weight)
+
+    def _sampled(self, X: Any) -> RowEstimates:
+        stack = self.stack
+        weigher: Weigher = FusedWeigher.of(stack) or ImportanceWeigher(stack.frozen())
+        bound_weigher = None
+        first, most = _SAMPLES
+        seconds = sample_seconds(stack)
+        if self.method == "chib":
+            bound_weigher = weigher
+            weigher = ChibWeigher(stack.frozen())
+            first, most = _CHAINS
+            seconds = chain_seconds(stack)
+        counts = self.n_samples or first, self.n_samples or most
+        plan = _Plan(stack, self.codec, weigher, bound_weigher, *counts, self.seed)
+        rows_per_task = int(np.clip(_TASK_SECONDS / (seconds * plan.most), 1, _MAX_ROWS_PER_TASK))
+        half_the_rows = -(-X.shape[0] // 2)  # so that two threads both have work
+        width = BLOCK_ELEMENTS // min(rows_per_task, half_the_rows)
+        return RowEstimates(*self._map(_score_block, X, (plan,), width).T)
+
+    def _map(self, function: Any, X: Any, arguments: tuple[Any, ...], width: int) -> np.ndarray:
+        width = max(width, self.stack.layers[0].n_visible)
+        return map_rows_in_parallel(function, X, arguments, width, self.n_jobs, self.verbose)

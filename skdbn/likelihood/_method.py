@@ -1,0 +1,17 @@
+"""Which way to log Z an estimator's `partition` stands for."""
+
+from typing import Any
+
+from skdbn._machines.machine import Machine
+from skdbn._sampling import enumeration
+from skdbn.likelihood.partition import AIS, Exact
+
+
+def partition_method(partition: Any, machine: Machine) -> Exact | AIS:
+    """Return the method, having checked that it suits the machine."""
+    if isinstance(partition, str) and partition == "auto":
+        return Exact() if enumeration.enumeration_work(machine) <= enumeration.CHEAP_WORK else AIS()
+    if not isinstance(partition, Exact | AIS):
+        raise ValueError(f"partition must be 'auto', Exact() or AIS(...); got {partition!r}.")
+    partition._check(machine)
+    return partition

@@ -1,0 +1,98 @@
+"""The RBM for tables of real and categorical columns."""
+
+from typing import Any
+
+from skdbn._estimator.parameters import RandomState
+from skdbn.rbm._docs import fill_docstring
+from skdbn.rbm._tabular import TabularRBM
+
+
+@fill_docstring
+class MixedRBM(TabularRBM):
+    """Restricted Boltzmann machine with Gaussian and Potts visible units, and binary hidden ones.
+
+    Real columns have the energy of a `GaussianRBM` with a learned `sigma`, and the others that of a
+    `CategoricalRBM`. The score is a probability in the labels times a density in the numbers.
+
+    Parameters
+    ----------
+    n_components : int, default=100
+        Hidden units.
+    categorical_features : "from_dtype", None or array-like, default="from_dtype"
+        The categorical columns, as a boolean mask, numbers or names. "from_dtype" takes those of
+        text, booleans and pandas categoricals; None takes none. The others are real.
+    {categories}
+    {training_parameters}
+
+    Attributes
+    ----------
+    sigma_ : ndarray of shape (n_real_features,)
+        Standard deviation of each real column given the hidden units, in its own units.
+    {table_attributes}
+    {fitted_attributes}
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skdbn import MixedRBM
+    >>> rng = np.random.default_rng(0)
+    >>> X = [[kind, rng.normal(mass)] for kind, mass in [("cat", 4), ("dog", 9)] * 300]
+    >>> rbm = MixedRBM(4, random_state=0).fit(X)
+    >>> usual, odd = rbm.score_samples([["cat", 4.0], ["cat", 9.0]])
+    >>> bool(usual > odd + 3)
+    True
+    """
+
+    def __init__(
+        self,
+        n_components: int = 100,
+        *,
+        categorical_features: Any = "from_dtype",
+        categories: Any = "auto",
+        n_iter: int | str = "auto",
+        learning_rate: float | str = "auto",
+        batch_size: int | str = "auto",
+        algorithm: str = "auto",
+        n_gibbs_steps: int | str = "auto",
+        n_chains: int | str = "auto",
+        optimizer: str = "auto",
+        momentum: float | str = "auto",
+        weight_decay: float | str = "auto",
+        validation_fraction: float | str = "auto",
+        partition: Any = "auto",
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        random_state: RandomState = None,
+    ) -> None:
+        self._keep_arguments(locals())
+
+    @classmethod
+    @fill_docstring
+    def from_parameters(
+        cls,
+        components: Any,
+        intercept_visible: Any,
+        intercept_hidden: Any,
+        *,
+        sigma: Any = 1.0,
+        X: Any = None,
+        **params: Any,
+    ) -> "MixedRBM":
+        """Return a fitted model with weights that were trained anywhere, in any gauge.
+
+        The columns are read from `X` as `fit` would. Without `X`, pass `categories` with an entry
+        for each column: its labels, or None if it is real.
+
+        Parameters
+        ----------
+        {given_parameters}
+        sigma : float or array-like of shape (n_real_features,), default=1.0
+            Standard deviation of the real columns given the hidden units.
+
+        Returns
+        -------
+        MixedRBM
+            Ready to score, sample and `partial_fit`.
+        """
+        model = cls._with_arrays(components, intercept_visible, intercept_hidden, params)
+        return model._completed_table(X, sigma)
