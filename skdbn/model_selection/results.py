@@ -7,7 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from skdbn.plotting import ComparisonDisplay
+
 _TEXT_WIDTH = 100
+_MAX_MESSAGES = 3  # of each model under the table, so that the table stays on the screen
+_MAX_FIXED_POINT = 1e7  # larger numbers would stretch their column
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,7 +21,7 @@ class ModelScore:
     Attributes
     ----------
     mean : float
-        Test log-likelihood in nats per row, over all folds. Higher is better.
+        Test log-likelihood in nats per row, over all folds, with any weights. Higher is better.
     std_error : float
         Standard error of `mean` in nats, Monte Carlo error included.
     bits_per_component : float
@@ -123,7 +127,9 @@ class ModelComparison(Mapping[str, ModelScore]):
         columns = {name: [getattr(score, name) for score in self.values()] for name in names}
         return pd.DataFrame(columns, index=pd.Index(list(self), name="model"))
 
-    def plot(self, ax: Any = None, *, unit: str = "bits", relative: bool = False) -> Any:
+    def plot(
+        self, ax: Any = None, *, unit: str = "bits", relative: bool = False
+    ) -> ComparisonDisplay:
         """Draw the scores with their error bars.
 
         Parameters
@@ -139,8 +145,6 @@ class ModelComparison(Mapping[str, ModelScore]):
         -------
         skdbn.plotting.ComparisonDisplay
         """
-        from skdbn.plotting import ComparisonDisplay
-
         return ComparisonDisplay(self).plot(ax, unit=unit, relative=relative)
 
     def __repr__(self) -> str:
@@ -153,7 +157,7 @@ class ModelComparison(Mapping[str, ModelScore]):
             for row in rows
         ]
         notes = [textwrap.fill(note, _TEXT_WIDTH, subsequent_indent="  ") for note in self._notes()]
-        return "\n".join(lines + [""] * bool(notes) + notes)
+        return "\n".join([*lines, "", *notes] if notes else lines)
 
     def _cells(self, name: str) -> list[str]:
         score = self[name]
@@ -177,7 +181,9 @@ class ModelComparison(Mapping[str, ModelScore]):
             return "a test row has no density"
         if self.caveats:
             return "not comparable"
-        return "best" if name == self.best else "within noise" * self[name].within_noise
+        if name == self.best:
+            return "best"
+        return "within noise" if self[name].within_noise else ""
 
     def _notes(self) -> Iterator[str]:
         yield from self.caveats
@@ -185,10 +191,11 @@ class ModelComparison(Mapping[str, ModelScore]):
             yield "No score is reliable and finite, so no model is best. Gaps are to the highest."
         for name, score in self.items():
             messages = score.warnings if score.error is None else (score.error, *score.warnings)
-            yield from (f"{name}: {message}" for message in messages[:3])
-            if len(messages) > 3:
-                yield f"{name}: {len(messages) - 3} more in result[{name!r}].warnings."
+            yield from (f"{name}: {message}" for message in messages[:_MAX_MESSAGES])
+            n_others = len(messages) - _MAX_MESSAGES
+            if n_others > 0:
+                yield f"{name}: {n_others} more in result[{name!r}].warnings."
 
 
 def _number(value: float, decimals: int = 3) -> str:
-    return f"{value:.{decimals}f}" if abs(value) < 1e7 else f"{value:.2e}"
+    return f"{value:.{decimals}f}" if abs(value) < _MAX_FIXED_POINT else f"{value:.2e}"

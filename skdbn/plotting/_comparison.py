@@ -5,8 +5,12 @@ from typing import Any
 import numpy as np
 
 from skdbn._estimator.parameters import check_option
-from skdbn.model_selection.results import ModelComparison, ModelScore
-from skdbn.plotting._axes import axes
+from skdbn.plotting._display import Display
+
+_WIDTH_INCHES = 7.0  # holds the longest axis label
+_FRAME_INCHES = 1.5  # of height, for the title and the axis
+_ROW_INCHES = 0.38  # holds a marker and the number above it
+_MAX_FIXED_POINT = 1e6  # longer numbers would run into the frame
 
 _STYLES = {
     "best": {"color": "C1", "marker": "D"},
@@ -22,7 +26,7 @@ _LABELS = {
 }
 
 
-class ComparisonDisplay:
+class ComparisonDisplay(Display):
     """Cross-validated scores, best at the top, with bars of one standard error.
 
     Make one with ``compare_models(...).plot()``.
@@ -49,7 +53,7 @@ class ComparisonDisplay:
     ['Gaussian']
     """
 
-    def __init__(self, comparison: ModelComparison) -> None:
+    def __init__(self, comparison: Any) -> None:
         self.comparison = comparison
 
     def plot(
@@ -72,27 +76,19 @@ class ComparisonDisplay:
         """
         check_option("unit", unit, ("bits", "nats"))
         check_option("relative", relative, (True, False))
-        result = self.comparison
-        ax = axes(ax, (7.0, 1.5 + 0.38 * len(result)))
-        self.ax_, self.figure_, self.errorbars_ = ax, ax.figure, {}
+        ax = self._use_axes(ax, (_WIDTH_INCHES, _FRAME_INCHES + _ROW_INCHES * len(self.comparison)))
+        self.errorbars_: dict[str, Any] = {}
         legend = {}
-        for row, (name, score) in enumerate(result.items()):
+        for row, (name, score) in enumerate(self.comparison.items()):
             value, error = _point(score, unit, relative)
             if not np.isfinite(value):
-                text = "failed" if score.error else "no finite score"
-                ax.text(
-                    0.02, row, text, va="center", color="C3", transform=ax.get_yaxis_transform()
-                )
+                _mark_gap(ax, row, "failed" if score.error else "no finite score")
                 continue
             kind = self._kind(name)
-            bar = error if np.isfinite(error) else None
-            self.errorbars_[name] = ax.errorbar(value, row, xerr=bar, capsize=3, **_STYLES[kind])
-            legend[kind] = self.errorbars_[name][0]
-            text = f"{value:.3f}" if abs(value) < 1e6 else f"{value:.2e}"
-            text += " (error unknown)" * (bar is None)
-            offset = {"xytext": (0, 6), "textcoords": "offset points"}
-            ax.annotate(text, (value, row), ha="center", fontsize="small", **offset)
-        self._label(unit, relative, {kind: line for kind, line in legend.items() if kind})
+            self.errorbars_[name] = _mark_score(ax, row, value, error, kind)
+            if kind:
+                legend[kind] = self.errorbars_[name][0]
+        self._label(unit, relative, legend)
         return self
 
     def _kind(self, name: str) -> str:
@@ -101,14 +97,13 @@ class ComparisonDisplay:
             return "unreliable"
         if result.caveats:
             return ""
-        return (
-            "best"
-            if name == result.best
-            else "within noise of the best" * result[name].within_noise
-        )
+        if name == result.best:
+            return "best"
+        return "within noise of the best" if result[name].within_noise else ""
 
     def _label(self, unit: str, relative: bool, legend: dict[str, Any]) -> None:
-        ax, names = self.ax_, [str(name) for name in self.comparison]
+        ax = self.ax_
+        names = [str(name) for name in self.comparison]
         ax.set_yticks(range(len(names)), names)
         ax.set(ylim=(len(names) - 0.5, -0.7), xlabel=_LABELS[unit, relative])
         ax.margins(x=0.08)
@@ -120,7 +115,21 @@ class ComparisonDisplay:
             ax.legend(legend.values(), legend, loc=corner, fontsize="small")
 
 
-def _point(score: ModelScore, unit: str, relative: bool) -> tuple[float, float]:
+def _mark_score(ax: Any, row: int, value: float, error: float, kind: str) -> Any:
+    text = f"{value:.3f}" if abs(value) < _MAX_FIXED_POINT else f"{value:.2e}"
+    if not np.isfinite(error):
+        text += " (error unknown)"
+    offset = {"xytext": (0, 6), "textcoords": "offset points"}
+    ax.annotate(text, (value, row), ha="center", fontsize="small", **offset)
+    bar = error if np.isfinite(error) else None
+    return ax.errorbar(value, row, xerr=bar, capsize=3, **_STYLES[kind])
+
+
+def _mark_gap(ax: Any, row: int, text: str) -> None:
+    ax.text(0.02, row, text, va="center", color="C3", transform=ax.get_yaxis_transform())
+
+
+def _point(score: Any, unit: str, relative: bool) -> tuple[float, float]:
     factor = 1.0 if unit == "nats" else -1 / (score.n_features * np.log(2))
     value = score.difference if relative else score.mean
     error = score.difference_error if relative else score.std_error

@@ -6,13 +6,17 @@ import numpy as np
 
 from skdbn.likelihood.estimate import log_likelihood
 from skdbn.likelihood.results import LikelihoodEstimate, PartitionEstimate
-from skdbn.plotting._axes import axes
+from skdbn.plotting._display import Display
 from skdbn.plotting._models import innermost
 
-_N_BINS = 40
+_N_BINS = 40  # shows a shape from a few hundred values
+_MARGIN = 0.01  # of the range, so that no value lies on the outer edge
+_MIN_MARGIN = 1e-3  # nats; all chains may agree
+_MIN_LOG_AXIS_END = 10  # a logarithmic axis needs a decade for its ticks
+_LOG_AXIS_MARGIN = 1.1
 
 
-class AnnealingDisplay:
+class AnnealingDisplay(Display):
     """Histograms of the chains' own estimates of log Z, forward and in reverse.
 
     Forward chains err low and reverse chains high. Where the two overlap the annealing was slow
@@ -85,8 +89,7 @@ class AnnealingDisplay:
                 f"log Z was computed by the method {log_z.method!r}, so there are no chains to "
                 "draw. Set partition=AIS() to anneal."
             )
-        ax = axes(ax)
-        self.ax_, self.figure_ = ax, ax.figure
+        ax = self._use_axes(ax)
         edges = _bin_edges(np.concatenate(list(runs.values())))
         self.histograms_ = {
             name: _histogram(ax, run, edges, label=f"{name}, {len(run):,} chains")
@@ -105,7 +108,7 @@ class AnnealingDisplay:
         return self
 
 
-class EffectiveSampleSizeDisplay:
+class EffectiveSampleSizeDisplay(Display):
     """Histogram over rows of the effective number of importance samples.
 
     A row whose effective size is near 1 is scored by a single sample, and probably too low.
@@ -113,7 +116,7 @@ class EffectiveSampleSizeDisplay:
     Parameters
     ----------
     estimate : LikelihoodEstimate
-        The result of `skdbn.log_likelihood`, by importance sampling.
+        The result of `skdbn.log_likelihood`, by importance sampling. Rows count by its weights.
 
     Attributes
     ----------
@@ -182,39 +185,55 @@ class EffectiveSampleSizeDisplay:
         """
         estimate = self.estimate
         sampled = np.isfinite(estimate.ess) & (estimate.n_importance_samples > 0)
+        weight = estimate.sample_weight
+        if weight is not None:
+            sampled &= weight > 0
+            weight = weight[sampled]
         if not sampled.any():
             raise ValueError(
                 "No hidden states were sampled for this score, so it has no effective sample "
                 "sizes. Only a DeepBeliefNet too large to enumerate has them."
             )
         sizes = estimate.ess[sampled] / (estimate.n_importance_samples[sampled] if relative else 1)
-        ax = axes(ax)
-        self.ax_, self.figure_ = ax, ax.figure
-        median = float(np.median(sizes))
+        ax = self._use_axes(ax)
+        median = _median(sizes, weight)
         label = f"{name} median {median:,.{3 if relative else 1}f}".strip()
-        label += " (NOT RELIABLE)" * (not estimate.reliable)
+        if not estimate.reliable:
+            label += " (NOT RELIABLE)"
         if relative:
             edges = np.linspace(0, max(1, sizes.max()), _N_BINS + 1)
         else:  # from 1, the worst case, so that the distance to it shows
-            edges = np.geomspace(min(1, sizes.min()), max(10, 1.1 * sizes.max()), _N_BINS + 1)
+            end = max(_MIN_LOG_AXIS_END, _LOG_AXIS_MARGIN * sizes.max())
+            edges = np.geomspace(min(1, sizes.min()), end, _N_BINS + 1)
             ax.set_xscale("log")
-        self.histogram_ = _histogram(ax, sizes, edges, label=label)
+        self.histogram_ = _histogram(ax, sizes, edges, label, weight)
         self.line_ = ax.axvline(median, color=self.histogram_.get_facecolor()[:3])
-        ax.set(
-            xlabel="Effective sample size" + " / samples drawn" * relative, ylabel="Share of rows"
-        )
+        ax.set_xlabel("Effective sample size" + (" / samples drawn" if relative else ""))
+        ax.set_ylabel("Share of rows")
         ax.legend(fontsize="small")
         return self
 
 
 def _bin_edges(values: np.ndarray) -> np.ndarray:
-    margin = max(0.01 * np.ptp(values), 1e-3)  # all chains may agree
+    margin = max(_MARGIN * np.ptp(values), _MIN_MARGIN)
     return np.linspace(values.min() - margin, values.max() + margin, _N_BINS + 1)
 
 
-def _histogram(ax: Any, values: np.ndarray, edges: np.ndarray, label: str) -> Any:
-    shares = np.histogram(values, edges)[0] / len(values)
-    return ax.stairs(shares, edges, fill=True, alpha=0.5, label=label)
+def _histogram(
+    ax: Any, values: np.ndarray, edges: np.ndarray, label: str, weight: np.ndarray | None = None
+) -> Any:
+    counts = np.histogram(values, edges, weights=weight)[0]
+    return ax.stairs(counts / counts.sum(), edges, fill=True, alpha=0.5, label=label)
+
+
+def _median(values: np.ndarray, weight: np.ndarray | None) -> float:
+    if weight is None:
+        return float(np.median(values))
+    order = np.argsort(values)
+    cumulative = np.cumsum(weight[order])
+    lower = np.searchsorted(cumulative, cumulative[-1] / 2, side="left")
+    upper = np.searchsorted(cumulative, cumulative[-1] / 2, side="right")
+    return float(values[order[[lower, upper]]].mean())
 
 
 def _title(ax: Any, text: str, reliable: bool) -> None:

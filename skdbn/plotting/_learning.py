@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from skdbn._estimator.parameters import check_option
-from skdbn.plotting._axes import axes
+from skdbn.plotting._display import Display
 from skdbn.plotting._models import innermost
+
+_MAX_MARKERS = 30  # more would merge into a thick line
 
 _METRICS = {
     "log_likelihood": (
@@ -18,7 +20,7 @@ _METRICS = {
 }
 
 
-class LearningCurveDisplay:
+class LearningCurveDisplay(Display):
     """An RBM's log-likelihood or reconstruction error against the epoch.
 
     Parameters
@@ -97,17 +99,18 @@ class LearningCurveDisplay:
         self
         """
         label, parts = _METRICS[self._choose(metric)]
-        ax = axes(ax)
-        self.ax_, self.figure_, self.lines_ = ax, ax.figure, []
+        ax = self._use_axes(ax)
+        self.lines_ = []
         for name, curve in self.curves.items():
-            keys, colour = [key for key in parts if _has(curve, key)], None
+            keys = [key for key in parts if _has(curve, key)]
+            colour = None
             for key in keys:
                 known = np.isfinite(curve[key])
                 (line,) = ax.plot(
                     np.asarray(curve["epoch"])[known],
                     np.asarray(curve[key])[known],
                     linestyle="-" if key == keys[-1] else "--",
-                    marker="." if known.sum() <= 30 else "",
+                    marker="." if known.sum() <= _MAX_MARKERS else "",
                     color=colour,
                     label=f"{name} {parts[key]}".strip(),
                 )

@@ -5,22 +5,24 @@ from abc import ABC, abstractmethod
 from typing import Any, TypeVar
 
 import numpy as np
-from sklearn.preprocessing import Binarizer
 
 from skdbn._estimator.data import check_not_masked
+from skdbn._estimator.draw import draw
 from skdbn._estimator.parameters import RandomState, check_integer, check_option, make_rng
 from skdbn._estimator.wrappers import single_steps, unwrap
-from skdbn.model_selection._wrappers import draw
-from skdbn.plotting._axes import axes
+from skdbn.plotting._display import Display
 from skdbn.plotting._models import innermost
+from skdbn.plotting._pixels import check_has_no_labels, undo, undo_for_directions, unit_patterns
 
-Display = TypeVar("Display", bound="_TileDisplay")
+Tiled = TypeVar("Tiled", bound="_TileDisplay")
 
 _GAP_COLOUR = "#b8cbe0"  # not a grey, so that it cannot be taken for a pixel
-_SMALL_STEP = 1e-3
+_LONG_SIDE_INCHES = 6.0
+_MIN_SIDE_INCHES = 1.0  # matplotlib cannot lay out a thinner figure
+_CONTRAST_PERCENTILES = (1, 99)  # a few outliers must not turn the rest grey
 
 
-class _TileDisplay(ABC):
+class _TileDisplay(Display, ABC):
     _scales_each: bool
 
     def __init__(self, tiles: Any, *, image_shape: tuple[int, ...] | None = None) -> None:
@@ -32,13 +34,13 @@ class _TileDisplay(ABC):
         """Map the values to [0, 1], by their range along `axis`."""
 
     def plot(
-        self: Display,
+        self: Tiled,
         ax: Any = None,
         *,
         n_columns: int | None = None,
         scale_each: bool | None = None,
         cmap: Any = "gray",
-    ) -> Display:
+    ) -> Tiled:
         """Draw the figure.
 
         Parameters
@@ -60,16 +62,16 @@ class _TileDisplay(ABC):
         check_option("scale_each", scale_each, (True, False, None))
         axis = 1 if (self._scales_each if scale_each is None else scale_each) else None
         check_not_masked(self.tiles, "tiles")
-        tiles = np.asarray(self.tiles, float)
+        tiles = _as_numbers(self.tiles)
         if tiles.ndim != 2 or not tiles.size or not np.isfinite(tiles).all():
             raise ValueError(
                 f"tiles must be finite, with one image a row; got shape {tiles.shape}."
             )
         shape = _tile_shape(self.image_shape, tiles.shape[1])
         mosaic = _mosaic(self._scaled(tiles, axis).reshape(-1, *shape), n_columns)
-        height, width = 6 * np.array(mosaic.shape[:2]) / max(mosaic.shape[:2])
-        ax = axes(ax, (max(width, 1.0), max(height, 1.0)))
-        self.ax_, self.figure_ = ax, ax.figure
+        sides = np.array(mosaic.shape[:2])
+        height, width = np.maximum(_LONG_SIDE_INCHES * sides / sides.max(), _MIN_SIDE_INCHES)
+        ax = self._use_axes(ax, (width, height))
         self.im_ = ax.imshow(mosaic, cmap=cmap, vmin=0, vmax=1, interpolation="nearest")
         ax.set(xticks=[], yticks=[], facecolor=_GAP_COLOUR)
         ax.spines[:].set_visible(False)
@@ -141,9 +143,9 @@ class FilterDisplay(_TileDisplay):
         """
         check_integer("n_filters", n_filters, 1, also=[None])
         steps, model = innermost(estimator)
-        patterns = _patterns(model, layer)
+        patterns = unit_patterns(model, layer)
         strongest = np.argsort(-np.linalg.norm(patterns, axis=1), kind="stable")[:n_filters]
-        tiles = _undo_for_directions(
+        tiles = undo_for_directions(
             single_steps([preprocessor]) + steps, patterns[np.sort(strongest)]
         )
         return cls(tiles, image_shape=image_shape).plot(ax, **plot_options)
@@ -216,52 +218,26 @@ class SampleDisplay(_TileDisplay):
         """
         check_integer("n_samples", n_samples, 1)
         inner = unwrap(estimator)
-        samples = draw(inner.model, n_samples, make_rng(random_state))
-        tiles = _undo(single_steps([preprocessor, *inner.steps]), samples)
+        check_has_no_labels(
+            inner.model, "If they are grey levels, use SampleDisplay(model.sample(n)).plot()."
+        )
+        samples = _as_numbers(draw(inner.model, n_samples, make_rng(random_state)))
+        tiles = undo(single_steps([preprocessor, *inner.steps]), samples)
         return cls(tiles, image_shape=image_shape).plot(ax, **plot_options)
 
     def _scaled(self, tiles: np.ndarray, axis: int | None) -> np.ndarray:
-        least, low, high, most = np.percentile(tiles, [0, 1, 99, 100], axis, keepdims=True)
-        low, high = np.where(low < high, [low, high], [least, most])  # sparse binary images
+        low, high = np.percentile(tiles, _CONTRAST_PERCENTILES, axis, keepdims=True)
+        is_flat = low == high  # as in sparse binary images
+        low = np.where(is_flat, tiles.min(axis, keepdims=True), low)
+        high = np.where(is_flat, tiles.max(axis, keepdims=True), high)
         return np.clip((tiles - low) / np.where(low < high, high - low, 1), 0, 1)
 
 
-def _patterns(model: Any, layer: int) -> np.ndarray:
-    """Return how each unit of a layer moves the model's input, one row a unit."""
-    layers = getattr(model, "layers_", [model])
-    check_integer("layer", layer, 0)
-    if layer >= len(layers):
-        raise ValueError(f"layer must be below {len(layers)}, the number of layers; got {layer}.")
-    bottom = layers[0]
-    if hasattr(bottom, "mixing_"):
-        patterns = bottom.mixing_.T
-    elif len(getattr(bottom, "components_", ())):
-        patterns = bottom.components_ * getattr(bottom, "sigma_", 1.0)
-    else:
-        raise TypeError(f"This {type(bottom).__name__} has no components_ to draw.")
-    for above in layers[1 : layer + 1]:
-        patterns = above.components_ @ patterns
-    return np.asarray(patterns, float)
-
-
-def _undo(steps: list[Any], rows: np.ndarray) -> np.ndarray:
-    for step in reversed(steps):
-        if hasattr(step, "inverse_transform"):
-            rows = np.asarray(step.inverse_transform(rows), float)
-        elif type(step) is not Binarizer:  # thresholded pixels are still pixels
-            raise TypeError(
-                f"{type(step).__name__} has no inverse_transform to lead back to images. Pass the "
-                "model without it."
-            )
-    return rows
-
-
-def _undo_for_directions(steps: list[Any], directions: np.ndarray) -> np.ndarray:
-    """Map directions, not points: offsets drop out, and a curved step acts by its tangent."""
-    if not steps:
-        return directions
-    step = _SMALL_STEP / (np.abs(directions).max() or 1)
-    return (_undo(steps, step * directions) - _undo(steps, -step * directions)) / (2 * step)
+def _as_numbers(rows: Any) -> np.ndarray:
+    cells = np.asarray(rows)
+    if cells.dtype.kind not in "biuf" and any(isinstance(c, str | bytes) for c in cells.flat):
+        raise ValueError("The rows hold text, and labels are not pixels. Map them to grey levels.")
+    return cells.astype(float)
 
 
 def _tile_shape(image_shape: Any, n_features: int) -> tuple[int, ...]:
@@ -282,7 +258,9 @@ def _mosaic(tiles: np.ndarray, n_columns: int | None) -> np.ndarray:
     size = (n_rows * (height + 1) + 1, n_columns * (width + 1) + 1, *tiles.shape[3:])
     mosaic = np.full(size, np.nan)
     for index, tile in enumerate(tiles):
-        top, left = index // n_columns * (height + 1) + 1, index % n_columns * (width + 1) + 1
+        row, column = divmod(index, n_columns)
+        top = row * (height + 1) + 1
+        left = column * (width + 1) + 1
         mosaic[top : top + height, left : left + width] = tile
     if mosaic.ndim == 3:
         return np.dstack([np.nan_to_num(mosaic), np.isfinite(mosaic[:, :, 0])])

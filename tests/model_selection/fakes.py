@@ -7,6 +7,10 @@ import numpy as np
 from scipy import stats
 from sklearn.base import BaseEstimator, DensityMixin
 
+from skdbn._estimator.base import DensityModel
+from skdbn._estimator.data import check_rows
+from skdbn._estimator.tabular import TabularMixin
+from skdbn._estimator.weights import weighted_rows
 from skdbn.likelihood._estimates import without_sampling
 
 
@@ -31,7 +35,7 @@ class Estimated(DensityMixin, BaseEstimator):
 
     def _estimate_likelihood(self, X, sample_weight=None):
         problems = (self.problem,) if self.problem else ()
-        estimate = without_sampling(self.score_samples(X), X.shape[1], problems)
+        estimate = without_sampling(self.score_samples(X), X.shape[1], problems, sample_weight)
         return replace(estimate, mc_error=self.mc_error)
 
 
@@ -48,3 +52,59 @@ class Coins(DensityMixin, BaseEstimator):
 
     def _is_discrete(self):
         return True
+
+
+class Gaussian(DensityModel):
+    """The weighted maximum-likelihood Gaussian, with `ridge` added to its variances."""
+
+    def __init__(self, ridge=1e-10):
+        self.ridge = ridge
+
+    def fit(self, X, y=None, sample_weight=None):
+        X, weight = weighted_rows(check_rows(self, X, reset=True), sample_weight)
+        self.mean_ = np.average(X, axis=0, weights=weight)
+        spread = np.cov(X.T, aweights=weight, bias=True)
+        self.covariance_ = spread + self.ridge * np.eye(X.shape[1])
+        return self
+
+    def score_samples(self, X):
+        X = check_rows(self, X, reset=False)
+        return np.atleast_1d(stats.multivariate_normal(self.mean_, self.covariance_).logpdf(X))
+
+    def _sample(self, n_samples, rng):
+        return rng.multivariate_normal(self.mean_, self.covariance_, n_samples)
+
+
+class Independent(TabularMixin, DensityModel):
+    """Independent columns: the labels' weighted frequencies, or a Gaussian."""
+
+    def __init__(self, categorical_features="from_dtype", categories="auto"):
+        self.categorical_features = categorical_features
+        self.categories = categories
+
+    def fit(self, X, y=None, sample_weight=None):
+        codes, weight = self._fit_table(X, sample_weight)
+        self.columns_ = []
+        for column, is_categorical in zip(codes.T, self.is_categorical_, strict=True):
+            if is_categorical:
+                counts = np.bincount(column.astype(int), weight)
+                self.columns_.append(counts / counts.sum())
+            else:
+                spread = np.sqrt(np.cov(column, aweights=weight, bias=True))
+                self.columns_.append((np.average(column, weights=weight), spread))
+        return self
+
+    def score_samples(self, X):
+        return sum(
+            stats.norm.logpdf(x, *law) if isinstance(law, tuple) else np.log(law[x.astype(int)])
+            for x, law in zip(self._read_table(X).T, self.columns_, strict=True)
+        )
+
+    def _sample(self, n_samples, rng):
+        columns = [
+            rng.normal(*law, n_samples)
+            if isinstance(law, tuple)
+            else rng.choice(len(law), n_samples, p=law)
+            for law in self.columns_
+        ]
+        return self._table().decode(np.column_stack(columns))

@@ -22,7 +22,7 @@ from skdbn.plotting import (
     LearningCurveDisplay,
     SampleDisplay,
 )
-from tests.model_selection.fakes import Estimated
+from tests.model_selection.fakes import Estimated, Independent
 
 
 class Fitted(BaseEstimator):
@@ -151,7 +151,7 @@ def test_annealing_marks_the_heaviest_mode_and_the_verdict():
 def test_effective_sample_sizes(relative, median):
     ess, counts = np.array([1, 20, 100, np.inf]), np.array([100, 100, 100, 0])
     estimate = LikelihoodEstimate(np.zeros(4), 4, 0.0, 0.1, ess, counts)
-    model = fitted(_estimate_likelihood=lambda X: estimate)
+    model = fitted(_estimate_likelihood=lambda X, sample_weight: estimate)
     display = EffectiveSampleSizeDisplay.from_estimator(model, None, relative=relative)
     assert display.line_.get_xdata()[0] == median
     assert display.histogram_.get_data().values.sum() == pytest.approx(1)
@@ -174,6 +174,34 @@ def test_what_cannot_be_drawn_is_explained(X):
     with pytest.raises(NotFittedError):
         FilterDisplay.from_estimator(PCA())
     assert not plt.get_fignums()
+
+
+def test_labels_are_not_drawn_as_pixels():
+    text = np.array([list("0110"), list("1001")])
+    codes = Independent([0, 1, 2, 3]).fit([[0, 5, 2, 7], [1, 3, 2, 0]])
+    cases = [
+        (lambda: FilterDisplay.from_estimator(fitted(components_=np.eye(9))), "9 columns for 4"),
+        (lambda: FilterDisplay.from_estimator(fitted(layers_=[codes])), "categorical columns"),
+        (lambda: SampleDisplay.from_estimator(codes), "categorical columns"),
+        (lambda: SampleDisplay.from_estimator(fitted(sample=lambda n: text)), "hold text"),
+        (lambda: SampleDisplay(text.astype(object)).plot(), "hold text"),
+    ]
+    for draw, message in cases:
+        with pytest.raises(ValueError, match=message):
+            draw()
+    assert not plt.get_fignums()
+
+
+@pytest.mark.parametrize("counts", [[3, 1, 1, 0], [1, 1, 2, 0]])
+def test_effective_sample_sizes_count_copies(counts):
+    ess = np.array([2.0, 20, 100, 1e4])
+    estimate = LikelihoodEstimate(
+        np.zeros(4), 4, 0.0, 0.1, ess, np.full(4, 10**4), sample_weight=np.array(counts, float)
+    )
+    display = EffectiveSampleSizeDisplay(estimate).plot()
+    assert display.line_.get_xdata()[0] == np.median(ess.repeat(counts))
+    shares = display.histogram_.get_data().values
+    assert_allclose(shares[shares > 0], np.divide(counts[:3], sum(counts)))
 
 
 def test_matplotlib_is_needed_only_to_draw():
