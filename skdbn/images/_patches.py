@@ -128,7 +128,8 @@ class _Sampler:
         self, unusable: np.ndarray, count: int, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         height, width = self.shape
-        down, across = (1, 1) if self.overlap else self.shape
+        down = 1 if self.overlap else height
+        across = 1 if self.overlap else width
         spoilt = maximum_filter(unusable, self.shape, origin=(-(height // 2), -(width // 2)))
         spoilt = spoilt[: len(spoilt) - height + 1 : down, : spoilt.shape[1] - width + 1 : across]
         usable = np.flatnonzero(~spoilt)
@@ -171,8 +172,10 @@ def _draw_evenly(
 
 def _too_few(sampler: _Sampler, wanted: int, found: int) -> str:
     remedies = ["Ask for fewer or smaller patches", "add images"]
-    remedies += ["allow overlap=True"] * (not sampler.overlap)
-    remedies += ["keep black and saturated pixels with drop_clipped=False"] * sampler.drop_clipped
+    if not sampler.overlap:
+        remedies.append("allow overlap=True")
+    if sampler.drop_clipped:
+        remedies.append("keep black and saturated pixels with drop_clipped=False")
     return (
         f"The images hold only {found:,} usable patches of {sampler.shape[0]} x "
         f"{sampler.shape[1]} pixels, and n_patches={wanted:,}. {', or '.join(remedies)}."

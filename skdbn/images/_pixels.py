@@ -9,7 +9,11 @@ _LUMINANCE_WEIGHTS = (0.299, 0.587, 0.114)  # ITU-R BT.601, as in JPEG
 
 # A gap this many times the usual one nearby is made of levels that the image happens not to use.
 _UNUSED_LEVELS_RATIO = 2.5
-_NEARBY_GAPS = 15
+_NEARBY_GAPS = 15  # few enough to follow a gamma curve, enough for a steady median
+
+# Pixels pile up at the top level if its count is this many Poisson deviations above the mean count
+# of the levels just below.
+_PILE_UP_DEVIATIONS = 4
 _LEVELS_BELOW_TOP = 7
 
 
@@ -36,7 +40,7 @@ def luminance(colour: np.ndarray) -> np.ndarray:
 
 def without_padding(pixels: np.ndarray) -> np.ndarray:
     """Cut off the outer columns and rows that repeat one value. A blank image leaves nothing."""
-    for _ in range(4):
+    for _side in range(4):
         if pixels.size:
             start = 0
             while start < len(pixels) and (pixels[start] == pixels[0, 0]).all():
@@ -72,7 +76,7 @@ def _top_is_saturated(levels: Levels, dtype: np.dtype) -> bool:
     if len(levels.values) <= _LEVELS_BELOW_TOP:
         return False
     usual = levels.counts[-1 - _LEVELS_BELOW_TOP : -1].mean()
-    return bool(levels.counts[-1] > usual + 4 * np.sqrt(usual))
+    return bool(levels.counts[-1] > usual + _PILE_UP_DEVIATIONS * np.sqrt(usual))
 
 
 def spread_over_levels(values: np.ndarray, levels: Levels, position: np.ndarray) -> np.ndarray:
@@ -89,5 +93,6 @@ def _intervals(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     gaps = np.diff(values)
     usual = median_filter(gaps, size=min(_NEARBY_GAPS, len(gaps)), mode="mirror")
     half = np.pad(np.where(gaps > _UNUSED_LEVELS_RATIO * usual, usual, gaps), 1, "edge") / 2
-    low, high = values - half[:-1], values + half[1:]
+    low = values - half[:-1]
+    high = values + half[1:]
     return (np.maximum(low, 0) if values[0] >= 0 else low), high

@@ -11,10 +11,12 @@ from sklearn.utils.validation import check_is_fitted
 from skdbn._estimator.base import SavedEstimator, all_or_nothing
 from skdbn._estimator.data import check_not_masked, check_rows, warn_floor
 from skdbn._estimator.parameters import check_option
+from skdbn._estimator.weights import weighted_rows
 from skdbn._runtime.blocks import dense_blocks, map_rows
 from skdbn._runtime.limits import check_fits_in_memory
+from skdbn._runtime.shares import weighted_blocks
 
-_VARIANCE_FLOOR = 1e-12  # of the largest variance
+_VARIANCE_FLOOR = 1e-12  # of the largest variance; below it an eigenvalue is rounding error
 
 
 def extended_log(X: np.ndarray, knee: Any) -> np.ndarray:
@@ -75,7 +77,7 @@ class PatchPreprocessor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved
         self.whiten = whiten
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any = None) -> "PatchPreprocessor":
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "PatchPreprocessor":
         """Learn the mean and the whitening.
 
         Parameters
@@ -84,6 +86,8 @@ class PatchPreprocessor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved
             Flattened patches, non-negative if `log`.
         y : None
             Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many copies each patch counts as.
 
         Returns
         -------
@@ -92,20 +96,22 @@ class PatchPreprocessor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved
         for name in ("log", "remove_dc", "whiten"):
             check_option(name, getattr(self, name), (True, False))
         X = check_rows(self, X, reset=True, min_rows=2 if self.whiten else 1)
-        n_rows, width = X.shape
+        X, weight = weighted_rows(X, sample_weight)
+        width = X.shape[1]
         if self.remove_dc and width < 2:
             raise ValueError("X has 1 feature(s), so remove_dc=True would leave nothing.")
         check_fits_in_memory(
             width**2, f"Filters for {width:,} pixels", "Use smaller patches.", copies=4
         )
         self.log_knee_ = _choose_knee(X) if self.log else None
-        self.mean_ = sum(self._log(block).sum(axis=0) for block in dense_blocks(X)) / n_rows
+        self.mean_ = sum(shares @ self._log(block) for block, shares in weighted_blocks(X, weight))
         basis = helmert(width) if self.remove_dc else np.eye(width)
-        self.components_, self.mixing_ = basis, basis.T
+        self.components_ = basis
+        self.mixing_ = basis.T
         if self.whiten:
-            parts = map(self._project, dense_blocks(X))
-            root, inverse_root = _square_roots(sum(part.T @ part for part in parts) / n_rows)
-            self.components_, self.mixing_ = inverse_root @ basis, basis.T @ root
+            root, inverse_root = _square_roots(self._covariance(X, weight))
+            self.components_ = inverse_root @ basis
+            self.mixing_ = basis.T @ root
         return self
 
     def transform(self, X: Any) -> np.ndarray:
@@ -151,6 +157,13 @@ class PatchPreprocessor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved
 
     def _project(self, X: np.ndarray) -> np.ndarray:
         return (self._log(X) - self.mean_) @ self.components_.T
+
+    def _covariance(self, X: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
+        covariance = np.zeros((self._n_features_out, self._n_features_out))
+        for block, shares in weighted_blocks(X, weight):
+            scaled = self._project(block) * np.sqrt(shares)[:, None]
+            covariance += scaled.T @ scaled
+        return covariance
 
     @property
     def _n_features_out(self) -> int:

@@ -30,7 +30,7 @@ def list_sources(images: Any) -> list[Any]:
     elif isinstance(images, Iterable) and not isinstance(images, Mapping):
         sources = [source for item in images for source in list_sources(_join_nested(item))]
     else:
-        hint = " Pass the entry that holds the images." * isinstance(images, Mapping)
+        hint = " Pass the entry that holds the images." if isinstance(images, Mapping) else ""
         raise TypeError(
             f"images must be a folder, paths or arrays; got {type(images).__name__}.{hint}"
         )

@@ -15,6 +15,7 @@ def X():
 
 
 @parametrize_with_checks([PatchPreprocessor(), PatchPreprocessor(log=False, remove_dc=False)])
+@pytest.mark.filterwarnings("ignore:A variance floor")
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
@@ -58,3 +59,13 @@ def test_bad_input_is_explained(X):
 
 def test_pickle_names_no_private_module(X):
     assert b"_preprocessor" not in pickle.dumps(PatchPreprocessor().fit(X))
+
+
+def test_weights_are_copies(X):
+    counts = np.arange(len(X)) % 4
+    X[0] = -1  # has no weight, so neither the check nor the knee sees it
+    model = PatchPreprocessor().fit(X, sample_weight=counts)
+    copies = X.repeat(counts, axis=0)
+    assert model.log_knee_ == copies.min() / 2
+    assert_allclose(model.mean_, np.log(copies).mean(axis=0))
+    assert_allclose(np.cov(model.transform(copies).T, bias=True), np.eye(3), atol=1e-10)
