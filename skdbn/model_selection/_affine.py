@@ -7,15 +7,21 @@ import numpy as np
 from skdbn._estimator.data import column_moments, warn_floor
 from skdbn._runtime.blocks import dense_blocks
 from skdbn._runtime.limits import check_fits_in_memory
+from skdbn._runtime.shares import weighted_blocks
 from skdbn.model_selection._stages import Stage
 from skdbn.model_selection._wrappers import call
 
 _REACH_EXPONENT = 20  # probes go a million times further out than the data
-_RANK_TOLERANCE = 1e-12
+_NEAREST_PROBE = 1 / 16  # of a column's scale, to catch a bend within the data
+_N_PROBES = 256  # several for each doubling of the distance
+_PRECISION_EXPONENT = 2 / 3  # a prediction may lose a third of its digits to rounding
+_RANK_TOLERANCE = 1e-12  # of the largest singular value; below it lies rounding error
 _VARIANCE_FLOOR = 1e-10  # of the variance of the columns that a dropped direction is made of
 
 
-def measure_affine(step: Any, X: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+def measure_affine(
+    step: Any, X: np.ndarray, weight: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray] | None:
     """Return the step's matrix and its image of the mean row, or None if it is not affine.
 
     The matrix is read off far from the data and must then predict every training row and random
@@ -26,13 +32,14 @@ def measure_affine(step: Any, X: np.ndarray) -> tuple[np.ndarray, np.ndarray] | 
     check_fits_in_memory(
         width**2, what, "Only scalers and elementwise functions work at that size.", copies=4
     )
-    mean, scale, _ = column_moments(X)
+    mean, scale, _ = column_moments(X, weight)
     reach = np.ldexp(1.0, np.frexp(max(np.abs(X).max(), 1))[1] + _REACH_EXPONENT)
-    distances = np.geomspace(scale / 16, reach, 256)
+    distances = np.geomspace(_NEAREST_PROBE * scale, reach, _N_PROBES)
     probes = mean + distances * np.random.default_rng(0).normal(size=distances.shape)
     with np.errstate(all="ignore"):
         try:
-            ahead, behind = (call(step, "transform", s * reach * np.eye(width)) for s in (1, -1))
+            ahead = call(step, "transform", reach * np.eye(width))
+            behind = call(step, "transform", -reach * np.eye(width))
             matrix = (ahead.astype(float) - behind) / (2 * reach)
             image = call(step, "transform", mean[None])[0].astype(float)
             blocks = (probes, *dense_blocks(X, matrix.shape[1]))
@@ -46,20 +53,24 @@ def _predicts(
     step: Any, X: np.ndarray, mean: np.ndarray, matrix: np.ndarray, image: np.ndarray
 ) -> bool:
     Z = call(step, "transform", X)
-    precision = np.finfo(np.float32 if Z.dtype == np.float32 else float).eps ** (2 / 3)
+    precision = np.finfo(np.float32 if Z.dtype == np.float32 else float).eps ** _PRECISION_EXPONENT
     magnitude = (np.abs(X) + np.abs(mean)) @ np.abs(matrix) + np.abs(image)
     error = np.abs((X - mean) @ matrix + image - Z)
     return bool(np.isfinite(error).all() and (error <= precision * magnitude).all())
 
 
-def affine_stage(name: str, X: np.ndarray, matrix: np.ndarray, image: np.ndarray) -> Stage:
+def affine_stage(
+    name: str, X: np.ndarray, weight: np.ndarray | None, matrix: np.ndarray, image: np.ndarray
+) -> Stage:
     """Describe ``(x - mean) @ matrix + image``, with a Gaussian for the directions it drops."""
-    mean, scale, _ = column_moments(X)
+    mean, scale, _ = column_moments(X, weight)
     _check_full_rank(name, matrix)
     dropped = np.linalg.qr(matrix, mode="complete").Q[:, matrix.shape[1] :]
     completed = np.hstack([matrix, dropped])
-    variances = sum(np.square((block - mean) @ completed).sum(axis=0) for block in dense_blocks(X))
-    kept, rest = np.split(variances / len(X), [matrix.shape[1]])
+    variances = np.zeros(X.shape[1])
+    for block, shares in weighted_blocks(X, weight):
+        variances += shares @ np.square((block - mean) @ completed)
+    kept, rest = np.split(variances, [matrix.shape[1]])
     _warn_if_noise_is_stretched(name, kept, np.square(scale[:, None] * matrix).sum(axis=0), matrix)
     return {
         "kind": "affine",

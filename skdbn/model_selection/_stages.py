@@ -90,9 +90,10 @@ def _affine_backward(stage: Stage, Z: np.ndarray, rng: np.random.Generator) -> n
 
 
 def _function_forward(stage: Stage, X: np.ndarray) -> Mapped:
-    function, parameter = FUNCTIONS[stage["name"]], stage["parameter"]
+    function = FUNCTIONS[stage["name"]]
     with np.errstate(all="ignore"):
-        Z, log_slope = function.forward(X, parameter), function.log_slope(X, parameter)
+        Z = function.forward(X, stage["parameter"])
+        log_slope = function.log_slope(X, stage["parameter"])
     if (outside := ~(np.isfinite(Z) & np.isfinite(log_slope))).any():
         raise ValueError(
             f"The transformer's {stage['name']} has no finite value or slope at {X[outside][0]:g}, "
@@ -107,8 +108,10 @@ def _function_backward(stage: Stage, Z: np.ndarray, rng: np.random.Generator) ->
 
 
 def _custom_forward(stage: Stage, X: np.ndarray) -> Mapped:
-    step, name = stage["step"], type(stage["step"]).__name__
-    Z, term = call(step, "transform", X).astype(float), call(step, "log_jacobian", X)
+    step = stage["step"]
+    name = type(step).__name__
+    Z = call(step, "transform", X).astype(float)
+    term = call(step, "log_jacobian", X)
     if Z.shape != X.shape:
         raise ValueError(
             f"{name} turns {X.shape[1]} features into {Z.shape[1]}, so it has no Jacobian "
@@ -125,7 +128,8 @@ def _custom_forward(stage: Stage, X: np.ndarray) -> Mapped:
 def _custom_backward(stage: Stage, Z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     if not hasattr(stage["step"], "inverse_transform"):
         raise TypeError(f"Sampling needs {type(stage['step']).__name__}.inverse_transform.")
-    X, finite = np.full_like(Z, np.nan), np.isfinite(Z).all(axis=1)
+    X = np.full_like(Z, np.nan)
+    finite = np.isfinite(Z).all(axis=1)
     if finite.any():
         X[finite] = stage["step"].inverse_transform(Z[finite])
     return X

@@ -1,16 +1,18 @@
 """A density in the original units, from a model of transformed data."""
 
-from dataclasses import replace
-from typing import Any
+from dataclasses import asdict, replace
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import clone
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.validation import check_is_fitted
 
 from skdbn._estimator.base import DensityModel, all_or_nothing
+from skdbn._estimator.cells import columns_of
 from skdbn._estimator.data import check_rows
+from skdbn._estimator.draw import draw
+from skdbn._estimator.weights import check_weights
 from skdbn._estimator.wrappers import is_discrete, is_passthrough, unwrap
 from skdbn._runtime.blocks import dense, map_rows
 from skdbn._runtime.warn import warn
@@ -20,14 +22,25 @@ from skdbn.likelihood._foreign import check_has_likelihood
 from skdbn.likelihood.estimate import log_likelihood
 from skdbn.likelihood.results import LikelihoodEstimate
 from skdbn.model_selection._analyse import analyse
+from skdbn.model_selection._layout import Layout, takes_labels
+from skdbn.model_selection._routing import (
+    check_takes_weights,
+    fitted_clone,
+    without_weight_requests,
+)
+from skdbn.model_selection._spaces import discrete_columns
 from skdbn.model_selection._stages import backward, forward, has_bounded_range
-from skdbn.model_selection._wrappers import call, draw, with_names
+from skdbn.model_selection._tables import as_table, take_rows
+from skdbn.model_selection._wrappers import call, with_names
 
-_LEAK_SAMPLES = 1000
-_MAX_LEAK = 0.01
-_MAX_REDRAWS = 50
-_N_PROBES = 3
+_LEAK_SAMPLES = 1000  # about ten of them are lost at the limit below
+_MAX_LEAK = 0.01  # lowers the score by 0.01 nats
+_MAX_REDRAWS = 50  # enough unless nearly all the mass is lost
+_MIN_REDRAW = 100  # so that the last few rows do not use up the redraws
+_N_PROBES = 3  # an edit moves nearly every point, so a few will show it
+_PROBE_SPAN = (0.1, 0.9)  # of each column's range: clear of the ends of a function's domain
 _PROBE_TOLERANCE = 1e-5  # of the outputs' size: room for another processor's float32 rounding
+_UNIT_JACOBIAN_TOLERANCE = 1e-9  # nats: the rounding of a log-determinant that is 0
 
 
 class TransformedDensity(DensityModel):
@@ -49,7 +62,9 @@ class TransformedDensity(DensityModel):
         - An invertible transformer with a method ``log_jacobian(X)`` that returns
           ``log |det dz/dx|`` for each row. Sampling also needs its `inverse_transform`.
     estimator : estimator
-        A model whose `score_samples` is a normalised log-density.
+        A model whose `score_samples` is a normalised log-density. If it takes labels, as
+        `MixedRBM` does, text, boolean and categorical columns reach it untouched, and the
+        transformer sees only the other columns.
 
     Attributes
     ----------
@@ -58,6 +73,8 @@ class TransformedDensity(DensityModel):
         is refused.
     estimator_ : estimator
         The clone of `estimator`, fitted to the transformed rows.
+    is_categorical_ : ndarray of shape (n_features,)
+        Which columns of `X` are categorical, if the estimator has this attribute.
     n_features_in_ : int
         Number of features before the transformation.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -67,6 +84,9 @@ class TransformedDensity(DensityModel):
     -----
     `sqrt`, `exp` and most power transforms do not reach every real value. Mass that the estimator
     puts beyond their range is lost, which lowers the score; `fit` warns above 1%.
+
+    With metadata routing, `fit` and `score` request `sample_weight` by default, on behalf of all
+    the parts.
 
     Examples
     --------
@@ -79,12 +99,19 @@ class TransformedDensity(DensityModel):
     (-6.024, -6.024)
     """
 
+    __metadata_request__fit: ClassVar = {"sample_weight": True}
+    __metadata_request__score: ClassVar = {"sample_weight": True}
+
+    _layout_fields: dict[str, Any] | None = None  # None unless the estimator takes labels
+
     def __init__(self, transformer: Any, estimator: Any) -> None:
         self.transformer = transformer
         self.estimator = estimator
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any = None, **params: Any) -> "TransformedDensity":
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any
+    ) -> "TransformedDensity":
         """Fit the transformer, then the estimator.
 
         Parameters
@@ -93,6 +120,10 @@ class TransformedDensity(DensityModel):
             Training rows.
         y : array-like of shape (n_samples,), default=None
             Passed to the transformer, for those that use labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many copies each row counts as; a row of weight 0 is left out. The estimator must
+            take weights. A step of the transformer that does not, such as `PCA`, sees each row
+            once, and the score is a normalised likelihood all the same.
         **params
             Passed to the estimator's `fit`, such as `groups` for a search.
 
@@ -100,22 +131,57 @@ class TransformedDensity(DensityModel):
         -------
         self
         """
-        X = dense(check_rows(self, X, reset=True))
-        self.transformer_ = self._fit_transformer(X, y)
-        self._stage = analyse(self.transformer_, X)
-        Z, terms = self._forward(X)
-        shares = np.random.default_rng(0).uniform(0.1, 0.9, (_N_PROBES, X.shape[1]))
-        probes = X.min(axis=0) + shares * np.ptp(X, axis=0)
-        self._probes: Any = probes, self._departure(probes)
-        if get_config()["enable_metadata_routing"]:
-            params = process_routing(self, "fit", **params).estimator.fit
-        self.estimator_ = clone(self.estimator).fit(Z, None, **params)
+        if params and get_config()["enable_metadata_routing"]:
+            params = dict(process_routing(self, "fit", **params).estimator.fit)
+            sample_weight = params.pop("sample_weight", sample_weight)  # asked for by an alias
+        X, y, weight, params = _weighted_part(X, y, sample_weight, params)
+        if weight is not None:
+            check_takes_weights(self.estimator)
+        self._layout_fields = asdict(Layout.of(self, X)) if takes_labels(self.estimator) else None
+        reals = dense(self._real_columns(X, reset=True))
+        self.transformer_ = self._fit_transformer(reals, y, weight)
+        self._stage = analyse(self.transformer_, reals, weight)
+        Z, terms = self._forward(reals)
+        self._probes: Any = self._make_probes(reals)
+        self.estimator_ = fitted_clone(
+            self.estimator, self._inner_rows(X, Z), None, weight, **params
+        )
         _check_scores_its_input(self.estimator_)
-        if self._is_discrete():
-            _check_only_relabels(X, Z, terms)
+        if self._transforms_discrete_columns(Z.shape[1]):
+            _check_only_relabels(reals, Z, terms, self._is_discrete())
         if has_bounded_range(self._stage):
             self._warn_of_lost_mass()
         return self
+
+    @property
+    def is_categorical_(self) -> np.ndarray:
+        """Which columns of `X` are categorical."""
+        inner = unwrap(self.estimator_).model.is_categorical_
+        if len(inner) == self.n_features_in_:
+            return inner
+        # The transformer has dropped directions, so none of its columns is categorical.
+        layout = self._layout()
+        return np.zeros(self.n_features_in_, bool) if layout is None else layout.is_label.copy()
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return the mean log-likelihood of the rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows in the original units.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many copies each row counts as. A row of weight 0 is not transformed.
+
+        Returns
+        -------
+        float
+            Nats per row, normalised, in the units of `X`. Higher is better.
+        """
+        X, _, weight, _ = _weighted_part(X, None, sample_weight, {})
+        return log_likelihood(self, X, sample_weight=weight).mean
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Return the log-likelihood of each row.
@@ -133,21 +199,57 @@ class TransformedDensity(DensityModel):
         return log_likelihood(self, X).per_sample
 
     def _estimate_likelihood(self, X: Any, sample_weight: Any = None) -> LikelihoodEstimate:
-        Z, terms = self._forward(check_rows(self, X, reset=False))
+        check_is_fitted(self)
+        Z, terms = self._forward(self._real_columns(X, reset=False))
         self._check_transformer_is_unchanged()
-        estimate = shifted(estimate_quietly(self.estimator_, Z, sample_weight), terms)
-        return replace(estimate, n_features=self.n_features_in_)
+        estimate = estimate_quietly(self.estimator_, self._inner_rows(X, Z), sample_weight)
+        return replace(shifted(estimate, terms), n_features=self.n_features_in_)
 
     def get_metadata_routing(self) -> MetadataRouter:
-        """Return how metadata reaches the estimator, for scikit-learn's routing."""
+        """Return what this model requests, and how other metadata reaches the estimator."""
+        router = MetadataRouter(type(self).__name__).add_self_request(self)
         mapping = MethodMapping().add(caller="fit", callee="fit")
-        return MetadataRouter(type(self).__name__).add(
-            estimator=self.estimator, method_mapping=mapping
-        )
+        return router.add(estimator=without_weight_requests(self.estimator), method_mapping=mapping)
+
+    def _layout(self) -> Layout | None:
+        return None if self._layout_fields is None else Layout(**self._layout_fields)
+
+    def _real_columns(self, X: Any, *, reset: bool) -> Any:
+        """Check the rows, and return the columns that the transformer sees."""
+        layout = self._layout()
+        if layout is not None:
+            return layout.reals(columns_of(self, X, reset=reset))
+        try:
+            return check_rows(self, X, reset=reset)
+        except ValueError as error:
+            if not str(error).startswith("could not convert string"):
+                raise
+            raise ValueError(
+                f"X holds text ({error}), and the estimator takes only numbers. Use a model of "
+                "labels, such as MixedRBM, or encode them in a plain Pipeline."
+            ) from error
+
+    def _inner_rows(self, X: Any, Z: np.ndarray) -> Any:
+        """Return what the estimator sees: the transformer's output, beside any labels."""
+        layout = self._layout()
+        return Z if layout is None else layout.with_reals(as_table(X), Z)
+
+    def _transforms_discrete_columns(self, n_outputs: int) -> bool:
+        layout = self._layout()
+        if layout is None:
+            return bool(discrete_columns(self.estimator_, n_outputs).any())
+        is_label = layout.inner_is_label(n_outputs)
+        return bool(discrete_columns(self.estimator_, len(is_label))[~is_label].any())
 
     def _fitted_parts(self) -> tuple[Any, Any]:
         check_is_fitted(self)
         return self.transformer_, self.estimator_
+
+    def _make_probes(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return a few points among the data, by which to notice an edit of the transformer."""
+        shares = np.random.default_rng(0).uniform(*_PROBE_SPAN, (_N_PROBES, X.shape[1]))
+        rows = X.min(axis=0) + shares * np.ptp(X, axis=0)
+        return rows, self._departure(rows)
 
     def _departure(self, rows: np.ndarray) -> np.ndarray:
         """Return the transformer's output less that of its analysis: rounding, unless edited."""
@@ -164,7 +266,7 @@ class TransformedDensity(DensityModel):
         rows, departure = self._probes
         tolerance = _PROBE_TOLERANCE * np.abs(forward(self._stage, rows)[0]).max(axis=0)
         change = np.abs(self._departure(rows) - departure)
-        if not np.all(change <= tolerance + np.abs(departure).max()):
+        if not np.all(change <= tolerance + np.abs(departure).max(initial=0)):
             raise ValueError(
                 "transformer_ was edited after fit, so its Jacobian is out of date. Wrap the "
                 "edited transformer in FrozenEstimator, and fit a TransformedDensity with that."
@@ -177,7 +279,7 @@ class TransformedDensity(DensityModel):
     def _is_discrete(self) -> bool:
         return is_discrete(self.estimator_)
 
-    def _fit_transformer(self, X: np.ndarray, y: Any) -> Any:
+    def _fit_transformer(self, X: np.ndarray, y: Any, weight: np.ndarray | None) -> Any:
         if is_passthrough(self.transformer):
             return self.transformer
         if not hasattr(self.transformer, "fit") or not hasattr(self.transformer, "transform"):
@@ -185,30 +287,46 @@ class TransformedDensity(DensityModel):
                 f"transformer must have fit and transform methods; got {self.transformer!r}. "
                 "Wrap a function in FunctionTransformer, and several steps in make_pipeline."
             )
-        rows = with_names(X.copy(), getattr(self, "feature_names_in_", None))
+        if not X.shape[1]:
+            raise ValueError(
+                "Every column of X holds labels, and a Jacobian applies only to densities. Use the "
+                "estimator alone, or in a plain Pipeline."
+            )
+        layout = self._layout()
+        names = getattr(self, "feature_names_in_", None)
+        if layout is not None and names is not None:
+            names = names[~layout.is_label]
+        rows = with_names(X.copy(), names)
         try:
             with np.errstate(invalid="ignore", divide="ignore"):  # the stages name such values
-                return clone(self.transformer).fit(rows, y)
+                return fitted_clone(self.transformer, rows, y, weight)
         except ValueError as error:
-            if not str(error).startswith("Input X contains"):
-                raise
-            raise ValueError(
-                "X is finite, but a step of the transformer turns it into NaN or infinity, as the "
-                f"logarithm does to values <= 0. X ranges from {X.min():g} to {X.max():g}. Use a "
-                "step that takes any value, such as FunctionTransformer(np.arcsinh)."
-            ) from error
+            if str(error).startswith("Input X contains"):
+                raise ValueError(
+                    "X is finite, but a step of the transformer turns it into NaN or infinity, as "
+                    f"the logarithm does to values <= 0. X ranges from {X.min():g} to {X.max():g}. "
+                    "Use a step that takes any value, such as FunctionTransformer(np.arcsinh)."
+                ) from error
+            if layout is not None and layout.is_label.any():
+                raise ValueError(
+                    f"The transformer sees only the {X.shape[1]} real column(s) of X, since labels "
+                    f"go straight to the estimator, and failed on them: {error}"
+                ) from error
+            raise
 
     def _forward(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         both = map_rows(lambda block: np.column_stack(forward(self._stage, block)), X)
         return both[:, :-1], both[:, -1]
 
-    def _sample(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
+    def _sample(self, n_samples: int, rng: np.random.Generator) -> Any:
         self._check_transformer_is_unchanged()
         X = self._propose(n_samples, rng)
+        layout = self._layout()
         for _ in range(_MAX_REDRAWS):
-            if len(X) >= n_samples:
-                return X[:n_samples]
-            X = np.vstack([X, self._propose(max(2 * (n_samples - len(X)), 100), rng)])
+            n_missing = n_samples - len(X)
+            if n_missing <= 0:
+                return X[:n_samples] if layout is None else layout.as_given(X[:n_samples])
+            X = np.vstack([X, self._propose(max(2 * n_missing, _MIN_REDRAW), rng)])
         raise ValueError(
             "Almost none of the estimator's samples lie in the transformer's range. Check its "
             "inverse_transform, or use a transformer that reaches every real value."
@@ -216,8 +334,14 @@ class TransformedDensity(DensityModel):
 
     def _propose(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
         """Draw rows, and return those that have an original."""
-        X = backward(self._stage, draw(unwrap(self.estimator_).model, n_samples, rng), rng)
-        return X[np.isfinite(X).all(axis=1)]
+        drawn = draw(unwrap(self.estimator_).model, n_samples, rng)
+        layout = self._layout()
+        if layout is None:
+            X = backward(self._stage, np.asarray(drawn, float), rng)
+            return X[np.isfinite(X).all(axis=1)]
+        labels, Z = layout.split_inner(drawn)
+        reals = backward(self._stage, Z, rng)
+        return layout.join(labels, reals)[np.isfinite(reals).all(axis=1)]
 
     def _warn_of_lost_mass(self) -> None:
         try:
@@ -243,11 +367,40 @@ def _check_scores_its_input(estimator: Any) -> None:
         )
 
 
-def _check_only_relabels(X: np.ndarray, Z: np.ndarray, terms: np.ndarray) -> None:
+def _check_only_relabels(
+    X: np.ndarray, Z: np.ndarray, terms: np.ndarray, all_discrete: bool
+) -> None:
     keeps_integers = np.array_equal(X, np.round(X)) and np.array_equal(Z, np.round(Z))
-    if not (np.array_equal(X, Z) or keeps_integers) or np.abs(terms).max() > 1e-9:
+    relabels = np.array_equal(X, Z) or (all_discrete and keeps_integers)
+    if relabels and np.abs(terms).max() <= _UNIT_JACOBIAN_TOLERANCE:
+        return
+    if all_discrete:
         raise ValueError(
-            "The estimator gives probabilities of 0/1 rows, and a Jacobian applies only to "
-            "densities. Use a plain Pipeline to turn the data into bits, or a model of real values "
-            "such as GaussianRBM or MoG."
+            "The estimator gives probabilities of discrete rows, and a Jacobian applies only to "
+            "densities. Use a plain Pipeline to turn the data into bits or labels, or a model of "
+            "real values such as GaussianRBM or MoG."
         )
+    raise ValueError(
+        "The estimator takes some of the transformer's outputs for categories, and a Jacobian "
+        "applies only to densities. Give those columns of X the category type, or make them text: "
+        "they then reach the estimator untouched."
+    )
+
+
+def _weighted_part(
+    X: Any, y: Any, sample_weight: Any, params: dict[str, Any]
+) -> tuple[Any, Any, np.ndarray | None, dict[str, Any]]:
+    """Return the rows that have weight, with their part of `y`, the weights and the metadata."""
+    if sample_weight is None:
+        return X, y, None, params
+    X = as_table(X)
+    n_rows = X.shape[0]
+    weight = check_weights(sample_weight, n_rows)
+    if weight is None or weight.all():
+        return X, y, weight, params
+    kept = np.flatnonzero(weight)
+    params = {
+        name: take_rows(value, kept) if np.shape(value)[:1] == (n_rows,) else value
+        for name, value in params.items()
+    }
+    return take_rows(X, kept), take_rows(y, kept), check_weights(weight[kept], len(kept)), params

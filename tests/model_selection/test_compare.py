@@ -74,6 +74,34 @@ def test_equally_good_models_are_rarely_told_apart():
     assert told_apart <= stats.binom(150, 0.05).ppf(0.99)
 
 
+def test_unequal_folds_count_by_their_rows(X):
+    cv = [(np.arange(100), np.arange(100, 280)), (np.arange(100), np.arange(280, 300))]
+    score = compare_models({"a": Estimated(mc_error=0.1)}, X, cv=cv)["a"]
+    assert score.mean == pytest.approx(stats.norm.logpdf(X[100:]).sum(axis=1).mean())
+    assert score.mc_error == pytest.approx(np.hypot(0.09, 0.01))
+
+
+def test_the_error_is_the_spread_over_groups_or_over_folds(X):
+    groups = np.arange(300) // 20
+    X = X + groups[:, None]
+    scores = stats.norm.logpdf(X).sum(axis=1)
+    grouped = compare_models({"a": Estimated()}, X, groups=groups, cv=HOLDOUT)["a"]
+    assert grouped.std_error == pytest.approx(stats.sem(scores[100:].reshape(10, 20).mean(axis=1)))
+    drifting = compare_models({"a": Estimated()}, X, cv=KFold(3))["a"]
+    assert drifting.std_error == pytest.approx(stats.sem(scores.reshape(3, 100).mean(axis=1)))
+
+
+@pytest.mark.parametrize(("t", "within_noise"), [(3.2, True), (3.4, False)])
+def test_few_rows_are_judged_as_by_a_paired_t_test(t, within_noise):
+    # Under unit Gaussians at 1/2 and -1/2 a row's scores differ by the row itself.
+    gaps = np.array([-1.0, 0, 0.3, 0.7])
+    gaps += t * stats.sem(gaps)
+    assert (stats.ttest_1samp(gaps, 0).pvalue > 2 * stats.norm.sf(2)) == within_noise
+    models = {"a": Estimated(0.5), "b": Estimated(-0.5)}
+    result = compare_models(models, gaps[:, None], cv=[([0], [0, 1, 2, 3])])
+    assert result["b"].within_noise == within_noise
+
+
 def test_repeated_rows_are_not_counted_as_new_evidence(X):
     expected = stats.sem(Estimated().score_samples(X))
     cv = RepeatedKFold(n_splits=3, n_repeats=10, random_state=0)

@@ -32,7 +32,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skdbn import LikelihoodWarning, MoG, TransformedDensity, log_likelihood
 from skdbn.images import PatchPreprocessor
-from tests.model_selection.fakes import Coins, Estimated
+from tests.model_selection.fakes import Coins, Estimated, Gaussian
 
 
 def fit(transformer, X):
@@ -64,7 +64,7 @@ class Sinh(TransformerMixin, BaseEstimator):
 
 @parametrize_with_checks(
     [
-        TransformedDensity(StandardScaler(), MoG(1, random_state=0)),
+        TransformedDensity(StandardScaler(), Gaussian(1e-3)),
         TransformedDensity(PCA(1), KernelDensity()),
     ]
 )
@@ -164,6 +164,28 @@ def test_curved_maps_integrate_to_one_and_sample_their_density(transformer):
     samples = model.sample(2000, random_state=0).ravel()
     assert stats.kstest(samples, lambda x: np.interp(x, grid, cdf)).pvalue > 1e-3
     assert_allclose(model.estimator_.means_[0], model.transformer_.transform(X).mean(0), atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "transformer",
+    [
+        PowerTransformer(),
+        PowerTransformer("box-cox"),
+        PatchPreprocessor(remove_dc=False),
+        FunctionTransformer(np.cbrt),
+        FunctionTransformer(np.arcsinh),
+    ],
+)
+def test_the_jacobian_is_that_of_finite_differences(transformer):
+    X = np.exp(correlated(2) / 2)
+    model = fit(transformer, X)
+    low = 1e-3 if getattr(transformer, "method", "") == "box-cox" else -2.0
+    rows = np.array([[low, 3.0], [0.5, X.min() / 4], [7.0, low]])
+    transform = model.transformer_.transform
+    slopes = [(transform(rows + h) - transform(rows - h)) / 2e-7 for h in 1e-7 * np.eye(2)]
+    log_det = np.linalg.slogdet(np.stack(slopes, axis=1)).logabsdet
+    inner = model.estimator_.score_samples(transform(rows))
+    assert_allclose(model.score_samples(rows) - inner, log_det, atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,91 @@
+"""Lead the label columns of a table past a transformer, which sees only the real ones."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import get_tags
+
+from skdbn._estimator.cells import Column, columns_of, is_frame
+from skdbn._estimator.table import Table, describe_frame
+from skdbn.model_selection._routing import parts_of
+
+
+def takes_labels(estimator: Any) -> bool:
+    """Tell whether an unfitted estimator, or one inside it, reads text."""
+    if any(map(takes_labels, parts_of(estimator))):
+        return True
+    return isinstance(estimator, BaseEstimator) and get_tags(estimator).input_tags.string
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Which columns hold labels. The fields are arrays and built-in values, to be saved.
+
+    In the inner table, which the estimator sees, the transformer's outputs take the places and the
+    names of the real columns. If there are fewer outputs, the last real columns are gone.
+    """
+
+    is_label: np.ndarray
+    frame: dict[str, list[Any]] | None  # "names" and "dtypes", if samples are frames
+
+    @classmethod
+    def of(cls, estimator: Any, X: Any) -> "Layout":
+        is_label = np.array([c.holds_labels() for c in columns_of(estimator, X, reset=True)])
+        return cls(is_label, describe_frame(X) if is_frame(X) and is_label.any() else None)
+
+    def reals(self, columns: list[Column]) -> np.ndarray:
+        """Return the real columns as a matrix."""
+        places = np.flatnonzero(~self.is_label)
+        matrix = np.empty((len(columns[0].cells), len(places)))
+        for k, place in enumerate(places):
+            matrix[:, k] = columns[place].numbers()
+        return matrix
+
+    def inner_is_label(self, n_outputs: int) -> np.ndarray:
+        return self.is_label[self._inner_columns(n_outputs)]
+
+    def _inner_columns(self, n_outputs: int) -> np.ndarray:
+        return np.flatnonzero(self.is_label | (np.cumsum(~self.is_label) <= n_outputs))
+
+    def with_reals(self, X: Any, Z: np.ndarray) -> Any:
+        """Return the inner table: the labels of `X`, and the outputs `Z`."""
+        if self.is_label.all():
+            return X
+        kept = self._inner_columns(Z.shape[1])
+        places = np.flatnonzero(~self.is_label[kept])
+        if is_frame(X):
+            inner = X.iloc[:, kept].copy()
+            for place, values in zip(places, Z.T, strict=True):
+                inner.isetitem(place, values)
+            return inner
+        if not self.is_label.any():
+            return Z
+        inner = np.asarray(X)[:, kept].astype(object)
+        inner[:, places] = Z
+        return inner
+
+    def split_inner(self, inner: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Return the labels and the outputs that an inner table holds."""
+        cells = np.asarray(inner.astype(object))
+        is_label = self.inner_is_label(cells.shape[1] - self.is_label.sum())
+        return cells[:, is_label], cells[:, ~is_label].astype(float)
+
+    def join(self, labels: np.ndarray, reals: np.ndarray) -> np.ndarray:
+        """Return whole rows, as objects."""
+        cells = np.empty((len(reals), len(self.is_label)), object)
+        cells[:, self.is_label] = labels
+        cells[:, ~self.is_label] = reals
+        return cells
+
+    def as_given(self, cells: np.ndarray) -> Any:
+        """Return joined rows as the kind of table that the model was fitted on."""
+        codes = np.empty(cells.shape)
+        alphabets: list[list[Any] | None] = [None] * len(self.is_label)
+        for k, column in enumerate(cells.T):
+            if self.is_label[k]:
+                alphabets[k], codes[:, k] = Column(f"Column {k}", column).factorised()
+            else:
+                codes[:, k] = column
+        return Table(alphabets, [False] * len(alphabets), self.frame).decode(codes)
