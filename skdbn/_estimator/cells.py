@@ -1,6 +1,6 @@
 """The columns of a frame or an array, before anything is known about what they hold."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -18,6 +18,7 @@ class Column:
 
     name: str
     cells: Any
+    row_numbers: np.ndarray | None = None  # in the caller's X, if rows were dropped
 
     @property
     def declared_labels(self) -> list[Any] | None:
@@ -38,7 +39,7 @@ class Column:
         """Return the distinct labels, and which of them each cell holds."""
         if isinstance(self.cells, np.ndarray) and self.cells.dtype.kind != "O":
             distinct, which = np.unique(self.cells, return_inverse=True)
-            labels = distinct.tolist()
+            labels = list(distinct) if distinct.dtype.kind in "mM" else distinct.tolist()
         else:
             places: dict[Any, int] = {}
             try:
@@ -48,7 +49,7 @@ class Column:
                     f"{self.name} holds a cell that is no label ({error}): each cell of the "
                     "argument must be a string or a number."
                 ) from error
-            labels = [cell.item() if isinstance(cell, np.generic) else cell for cell in places]
+            labels = [_built_in(cell) for cell in places]
         is_gap = np.array([_is_gap(label) for label in labels])
         self._refuse(is_gap[which], "a missing value (NaN or None)")
         is_infinite = np.array([label in (np.inf, -np.inf) for label in labels])
@@ -57,8 +58,16 @@ class Column:
 
     def numbers(self) -> np.ndarray:
         """Return the cells as finite float64 values."""
-        if self.cells.dtype.kind in "biuf":
-            values = np.asarray(self.cells.astype(np.float64))
+        kind = self.cells.dtype.kind
+        if kind in "mM":
+            raise ValueError(
+                f"{self.name} holds dates or durations, which have no unit as numbers. Convert it "
+                "to numbers, such as days, or name it in categorical_features."
+            )
+        if kind in "biuf" and isinstance(self.cells, np.ndarray):
+            values = self.cells.astype(np.float64)
+        elif kind in "biuf":
+            values = self.cells.to_numpy(np.float64, na_value=np.nan)
         else:
             labels, which = self.factorised()
             values = np.array([self._number(label) for label in labels])[which]
@@ -69,6 +78,8 @@ class Column:
     def _number(self, cell: Any) -> float:
         try:
             return float(cell)
+        except OverflowError:
+            return np.inf
         except (TypeError, ValueError) as error:
             raise ValueError(
                 f"{self.name} is modelled as real, but holds {cell!r}, which is no number. Convert "
@@ -77,18 +88,27 @@ class Column:
 
     def _refuse(self, is_bad: np.ndarray, what: str) -> None:
         if is_bad.any():
+            first = is_bad.argmax() if self.row_numbers is None else self.row_numbers[is_bad][0]
             raise ValueError(
                 f"{self.name} holds {what} in {is_bad.sum()} of its {len(is_bad)} rows, first in "
-                f"row {is_bad.argmax()}. Drop those rows, or give such cells a value."
+                f"row {first}. Drop those rows, or give such cells a value."
             )
 
     def only(self, rows: np.ndarray) -> "Column":
-        return Column(self.name, self.cells.take(rows))
+        numbers = rows if self.row_numbers is None else self.row_numbers[rows]
+        return replace(self, cells=self.cells.take(rows), row_numbers=numbers)
+
+
+def _built_in(cell: Any) -> Any:
+    """NumPy's dates stay as they are, since the finest would turn into integers."""
+    is_plain = isinstance(cell, np.generic) and cell.dtype.kind not in "mM"
+    return cell.item() if is_plain else cell
 
 
 def _is_gap(label: Any) -> bool:
     """NaN and NaT differ from themselves, and pandas' NA cannot say whether it does."""
-    return label is None or (label != label) is not False
+    differs = label != label
+    return label is None or not isinstance(differs, bool | np.bool_) or bool(differs)
 
 
 def is_number(label: Any) -> bool:

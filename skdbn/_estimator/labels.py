@@ -1,6 +1,9 @@
 """Say what is wrong with a column's labels."""
 
+import math
 from collections.abc import Sequence
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
 from difflib import get_close_matches
 from typing import Any
 
@@ -15,27 +18,35 @@ _SUSPECT_SHARE = 0.5
 # A few fractions can be categories, such as doses or half-star ratings. More are measurements.
 _MAX_FRACTIONS = 20
 _MAX_LISTED = 3
+# By difflib's ratio, one wrong letter in four is still a likely slip.
 _MIN_LIKENESS = 0.75
 
 
-def check_is_categorical(name: str, labels: Sequence[Any], n_rows: float) -> None:
-    """Refuse identifiers and real numbers, for which a label says nothing about the next row."""
-    n_fractions = sum(map(_is_fraction, labels))
-    remedy = "If they really are categories, state them in the categories argument."
-    if n_fractions > _MAX_FRACTIONS:
-        raise ValueError(
+def check_is_categorical(
+    name: str, labels: Sequence[Any], n_rows: float, *, refuse: bool = True
+) -> None:
+    """Refuse identifiers and real numbers, for which a label says nothing about the next row.
+
+    Doubtful cases draw a warning, and without `refuse` all do.
+    """
+    if sum(map(_is_fraction, labels)) > _MAX_FRACTIONS:
+        is_certain = True
+        message = (
             f"{name} is taken as categorical, but holds real numbers: {len(labels):,} distinct "
             f"ones, such as {_listed(labels)}. Give it a numeric type and leave it real in "
-            f"MixedRBM or LatentClassModel, or bin it. {remedy}"
+            f"MixedRBM or LatentClassModel, or bin it."
         )
-    if n_rows < _MIN_ROWS_TO_JUDGE or len(labels) <= _SUSPECT_SHARE * n_rows:
+    elif n_rows >= _MIN_ROWS_TO_JUDGE and len(labels) > _SUSPECT_SHARE * n_rows:
+        is_certain = len(labels) >= _IDENTIFIER_SHARE * n_rows
+        message = (
+            f"{name} looks like a column of identifiers or measurements: it has {len(labels):,} "
+            f"distinct labels in {n_rows:,.0f} rows, such as {_listed(labels)}. Drop it, bin it "
+            "or model it as real."
+        )
+    else:
         return
-    message = (
-        f"{name} looks like a column of identifiers or measurements: it has {len(labels):,} "
-        f"distinct labels in {n_rows:,.0f} rows, such as {_listed(labels)}. Drop it, bin it or "
-        f"model it as real. {remedy}"
-    )
-    if len(labels) >= _IDENTIFIER_SHARE * n_rows:
+    message += " If they really are categories, state them in the categories argument."
+    if refuse and is_certain:
         raise ValueError(message)
     warn(message)
 
@@ -50,7 +61,7 @@ def _as_number(label: Any) -> float | None:
         return None
     try:
         return float(label)
-    except ValueError:
+    except (ValueError, OverflowError):
         return None
 
 
@@ -58,7 +69,10 @@ def _plain_form(label: Any) -> Any:
     """Return what is left of a label without its case, its spaces and its type."""
     text = label.decode(errors="replace") if isinstance(label, bytes) else str(label)
     number = _as_number(text)
-    return "".join(text.casefold().split()) if number is None else repr(number)
+    if number is not None and math.isfinite(number):
+        with suppress(InvalidOperation):
+            return Decimal(text)  # exact, so that long codes stay apart
+    return "".join(text.casefold().split())
 
 
 def _difference(label: Any, twin: Any) -> str:

@@ -1,5 +1,6 @@
 """Tables of labels and numbers, as matrices of codes and numbers, and back."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +11,9 @@ from skdbn._estimator.labels import check_is_categorical, describe_strangers, wa
 from skdbn._runtime.warn import warn
 
 _MAX_COLUMNS_NAMED = 3
+
+# float64 holds every integer up to this.
+_MAX_EXACT_INTEGER = 2**53
 
 
 @dataclass(frozen=True)
@@ -74,8 +78,12 @@ class Table:
             _warn_of_unseen(complaints)
         return matrix
 
-    def extended(self, columns: list[Column], is_shared: bool) -> "Table":
-        """Return this table with the unseen labels of these columns at the end of its alphabets."""
+    def extended(self, columns: list[Column], is_shared: bool, n_rows: float = 0) -> "Table":
+        """Return this table with the unseen labels of these columns at the end of its alphabets.
+
+        `n_rows` is the number of rows that the cells stand for, if they have weights.
+        """
+        n_rows = max(n_rows, len(columns[0].cells))
         new = [
             _codes(column, alphabet or [])[1] if is_open else []
             for column, alphabet, is_open in zip(columns, self.alphabets, self.is_open, strict=True)
@@ -85,7 +93,7 @@ class Table:
         for k in np.flatnonzero(self.is_open):
             alphabet = alphabets[k] = [*(alphabets[k] or []), *(pooled if is_shared else new[k])]
             if new[k]:
-                check_is_categorical(columns[k].name, new[k], len(columns[k].cells))
+                check_is_categorical(columns[k].name, new[k], n_rows)
                 warn_of_twins(columns[k].name, alphabet)
         return replace(self, alphabets=alphabets)
 
@@ -96,10 +104,15 @@ class Table:
             for values, alphabet in zip(matrix.T, self.alphabets, strict=True)
         ]
         if self.frame is not None:
-            return _as_frame(columns, **self.frame)
+            return _as_frame(columns, self.is_categorical, **self.frame)
         kinds = {column.dtype.kind for column in columns}
-        have_common_type = len(kinds) == 1 or kinds <= set("iuf")
+        fit_in_floats = kinds <= set("iuf") and not any(map(_has_long_integers, columns))
+        have_common_type = len(kinds) == 1 or fit_in_floats
         return np.stack(columns, axis=1, dtype=None if have_common_type else object)
+
+
+def _has_long_integers(values: np.ndarray) -> bool:
+    return values.dtype.kind in "iu" and np.abs(values).max(initial=0) > _MAX_EXACT_INTEGER
 
 
 def _codes(column: Column, alphabet: list[Any]) -> tuple[np.ndarray, list[Any]]:
@@ -140,24 +153,49 @@ def _describe_type(dtype: Any) -> Any:
     return dtype.categories.tolist(), str(dtype.categories.dtype), bool(dtype.ordered)
 
 
-def _as_frame(columns: list[np.ndarray], names: list[Any], dtypes: list[Any]) -> Any:
+def _as_frame(
+    columns: list[np.ndarray], is_categorical: np.ndarray, names: list[Any], dtypes: list[Any]
+) -> Any:
     import pandas as pd
 
-    series = []
-    for values, dtype in zip(columns, dtypes, strict=True):
-        if not isinstance(dtype, str):
-            declared, label_type, is_ordered = dtype
-            labels = list(dict.fromkeys([*declared, *values.tolist()]))
-            dtype = pd.CategoricalDtype(pd.Index(labels, dtype=label_type), is_ordered)
-        elif pd.api.types.is_integer_dtype(dtype) and values.dtype.kind == "f":
-            values = _nearest_integers(values, pd.api.types.pandas_dtype(dtype))
-        series.append(pd.Series(values, dtype=object if values.dtype == object else None))
-        series[-1] = series[-1].astype(dtype)
+    series = [
+        _label_series(values, dtype) if holds_labels else _number_series(values, dtype)
+        for values, holds_labels, dtype in zip(columns, is_categorical, dtypes, strict=True)
+    ]
     return pd.concat(series, axis=1).set_axis(names, axis=1)
+
+
+def _label_series(labels: np.ndarray, dtype: Any) -> Any:
+    """Return labels in their column's type. Stated or later ones that it cannot hold widen it."""
+    import pandas as pd
+
+    series = pd.Series(labels, dtype=object)
+    if not isinstance(dtype, str):
+        declared, label_type, is_ordered = dtype
+        allowed = label_array(list(dict.fromkeys([*declared, *series.tolist()])))
+        categories = pd.Index(_label_series(allowed, label_type))
+        return series.astype(pd.CategoricalDtype(categories, is_ordered))
+    with suppress(TypeError, ValueError, OverflowError):
+        typed = series.astype(dtype)
+        if typed.tolist() == series.tolist():
+            return typed
+    return series
+
+
+def _number_series(values: np.ndarray, dtype: Any) -> Any:
+    """Return draws of a real column as the nearest values of its type."""
+    import pandas as pd
+
+    if not isinstance(dtype, str):  # categories cannot hold new numbers
+        return pd.Series(values)
+    if pd.api.types.is_bool_dtype(dtype):
+        values = np.rint(values) > 0
+    elif pd.api.types.is_integer_dtype(dtype):
+        values = _nearest_integers(values, pd.api.types.pandas_dtype(dtype))
+    return pd.Series(values).astype(dtype)
 
 
 def _nearest_integers(values: np.ndarray, dtype: Any) -> np.ndarray:
     limits = np.iinfo(getattr(dtype, "numpy_dtype", dtype))
-    return np.clip(np.rint(values), limits.min, np.nextafter(limits.max + 1.0, 0)).astype(
-        limits.dtype
-    )
+    highest = np.nextafter(limits.max + 1.0, 0)  # the maximum itself may round up as a float
+    return np.clip(np.rint(values), limits.min, highest).astype(limits.dtype)

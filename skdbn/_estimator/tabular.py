@@ -35,7 +35,7 @@ class TabularMixin:
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()  # type: ignore[misc]
         tags.input_tags.sparse = False
-        tags.input_tags.string = True
+        # The tag `string` stays off, as in OneHotEncoder: it promises to take any object unread.
         return tags
 
     def _table(self) -> Table:
@@ -58,11 +58,11 @@ class TabularMixin:
         if weight is not None and not weight.all():
             columns = [column.only(np.flatnonzero(weight)) for column in columns]
             weight = check_weights(weight[weight > 0], len(columns[0].cells))
+        n_rows = max(len(columns[0].cells), 0 if weight is None else weight.sum())
         if reset:
-            n_rows = max(len(columns[0].cells), 0 if weight is None else weight.sum())
             table = self._new_table(X, columns, n_rows)
         else:
-            table = self._table().extended(columns, _is_named(self.categories, "shared"))
+            table = self._table().extended(columns, _is_named(self.categories, "shared"), n_rows)
         self._table_fields = asdict(table)
         return table.encode(columns), weight
 
@@ -96,14 +96,14 @@ def _pooled_alphabet(columns: list[Column], n_rows: float) -> tuple[list[Any], b
     declared = [column.declared_labels for column in columns]
     labels = list(dict.fromkeys(label for own in declared for label in own or ()))
     undeclared = [column for column in columns if column.declared_labels is None]
-    if not undeclared:
-        return labels, False
-    seen = (label for column in undeclared for label in column.factorised()[0])
-    labels = sorted(dict.fromkeys([*labels, *seen]), key=_sort_key)
     name = columns[0].name if len(columns) == 1 else "The pool of all categorical columns"
-    check_is_categorical(name, labels, n_rows * len(columns))
+    seen = list(dict.fromkeys(label for column in columns for label in column.factorised()[0]))
+    # `astype("category")` declares whatever it finds, so declared labels are doubted too.
+    check_is_categorical(name, seen, n_rows * len(columns), refuse=bool(undeclared))
+    if undeclared:
+        labels = sorted(dict.fromkeys([*labels, *seen]), key=_sort_key)
     warn_of_twins(name, labels)
-    return labels, True
+    return labels, bool(undeclared)
 
 
 def _sort_key(label: Any) -> tuple[Any, ...]:
@@ -130,8 +130,10 @@ def column_mask(chosen: Any, n_columns: int, names: list[Any] | None) -> np.ndar
 
 
 def _place(column: Any, n_columns: int, names: list[Any] | None, argument: str) -> int:
-    if isinstance(column, str) and column in (names or ()):
-        return (names or []).index(column)
+    if isinstance(column, str) and names and column in names:
+        if names.count(column) > 1:
+            raise ValueError(f"{argument} names the column {column!r}, but X has several so named.")
+        return names.index(column)
     if isinstance(column, int | np.integer) and 0 <= column < n_columns:
         return int(column)
     have = f"the columns {names}" if names else f"{n_columns} columns without names"

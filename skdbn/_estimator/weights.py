@@ -21,7 +21,10 @@ def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
             f"sample_weight must have shape ({n_rows},), one weight for each row of X; got "
             f"{given.shape}."
         )
-    weight = np.full(n_rows, given, np.float64)
+    try:
+        weight = np.full(n_rows, given.astype(np.float64))
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"sample_weight must hold real numbers: {error}.") from error
     for is_bad, cause in [
         (np.isnan(weight), "NaN"),
         (weight < 0, "negative"),

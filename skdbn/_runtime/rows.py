@@ -1,6 +1,8 @@
 """The one reader of training rows: in order or shuffled, converted a block at a time."""
 
+import sys
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -16,6 +18,7 @@ MAX_KEPT_NUMBERS = 2**26
 _MAX_COPIES = 100_000
 _MAX_COPIES_OF_EACH = 10
 
+# A sample fills a few blocks at most, but has enough rows for a mean however wide they are.
 _MAX_SAMPLE_NUMBERS = 4 * BLOCK_ELEMENTS
 _MIN_SAMPLE_ROWS = 16
 
@@ -25,6 +28,17 @@ class Batch(NamedTuple):
 
     values: Any
     weight: np.ndarray | None = None
+
+    def total(self, per_row: np.ndarray) -> float:
+        """Return the weighted sum of one number for each row."""
+        return float(per_row.sum(dtype=float) if self.weight is None else self.weight @ per_row)
+
+    def at_most_one(self) -> tuple["Batch", float]:
+        """Return the batch with weights that float32 can hold, and what they were divided by."""
+        if self.weight is None:
+            return self, 1.0
+        unit = float(self.weight.max())
+        return Batch(self.values, self.weight / unit), unit
 
 
 def effective_count(weight: np.ndarray) -> float:
@@ -37,9 +51,22 @@ def effective_count(weight: np.ndarray) -> float:
     return float(max(weight.sum(), shares.sum() ** 2 / np.square(shares).sum()))
 
 
+def as_counts(weight: np.ndarray | None) -> np.ndarray | None:
+    """Return the weights scaled to sum to `effective_count`, so that a prior cannot swamp them."""
+    if weight is None or (count := effective_count(weight)) == weight.sum():
+        return weight
+    return weight / weight.sum() * count
+
+
 def resample(weight: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """Return `count` indices in random order, each as often as its weight asks, to within one."""
-    order = rng.permutation(len(weight))
+    return _systematic_sample(weight, rng.permutation(len(weight)), count, rng)
+
+
+def _systematic_sample(
+    weight: np.ndarray, order: np.ndarray, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Lay the weights end to end in this order, and pick at evenly spaced points."""
     edges = np.cumsum(weight[order])
     points = (np.arange(count) + rng.random()) * (edges[-1] / count)
     return rng.permutation(order[np.searchsorted(edges[:-1], points, side="right")])
@@ -71,7 +98,7 @@ class Rows:
         """Return the number of rows that these stand for."""
         if self.weight is None or not len(self.index):
             return len(self.index)
-        return round(effective_count(self.weight))
+        return min(round(effective_count(self.weight)), sys.maxsize)  # the most that len allows
 
     def then(self, step: Callable[[Any], Any], width: int = 0) -> "Rows":
         """Return these rows converted one step further, which makes them `width` wide."""
@@ -163,6 +190,42 @@ class Blocks:
 
     def __iter__(self) -> Iterator[Batch]:
         return self._made() if self._kept is None else iter(self._kept)
+
+    def then(self, step: Callable[[Any], Any]) -> "Blocks":
+        """Return these blocks converted one step further, without redoing the earlier steps."""
+        blocks = copy(self)
+        blocks.rows = self.rows.then(step)
+        if self._kept is not None:
+            blocks._kept = [Batch(step(values), weight) for values, weight in self._kept]
+        return blocks
+
+    def sample(self, count: int, rng: np.random.Generator) -> Any:
+        """Return up to `count` random rows, each as often as its weight asks.
+
+        The result depends neither on the rows' order, nor on whether repeats are written out or
+        given as weights.
+        """
+        rows = self.rows
+        weight = np.ones(len(rows.index)) if rows.weight is None else rows.weight
+        entries = _systematic_sample(weight, self._order(rng), min(count, len(rows)), rng)
+        return rows.read(rows.index[entries])
+
+    def merged(self, rng: np.random.Generator) -> "Blocks":
+        """Return dense rows in an order that their contents decide, with repeats as weights."""
+        rows = self.rows.only(self._order(rng))
+        is_new = np.ones(len(rows.index), bool)
+        for part in row_slices(len(is_new) - 1, rows.data.shape[1]):
+            run = rows.data[rows.index[part.start : part.stop + 1]]
+            is_new[1:][part] = (run[1:] != run[:-1]).any(axis=1)
+        weight = np.bincount(np.cumsum(is_new) - 1, rows.weight).astype(np.float64)
+        distinct = rows.only(np.flatnonzero(is_new))
+        distinct = replace(distinct, weight=None if (weight == 1).all() else weight)
+        return distinct.in_blocks(self.block_rows)
+
+    def _order(self, rng: np.random.Generator) -> np.ndarray:
+        """Sort the entries along a random direction, which puts equal rows side by side."""
+        direction = rng.standard_normal(next(iter(self)).values.shape[1])
+        return np.argsort(np.concatenate([batch.values @ direction for batch in self]))
 
     def _made(self) -> Iterator[Batch]:
         rows = self.rows
