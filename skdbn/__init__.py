@@ -1,6 +1,7 @@
 """Boltzmann machines, deep belief nets and baselines, scored by normalised log-likelihood."""
 
 from skdbn.baselines.ica import ICA
+from skdbn.baselines.latent_class import LatentClassModel
 from skdbn.baselines.mob import MoB
 from skdbn.baselines.moec import MoEC
 from skdbn.baselines.mog import MoG
@@ -28,6 +29,7 @@ __all__ = [
     "DeepBeliefNet",
     "Exact",
     "GaussianRBM",
+    "LatentClassModel",
     "LikelihoodEstimate",
     "LikelihoodWarning",
     "MoB",

@@ -19,7 +19,7 @@ PACKAGE = Path(skdbn.__file__).parent
 LEVELS = [
     {"_kernels"},
     {"_runtime"},
-    {"_machines"},
+    {"_machines", "_mixtures"},
     {"_estimator"},
     {"_training", "likelihood"},
     {"rbm", "dbn", "baselines"},

@@ -18,6 +18,7 @@ CHECKED = [
     skdbn.DeepBeliefNet((4, 3), n_iter=5),
     skdbn.DeepBeliefNet((20, 5, 3), n_iter=2, fine_tune_iter=1, partition=skdbn.AIS(20, 20)),
     *(model(2) for model in (skdbn.MoG, skdbn.MoIG, skdbn.MoEC, skdbn.MoB)),
+    skdbn.LatentClassModel(2),
     skdbn.ICA(),
     skdbn.ICA(n_layers=2),
 ]

@@ -5,9 +5,13 @@ import numpy as np
 from skdbn._kernels.compile import kernel
 from skdbn._kernels.scalar import exp, f32, log
 
+# Smaller responsibilities would be denormal in float32, which slows every product.
+_MIN_LOG_RESPONSIBILITY = -60
+
 
 def _source_moments(
     sources: np.ndarray,
+    row_weights: np.ndarray,
     log_peaks: np.ndarray,
     means: np.ndarray,
     inverse_widths: np.ndarray,
@@ -18,10 +22,10 @@ def _source_moments(
         scores = (source - means[i, :, None]) * inverse_widths[i, :, None]
         terms = log_peaks[i, :, None] - scores * scores / 2
         peak = terms.max(axis=0)
-        terms = np.exp(np.maximum(terms - peak, -60))
+        terms = np.exp(np.maximum(terms - peak, _MIN_LOG_RESPONSIBILITY))
         density = terms.sum(axis=0)
-        total += float(np.sum(peak + np.log(density), dtype=float))
-        posterior = terms / density
+        total += float(np.sum(row_weights * (peak + np.log(density)), dtype=float))
+        posterior = terms * (row_weights / density)
         pulls = posterior * scores
         moments[:, i] += posterior.sum(axis=1), pulls.sum(axis=1), (pulls * scores).sum(axis=1)
         source[:] = -inverse_widths[i] @ pulls
@@ -31,6 +35,7 @@ def _source_moments(
 @kernel(_source_moments)
 def source_moments(
     sources: np.ndarray,
+    row_weights: np.ndarray,
     log_peaks: np.ndarray,
     means: np.ndarray,
     inverse_widths: np.ndarray,
@@ -40,24 +45,27 @@ def source_moments(
 
     `sources` is (sources, rows) and the parameters are (sources, terms), all float32. The sums of
     each term's responsibility times the powers 0, 1 and 2 of its z-score are added to `moments`,
-    which is (3, sources, terms) and float64.
+    which is (3, sources, terms) and float64. The float32 `row_weights` multiply each row's part in
+    the sums and in the derivative.
     """
-    n_terms, n_rows = means.shape[1], sources.shape[1]
+    n_terms = means.shape[1]
+    n_rows = sources.shape[1]
     terms = np.empty((n_terms, n_rows), np.float32)
-    peak, density = np.empty(n_rows, np.float32), np.empty(n_rows, np.float32)
+    peak = np.empty(n_rows, np.float32)
+    density = np.empty(n_rows, np.float32)
     slope = np.empty(n_rows, np.float32)
     total = 0.0
     for i in range(len(sources)):
         source = sources[i]
         for n in range(n_rows):
-            peak[n], density[n], slope[n] = -np.inf, 0, 0
+            peak[n] = -np.inf
+            density[n] = 0
+            slope[n] = 0
         for j in range(n_terms):
-            term, mean, inverse, height = (
-                terms[j],
-                means[i, j],
-                inverse_widths[i, j],
-                log_peaks[i, j],
-            )
+            term = terms[j]
+            mean = means[i, j]
+            inverse = inverse_widths[i, j]
+            height = log_peaks[i, j]
             for n in range(n_rows):
                 score = (source[n] - mean) * inverse
                 value = height - f32(0.5) * score * score
@@ -70,10 +78,12 @@ def source_moments(
                 term[n] = value
                 density[n] += value
         for n in range(n_rows):
-            total += peak[n] + log(density[n])
-            density[n] = f32(1) / density[n]
+            total += row_weights[n] * (peak[n] + log(density[n]))
+            density[n] = row_weights[n] / density[n]
         for j in range(n_terms):
-            term, mean, inverse = terms[j], means[i, j], inverse_widths[i, j]
+            term = terms[j]
+            mean = means[i, j]
+            inverse = inverse_widths[i, j]
             zeroth = first = second = f32(0)
             for n in range(n_rows):
                 score = (source[n] - mean) * inverse

@@ -5,10 +5,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skdbn._estimator.data import column_moments
-from skdbn._runtime.blocks import dense, dense_blocks
+from skdbn._mixtures.em import VARIANCE_FLOOR
+from skdbn._runtime.blocks import dense, row_slices
 from skdbn._runtime.limits import check_fits_in_memory
-from skdbn._training.em import VARIANCE_FLOOR
-from skdbn._training.ica import MAX_VALUE
+
+# Values are held within this, so that their squares stay finite through any number of layers.
+MAX_VALUE = 1e100
+
+# The matrix, its eigenvectors, the whitener and the colorer.
+_N_MATRICES = 4
 
 
 def standardize(block: Any, mean: np.ndarray, scale: np.ndarray | float) -> np.ndarray:
@@ -69,30 +74,53 @@ class Whitening(NamedTuple):
         return standard - standard @ self.whitener @ self.colorer
 
 
-def fit_whitening(X: Any) -> Whitening:
+def fit_whitening(X: Any, weight: np.ndarray | None) -> Whitening:
     """Whiten by the correlation matrix, which a change of units leaves as it is."""
     check_fits_in_memory(
-        4 * min(X.shape) * X.shape[1],
+        _N_MATRICES * min(X.shape) * X.shape[1],
         f"Whitening {X.shape[1]:,} features",
         "Reduce the features first, or use MoIG.",
     )
-    mean, scale, _ = column_moments(X)
-    variances, axes = _principal_axes(X, mean, scale)
+    mean, scale, _ = column_moments(X, weight)
+    variances, axes = _principal_axes(X, weight, mean, scale)
     rank = int(np.sum(variances > VARIANCE_FLOOR))
     kept = slice(-max(rank, 1), None)  # a model needs a coordinate, even for constant data
-    deviations, axes = np.sqrt(np.maximum(variances[kept], VARIANCE_FLOOR)), axes[:, kept]
-    whitener, colorer = axes / deviations, (axes * deviations).T
-    if rank == len(mean):  # the symmetric root is unique, also where eigenvalues tie
-        whitener, colorer = whitener @ axes.T, axes @ colorer
+    deviations = np.sqrt(np.maximum(variances[kept], VARIANCE_FLOOR))
+    axes = axes[:, kept]
+    rotation = _canonical_rotation(axes)
+    whitener = axes / deviations @ rotation
+    colorer = (axes * deviations @ rotation).T
     log_jacobian = -float(np.log(scale).sum() + np.log(deviations).sum())
     return Whitening(mean, scale, whitener, colorer, log_jacobian, len(mean) - rank)
 
 
-def _principal_axes(X: Any, mean: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def nearest_rotation(matrix: np.ndarray) -> np.ndarray:
+    """Return the orthogonal factor of the polar decomposition."""
+    left, _, right = np.linalg.svd(matrix)
+    return left @ right
+
+
+def _canonical_rotation(axes: np.ndarray) -> np.ndarray:
+    """Return the rotation after which the axes' signs, and ties among them, no longer matter."""
+    if axes.shape[0] == axes.shape[1]:
+        return axes.T  # which makes the whitener the symmetric root
+    reference = np.random.default_rng(0).standard_normal(axes.shape)  # fixed, in general position
+    return nearest_rotation(axes.T @ reference)
+
+
+def _principal_axes(
+    X: Any, weight: np.ndarray | None, mean: np.ndarray, scale: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Return the variances of the standardised rows, rising, and their axes as columns."""
+    total = X.shape[0] if weight is None else weight.sum()
+
+    def weighted(rows: slice) -> np.ndarray:
+        block = standardize(X[rows], mean, scale)
+        return block if weight is None else block * np.sqrt(weight[rows, None])
+
     if X.shape[0] < X.shape[1]:
-        _, values, axes = np.linalg.svd(standardize(X, mean, scale), full_matrices=False)
-        return values[::-1] ** 2 / X.shape[0], axes[::-1].T
-    blocks = (standardize(block, mean, scale) for block in dense_blocks(X))
-    variances, axes = np.linalg.eigh(sum(block.T @ block for block in blocks) / X.shape[0])
+        _, values, axes = np.linalg.svd(weighted(slice(None)), full_matrices=False)
+        return values[::-1] ** 2 / total, axes[::-1].T
+    blocks = map(weighted, row_slices(*X.shape))
+    variances, axes = np.linalg.eigh(sum(block.T @ block for block in blocks) / total)
     return variances, axes

@@ -10,14 +10,27 @@ from sklearn.utils import check_array
 
 from skdbn._estimator.data import check_not_masked, check_rows, read_only
 from skdbn._estimator.parameters import RandomState, check_integer
+from skdbn._mixtures.em import Advance, Run
 from skdbn._runtime.blocks import map_rows
 from skdbn._runtime.limits import check_fits_in_memory
-from skdbn._training.em import Rows, Run
-from skdbn._training.ica import Layer, fit_layer, snapped, start
-from skdbn._training.ica_marginal import LOG_ROOT_TWO_PI
-from skdbn.baselines._base import Advance, CentredBaseline
+from skdbn._runtime.rows import MAX_KEPT_NUMBERS, Blocks, Rows
+from skdbn.baselines._base import CentredBaseline
+from skdbn.baselines._docs import with_shared_docs
+from skdbn.baselines._ica_layer import Layer
+from skdbn.baselines._ica_marginal import LOG_ROOT_TWO_PI
+from skdbn.baselines._ica_training import fit_layer, snapped, start
 
+# The terms of one source over this many rows stay in cache.
 _BLOCK_ROWS = 2048
+
+# Memory: L-BFGS keeps a history of the parameters, and `gaussianize` several arrays of terms.
+_OPTIMISER_COPIES = 32
+_TERM_COPIES = 8
+
+# FastICA needs many rows for each source. It gets them where memory allows.
+_MIN_START_ROWS = 10_000
+_START_ROWS_EACH = 100
+_MAX_START_NUMBERS = 2**24
 
 
 class _Stack(NamedTuple):
@@ -25,6 +38,7 @@ class _Stack(NamedTuple):
     floored: float
 
 
+@with_shared_docs
 class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CentredBaseline):
     """Complete independent component analysis, by maximum likelihood.
 
@@ -42,12 +56,7 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CentredBaseline):
         Most L-BFGS steps for each layer, from each start.
     tol : float, default=1e-5
         Stop when the last few steps gained less than this each, in nats per row and feature.
-    n_init : int, default=1
-        Number of starts. The likeliest result is kept.
-    verbose : int, default=0
-        Show progress bars if positive.
-    random_state : int, RandomState, Generator or None, default=None
-        Seeds the starts.
+    {start_parameters}
 
     Attributes
     ----------
@@ -63,10 +72,7 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CentredBaseline):
         The most steps that a layer of the kept run took.
     converged_ : bool
         Whether every layer of that run stopped before `max_iter`.
-    n_features_in_ : int
-        Number of features seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features,)
-        Their names, if `X` had string column names.
+    {input_attributes}
 
     Examples
     --------
@@ -112,7 +118,8 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CentredBaseline):
             Nats, in the units of `X`.
         """
         X = check_rows(self, X, reset=False)
-        whitening, (*lower, top) = self._whitening(), self._layers()
+        whitening = self._whitening()
+        *lower, top = self._layers()
 
         def log_density(block: np.ndarray) -> np.ndarray:
             inputs, log_jacobian = _ascend(lower, whitening.whiten(block))
@@ -134,7 +141,8 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CentredBaseline):
             Sources, which the model takes to be independent.
         """
         X = check_rows(self, X, reset=False)
-        whitening, (*lower, top) = self._whitening(), self._layers()
+        whitening = self._whitening()
+        *lower, top = self._layers()
         return self._map(
             lambda block: top.unmix(_ascend(lower, whitening.whiten(block))[0]).T, X, "Transforming"
         )
@@ -153,7 +161,9 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CentredBaseline):
             Rows in the units of the training data.
         """
         check_not_masked(X)
-        whitening, layers, X = self._whitening(), self._layers(), check_array(X)
+        whitening = self._whitening()
+        layers = self._layers()
+        X = check_array(X)
         if X.shape[1] != whitening.rank:
             raise ValueError(f"X has {X.shape[1]} columns, but ICA has {whitening.rank} sources.")
         return map_rows(lambda block: whitening.color(_descend(layers, block.T)), X, self._width())
@@ -167,28 +177,34 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CentredBaseline):
         return self.n_layers * self.max_iter
 
     def _width(self) -> int:
-        return max(self.n_features_in_, 8 * int(self.n_gaussians))
+        return max(self.n_features_in_, _TERM_COPIES * int(self.n_gaussians))
 
-    def _prepare(self, X: Any) -> Rows:
-        n_sources, n_terms = min(X.shape), int(self.n_gaussians)
-        n_copies = 32 + int(self.n_layers)  # L-BFGS keeps a history of the parameters
+    def _prepare(self, X: Any, weight: np.ndarray | None) -> Blocks:
+        n_sources = min(X.shape)
+        n_terms = int(self.n_gaussians)
+        n_copies = _OPTIMISER_COPIES + int(self.n_layers)
         check_fits_in_memory(
             n_copies * n_sources * (n_sources + 3 * n_terms) + _BLOCK_ROWS * n_terms,
             f"Fitting ICA to {X.shape[1]:,} features",
             "Use fewer features, layers or Gaussians.",
         )
-        return Rows(X, self._fit_whitening(X).whiten, _BLOCK_ROWS)
+        whitening = self._fit_whitening(X, weight)
+        blocks = Rows.of(X, weight).then(whitening.whiten).in_blocks(_BLOCK_ROWS)
+        if X.size > MAX_KEPT_NUMBERS:  # read anew at each step, which is slow out of order
+            return blocks
+        # L-BFGS magnifies the rounding of sums, so their terms come in one order however the rows
+        # are written. Any fixed order serves.
+        return blocks.merged(np.random.default_rng(0))
 
-    def _run(self, rows: Rows, tol: float, rng: np.random.Generator, advance: Advance) -> Run:
-        runs: list[Run] = []
-        for _ in range(self.n_layers):
-            if runs:
-                advance(self.max_iter - runs[-1].n_iter)
-                rows = rows.then(partial(_next_input, runs[-1].model))
-            runs.append(self._fit_layer(rows.then(snapped), tol, rng, advance))
-            if len(runs) > 1:  # count only its gain on the standard normals that it replaces
-                gain = runs[-1].log_likelihood - _normal_log_likelihood(rows)
-                runs[-1] = runs[-1]._replace(log_likelihood=gain)
+    def _run(self, blocks: Blocks, tol: float, rng: np.random.Generator, advance: Advance) -> Run:
+        runs = [self._fit_layer(blocks, tol, rng, advance)]
+        for _ in range(1, self.n_layers):
+            advance(self.max_iter - runs[-1].n_iter)
+            blocks = blocks.then(partial(_next_input, runs[-1].model))
+            run = self._fit_layer(blocks, tol, rng, advance)
+            # A further layer counts only by its gain on the standard normals that it replaces.
+            gain = run.log_likelihood - _normal_log_likelihood(blocks)
+            runs.append(run._replace(log_likelihood=gain))
         return Run(
             _Stack([run.model for run in runs], max(run.model.floored for run in runs)),
             sum(run.log_likelihood for run in runs),
@@ -196,9 +212,12 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CentredBaseline):
             all(run.converged for run in runs),
         )
 
-    def _fit_layer(self, rows: Rows, tol: float, rng: np.random.Generator, advance: Advance) -> Run:
-        sample = rows.some(_start_size(self.n_features_in_), rng)
-        return fit_layer(start(sample, self.n_gaussians, rng), rows, self.max_iter, tol, advance)
+    def _fit_layer(
+        self, blocks: Blocks, tol: float, rng: np.random.Generator, advance: Advance
+    ) -> Run:
+        blocks = blocks.then(snapped)
+        sample = blocks.sample(_start_size(self.n_features_in_), rng)
+        return fit_layer(start(sample, self.n_gaussians, rng), blocks, self.max_iter, tol, advance)
 
     def _store(self, model: _Stack) -> None:
         self._layer_fields = [layer._asdict() for layer in model.layers]
@@ -217,7 +236,8 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CentredBaseline):
 
     def _migrate(self, version: int) -> None:
         if version < 2:
-            del vars(self)["components_"], vars(self)["mixing_"]
+            del self.__dict__["components_"]
+            del self.__dict__["mixing_"]
 
     def _layers(self) -> list[Layer]:
         return [Layer(**fields) for fields in self._layer_fields]
@@ -229,8 +249,8 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CentredBaseline):
 
 
 def _start_size(n_features: int) -> int:
-    """Return how many rows a start looks at: 100 for each feature, where memory allows."""
-    return max(10_000, min(100 * n_features, 2**24 // n_features))
+    wanted = min(_START_ROWS_EACH * n_features, _MAX_START_NUMBERS // n_features)
+    return max(_MIN_START_ROWS, wanted)
 
 
 def _ascend(layers: Sequence[Layer], block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -254,6 +274,6 @@ def _next_input(layer: Layer, block: np.ndarray) -> np.ndarray:
     return layer.gaussianize(block)[0]
 
 
-def _normal_log_likelihood(rows: Rows) -> float:
-    costs = (np.sum(np.square(block) / 2 + LOG_ROOT_TWO_PI) for block in rows)
-    return -float(sum(costs)) / len(rows)
+def _normal_log_likelihood(blocks: Blocks) -> float:
+    costs = (batch.total(np.sum(batch.values**2 / 2 + LOG_ROOT_TWO_PI, axis=1)) for batch in blocks)
+    return -sum(costs) / blocks.rows.total_weight

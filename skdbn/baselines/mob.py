@@ -8,14 +8,19 @@ from scipy import sparse
 from sklearn.utils import Tags
 
 from skdbn._estimator.data import finite_array, warn_if_not_probabilities
+from skdbn._mixtures.bernoulli import Bernoullis, start
+from skdbn._mixtures.em import block_rows
 from skdbn._runtime.binary import as_bits, as_probabilities
 from skdbn._runtime.blocks import dense, row_slices
-from skdbn._training.em import Rows
-from skdbn._training.em_bernoulli import Bernoullis, start
-from skdbn._training.em_start import start_size
-from skdbn.baselines._base import Mixture, block_rows
+from skdbn._runtime.rows import Blocks, Rows
+from skdbn.baselines._docs import with_shared_docs
+from skdbn.baselines._mixture import Mixture
+
+# A sparse block is large, since each block adds up all the parameters.
+_SPARSE_BLOCK_NUMBERS = 2**22
 
 
+@with_shared_docs
 class MoB(Mixture):
     """Mixture of Bernoullis: binary features, independent within each component.
 
@@ -26,17 +31,8 @@ class MoB(Mixture):
     ----------
     n_components : int, default=1
         Number of components.
-    max_iter : int, default=500
-        Most EM steps from each start.
-    tol : float, default=1e-5
-        Stop when a step changes the log-likelihood by less than this, in nats per row and
-        feature. With 0, exactly `max_iter` steps are taken.
-    n_init : int, default=1
-        Number of starts. The likeliest result is kept.
-    verbose : int, default=0
-        Show progress bars if positive.
-    random_state : int, RandomState, Generator or None, default=None
-        Seeds the starts.
+    {em_parameters}
+    {start_parameters}
 
     Attributes
     ----------
@@ -44,14 +40,8 @@ class MoB(Mixture):
         Mixing proportions.
     means_ : ndarray of shape (n_components, n_features)
         The probability of a 1, for each component and feature.
-    n_iter_ : int
-        EM steps of the kept run.
-    converged_ : bool
-        Whether that run met `tol`.
-    n_features_in_ : int
-        Number of features seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features,)
-        Their names, if `X` had string column names.
+    {em_attributes}
+    {input_attributes}
 
     Examples
     --------
@@ -74,23 +64,26 @@ class MoB(Mixture):
     def _width(self) -> int:
         return int(self.n_components)
 
-    def _prepare(self, X: Any) -> Rows:
+    def _prepare(self, X: Any, weight: np.ndarray | None) -> Blocks:
         self._check_size(X.shape[1])
         warn_if_not_probabilities(X, scoring=False)
-        size = (
-            self._sparse_rows(X) if sparse.issparse(X) else block_rows(self._width() + X.shape[1])
-        )
-        return Rows(X, lambda block: _convert(block, as_probabilities, np.float32), size)
+        rows = Rows.of(X, weight).then(lambda block: _convert(block, as_probabilities, np.float32))
+        if sparse.issparse(X):
+            return rows.in_blocks(self._sparse_rows(X))
+        return rows.in_blocks(block_rows(self._width() + X.shape[1]))
 
     def _sparse_rows(self, X: Any) -> int:
-        """Return the rows of a sparse block: many, as each block adds up all the parameters."""
-        return max(1, 2**22 // (self._width() + X.nnz // X.shape[0]))
+        return max(1, _SPARSE_BLOCK_NUMBERS // (self._width() + X.nnz // X.shape[0]))
 
-    def _start(self, rows: Rows, rng: np.random.Generator) -> Bernoullis:
-        return start(rows.some(start_size(self.n_components), rng), self.n_components, rng)
+    def _start(self, sample: Any, rng: np.random.Generator) -> Bernoullis:
+        return start(sample, self.n_components, rng)
 
     def _store(self, model: Bernoullis) -> None:
-        self.weights_, self.means_ = model.weights, model.means
+        self.weights_ = model.weights
+        self.means_ = model.means
+
+    def _n_component_parameters(self) -> int:
+        return len(self.weights_) * self.n_features_in_
 
     def _mixture(self) -> Bernoullis:
         means = finite_array("means_", self.means_, (len(self.means_), self.n_features_in_))

@@ -6,12 +6,14 @@ import numpy as np
 
 from skdbn._estimator.data import finite_array, probabilities, read_only
 from skdbn._estimator.parameters import RandomState, check_integer
-from skdbn._training.em import Rows
-from skdbn._training.em_elliptical import ScaleMixtures, start
-from skdbn._training.em_start import start_size
-from skdbn.baselines._base import CentredBaseline, WhitenedMixture, saved_fields
+from skdbn._mixtures.elliptical import ScaleMixtures, start
+from skdbn._runtime.rows import Blocks
+from skdbn.baselines._base import CentredBaseline, saved_fields
+from skdbn.baselines._docs import with_shared_docs
+from skdbn.baselines._mixture import WhitenedMixture
 
 
+@with_shared_docs
 class MoEC(CentredBaseline, WhitenedMixture):
     """Mixture of elliptically contoured distributions, all centred on the data mean.
 
@@ -24,17 +26,8 @@ class MoEC(CentredBaseline, WhitenedMixture):
         Number of components.
     n_scales : int, default=8
         Number of scales in each component.
-    max_iter : int, default=500
-        Most EM steps from each start.
-    tol : float, default=1e-5
-        Stop when a step changes the log-likelihood by less than this, in nats per row and
-        feature. With 0, exactly `max_iter` steps are taken.
-    n_init : int, default=1
-        Number of starts. The likeliest result is kept.
-    verbose : int, default=0
-        Show progress bars if positive.
-    random_state : int, RandomState, Generator or None, default=None
-        Seeds the starts.
+    {em_parameters}
+    {start_parameters}
 
     Attributes
     ----------
@@ -48,14 +41,8 @@ class MoEC(CentredBaseline, WhitenedMixture):
         The factors that multiply each shape.
     scale_weights_ : ndarray of shape (n_components, n_scales)
         Their probabilities within each component.
-    n_iter_ : int
-        EM steps of the kept run.
-    converged_ : bool
-        Whether that run met `tol`.
-    n_features_in_ : int
-        Number of features seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features,)
-        Their names, if `X` had string column names.
+    {em_attributes}
+    {input_attributes}
 
     Examples
     --------
@@ -99,18 +86,23 @@ class MoEC(CentredBaseline, WhitenedMixture):
     def _width(self) -> int:
         return max(super()._width(), int(self.n_components) * int(self.n_scales))
 
-    def _prepare(self, X: Any) -> Rows:
+    def _prepare(self, X: Any, weight: np.ndarray | None) -> Blocks:
         self._check_size(int(self.n_scales))
-        return super()._prepare(X)
+        return super()._prepare(X, weight)
 
-    def _start(self, rows: Rows, rng: np.random.Generator) -> ScaleMixtures:
-        sample = rows.some(start_size(self.n_components), rng)
+    def _start(self, sample: np.ndarray, rng: np.random.Generator) -> ScaleMixtures:
         return start(sample, self.n_components, self.n_scales, rng)
 
     def _store(self, model: ScaleMixtures) -> None:
         self._gaussian_fields = saved_fields(model.shapes)
         self.weights_ = model.weights
-        self.scales_, self.scale_weights_ = model.scales, model.scale_weights
+        self.scales_ = model.scales
+        self.scale_weights_ = model.scale_weights
+
+    def _n_component_parameters(self) -> int:
+        # The scale weights sum to 1, and the shape can absorb one of the scales.
+        n_components, n_scales = np.shape(self.scales_)
+        return super()._n_component_parameters() + n_components * 2 * (n_scales - 1)
 
     def _mixture(self) -> ScaleMixtures:
         shapes = self._gaussians()

@@ -4,21 +4,25 @@ import numpy as np
 
 from skdbn._estimator.data import read_only
 from skdbn._estimator.parameters import RandomState, check_option
+from skdbn._mixtures.em import run_em, to_posterior
+from skdbn._mixtures.gaussian import Gaussians, start_centred, start_from_labels, typical_sizes
+from skdbn._mixtures.starts import kmeans
 from skdbn._runtime.blocks import dense_blocks
+from skdbn._runtime.rows import Blocks, Rows
 from skdbn._runtime.warn import warn
-from skdbn._training.em import Rows, run_em, to_posterior
-from skdbn._training.em_gaussian import Gaussians, start_centred, start_from_labels, typical_sizes
-from skdbn._training.em_start import cluster, start_size
-from skdbn.baselines._base import WhitenedMixture, saved_fields
+from skdbn.baselines._base import saved_fields
+from skdbn.baselines._docs import with_shared_docs
+from skdbn.baselines._mixture import WhitenedMixture
 
 # The trial of free means is short, and speaks only of a gain that is clear and worth having.
 _TRIAL_ROWS = 2000
 _TRIAL_ROWS_EACH = 10  # the fewest for each component
 _TRIAL_STEPS = 15
-_TRIAL_ERRORS = 2
+_TRIAL_ERRORS = 2  # standard errors that are taken off the gain
 _NOTABLE_GAIN = 0.05  # nats a row
 
 
+@with_shared_docs
 class MoG(WhitenedMixture):
     """Mixture of Gaussians with full covariances.
 
@@ -29,17 +33,8 @@ class MoG(WhitenedMixture):
     means : {"shared", "free"}, default="shared"
         "shared" puts every component at the data mean, as Theis et al. (2011) do for image
         patches. "free" learns the means, which data with clusters need; `fit` warns if so.
-    max_iter : int, default=500
-        Most EM steps from each start.
-    tol : float, default=1e-5
-        Stop when a step changes the log-likelihood by less than this, in nats per row and
-        feature. With 0, exactly `max_iter` steps are taken.
-    n_init : int, default=1
-        Number of starts. The likeliest result is kept.
-    verbose : int, default=0
-        Show progress bars if positive.
-    random_state : int, RandomState, Generator or None, default=None
-        Seeds the starts.
+    {em_parameters}
+    {start_parameters}
 
     Attributes
     ----------
@@ -49,14 +44,8 @@ class MoG(WhitenedMixture):
         Component means, in the units of `X`. Read-only.
     covariances_ : ndarray of shape (n_components, n_features, n_features)
         Component covariances, in the units of `X`, computed on access. Read-only.
-    n_iter_ : int
-        EM steps of the kept run.
-    converged_ : bool
-        Whether that run met `tol`.
-    n_features_in_ : int
-        Number of features seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features,)
-        Their names, if `X` had string column names.
+    {em_attributes}
+    {input_attributes}
 
     Examples
     --------
@@ -107,27 +96,27 @@ class MoG(WhitenedMixture):
         super()._check_parameters()
         check_option("means", self.means, ("shared", "free"))
 
-    def _start(self, rows: Rows, rng: np.random.Generator) -> Gaussians:
-        sample = rows.some(start_size(self.n_components), rng)
+    def _start(self, sample: np.ndarray, rng: np.random.Generator) -> Gaussians:
         return self._start_at(sample, self.means, rng)
 
     def _start_at(self, sample: np.ndarray, means: str, rng: np.random.Generator) -> Gaussians:
         if means == "shared":
             return start_centred(sample, typical_sizes(sample, self.n_components), rng)
         # Whitening squeezes clusters together, so look for them among standardised rows.
-        labels = cluster(sample @ self._whitening().colorer, self.n_components, rng)
+        labels = kmeans(sample @ self._whitening().colorer, self.n_components, rng)
         return start_from_labels(sample, labels, self.n_components)
 
-    def _warn_if_unsuited(self, rows: Rows, rng: np.random.Generator) -> None:
+    def _warn_if_unsuited(self, blocks: Blocks, rng: np.random.Generator) -> None:
         """Fit both kinds of means briefly to some rows, and compare them on others."""
-        if self.means == "free" or not 1 < self.n_components <= len(rows) // _TRIAL_ROWS_EACH:
+        most_components = len(blocks.rows) // _TRIAL_ROWS_EACH
+        if self.means == "free" or not 1 < self.n_components <= most_components:
             return
-        train, test = np.array_split(rows.some(_TRIAL_ROWS, rng), 2)
+        train, test = np.array_split(blocks.sample(_TRIAL_ROWS, rng), 2)
+        train_blocks = Rows.of(train).in_blocks(blocks.block_rows)
         scores = {}
         for means in ("free", "shared"):
             start = self._start_at(train, means, rng)
-            blocks = Rows(train, np.asarray, rows.block_rows)
-            mixture = run_em(start, blocks, _TRIAL_STEPS, 0, lambda _: None).model
+            mixture = run_em(start, train_blocks, _TRIAL_STEPS, tol=0).model
             parts = map(mixture.log_joint, dense_blocks(test, self._width()))
             scores[means] = np.concatenate([to_posterior(part) for part in parts])
         gains = scores["free"] - scores["shared"]
@@ -141,6 +130,11 @@ class MoG(WhitenedMixture):
     def _store(self, model: Gaussians) -> None:
         self._gaussian_fields = saved_fields(model)
         self.weights_ = model.weights
+
+    def _n_component_parameters(self) -> int:
+        mixture = self._mixture()
+        n_further_means = mixture.means[1:].size if mixture.free_means else 0
+        return super()._n_component_parameters() + n_further_means
 
     def _mixture(self) -> Gaussians:
         return self._gaussians()

@@ -8,13 +8,17 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from skdbn._estimator.data import column_moments, read_only
-from skdbn._training.em import Rows
-from skdbn._training.em_isotropic import IsotropicGaussians, start
-from skdbn._training.em_start import cluster, start_size
-from skdbn.baselines._base import Mixture, block_rows, saved_fields
+from skdbn._mixtures.em import block_rows
+from skdbn._mixtures.isotropic import IsotropicGaussians, start
+from skdbn._mixtures.starts import kmeans
+from skdbn._runtime.rows import Blocks, Rows
+from skdbn.baselines._base import saved_fields
+from skdbn.baselines._docs import with_shared_docs
+from skdbn.baselines._mixture import Mixture
 from skdbn.baselines._whitening import standardize
 
 
+@with_shared_docs
 class MoIG(Mixture):
     """Mixture of Gaussians with free means and one shared, isotropic variance.
 
@@ -25,17 +29,8 @@ class MoIG(Mixture):
     ----------
     n_components : int, default=1
         Number of components.
-    max_iter : int, default=500
-        Most EM steps from each start.
-    tol : float, default=1e-5
-        Stop when a step changes the log-likelihood by less than this, in nats per row and
-        feature. With 0, exactly `max_iter` steps are taken.
-    n_init : int, default=1
-        Number of starts. The likeliest result is kept.
-    verbose : int, default=0
-        Show progress bars if positive.
-    random_state : int, RandomState, Generator or None, default=None
-        Seeds the starts.
+    {em_parameters}
+    {start_parameters}
 
     Attributes
     ----------
@@ -45,14 +40,8 @@ class MoIG(Mixture):
         Component means, in the units of `X`. Read-only.
     variance_ : float
         The variance of every feature in every component, in the units of `X` squared. Read-only.
-    n_iter_ : int
-        EM steps of the kept run.
-    converged_ : bool
-        Whether that run met `tol`.
-    n_features_in_ : int
-        Number of features seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features,)
-        Their names, if `X` had string column names.
+    {em_attributes}
+    {input_attributes}
 
     Examples
     --------
@@ -73,7 +62,8 @@ class MoIG(Mixture):
 
     def _migrate(self, version: int) -> None:
         if version < 2:
-            del vars(self)["means_"], vars(self)["variance_"]
+            del self.__dict__["means_"]
+            del self.__dict__["variance_"]
 
     def _mixture(self) -> IsotropicGaussians:
         check_is_fitted(self)
@@ -83,23 +73,25 @@ class MoIG(Mixture):
     def _width(self) -> int:
         return int(self.n_components) + self.n_features_in_
 
-    def _prepare(self, X: Any) -> Rows:
+    def _prepare(self, X: Any, weight: np.ndarray | None) -> Blocks:
         self._check_size(X.shape[1] + 1)
-        self._mean, scales, constant = column_moments(X)
+        self._mean, scales, constant = column_moments(X, weight)
         varying = scales if constant.all() else scales[~constant]
         self._scale = float(np.sqrt(np.mean(np.square(varying))))
-        return Rows(X, self._standardize, block_rows(self._width()))
+        return Rows.of(X, weight).then(self._standardize).in_blocks(block_rows(self._width()))
 
     def _standardize(self, block: Any) -> np.ndarray:
         return np.asfortranarray(standardize(block, self._mean, self._scale))
 
-    def _start(self, rows: Rows, rng: np.random.Generator) -> IsotropicGaussians:
-        sample = rows.some(start_size(self.n_components), rng)
-        return start(sample, cluster(sample, self.n_components, rng), self.n_components)
+    def _start(self, sample: np.ndarray, rng: np.random.Generator) -> IsotropicGaussians:
+        return start(sample, kmeans(sample, self.n_components, rng), self.n_components)
 
     def _store(self, model: IsotropicGaussians) -> None:
         self._gaussian_fields = saved_fields(model)
         self.weights_ = model.weights
+
+    def _n_component_parameters(self) -> int:
+        return len(self.weights_) * self.n_features_in_ + 1
 
     def _log_joint(self) -> Callable[[Any], np.ndarray]:
         mixture = self._mixture()

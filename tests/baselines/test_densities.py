@@ -13,7 +13,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from skdbn import ICA, MoB, MoEC, MoG, MoIG
-from skdbn._training import em
+from skdbn._runtime import rows
 
 MODELS = [MoG(3), MoG(3, means="free"), MoIG(4), MoEC(2), ICA(), ICA(3)]
 every_model = pytest.mark.parametrize("model", MODELS, ids=repr)
@@ -160,7 +160,7 @@ def test_a_score_depends_on_neither_the_batch_nor_saving(model):
 def test_rows_too_many_to_keep_give_the_same_fit(model, monkeypatch):
     X = curved()
     kept = fit(model, X).score_samples(X)
-    monkeypatch.setattr(em, "_MAX_KEPT_NUMBERS", 0)
+    monkeypatch.setattr(rows, "MAX_KEPT_NUMBERS", 0)
     assert_array_equal(fit(model, X).score_samples(X), kept)
 
 

@@ -7,9 +7,9 @@ from scipy import stats
 from sklearn.exceptions import NotFittedError
 
 from skdbn import ICA
-from skdbn._training import ica
-from skdbn._training.em import Rows
-from skdbn._training.ica_marginal import Marginal
+from skdbn._runtime.rows import Rows
+from skdbn.baselines import _ica_training as ica
+from skdbn.baselines._ica_marginal import Marginal
 
 MARGINAL = Marginal(*np.array([[0.5, 0.4, 0.1], [-0.5, 0.4, 0.9], [0.2, 0.05, 2.0]])[:, :, None])
 
@@ -83,7 +83,7 @@ def test_flat_directions_have_no_source_and_outputs_are_named():
 
 def test_gradient_matches_finite_differences():
     rng = np.random.default_rng(0)
-    rows = Rows(rng.laplace(size=(50, 3)), ica.snapped, 20)
+    rows = Rows.of(rng.laplace(size=(50, 3)), rng.uniform(0, 3, 50)).then(ica.snapped).in_blocks(20)
     vector = ica.pack(ica.start(rng.laplace(size=(50, 3)), 3, rng))
     vector += 0.2 * rng.normal(size=len(vector))
     differences = [

@@ -8,7 +8,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
 
 from skdbn import MoEC, MoG, MoIG
-from skdbn._training import em_gaussian
+from skdbn._mixtures import gaussian
 
 normal = stats.multivariate_normal
 
@@ -97,7 +97,7 @@ def test_float32_steps_agree_with_float64(model, monkeypatch):
     X = np.random.default_rng(0).standard_t(4, (8000, 5))
     model.set_params(max_iter=10, tol=0, random_state=0)
     fast = model.fit(X).score_samples(X)
-    monkeypatch.setattr(em_gaussian, "working_type", lambda *_: np.float64)
+    monkeypatch.setattr(gaussian, "working_type", lambda *_: np.float64)
     exact = model.fit(X).score_samples(X)
     assert 0 < np.abs(fast - exact).max() < 1e-3
 
@@ -114,7 +114,7 @@ def test_weighted_moments(width):
     rng = np.random.default_rng(0)
     columns, weights = rng.normal(size=(width, 50)), rng.random((4, 50)) ** 20
     expected = np.einsum("kn,in,jn->kij", weights, columns, columns)
-    assert_allclose(em_gaussian.weighted_moments(columns, weights), expected, atol=1e-7)
+    assert_allclose(gaussian.weighted_moments(columns, weights), expected, atol=1e-7)
 
 
 def test_unused_scales_stay_bounded_in_a_long_run():

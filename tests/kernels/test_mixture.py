@@ -10,7 +10,7 @@ def arguments(n_rows, n_terms):
     rng = np.random.default_rng(0)
     sources = rng.standard_t(2, (3, n_rows))
     log_peaks, means = rng.normal(size=(2, 3, n_terms))
-    arrays = sources, log_peaks, means, rng.uniform(0.3, 5, (3, n_terms))
+    arrays = sources, rng.uniform(0, 2, n_rows), log_peaks, means, rng.uniform(0.3, 5, (3, n_terms))
     return [array.astype(np.float32) for array in arrays] + [np.ones((3, 3, n_terms))]
 
 
@@ -23,15 +23,15 @@ def test_kernel_matches_its_twin(n_rows, n_terms):
 
 
 def test_kernel_gives_the_log_density_and_its_slope():
-    sources, log_peaks, means, inverse_widths, moments = arguments(200, 4)
+    sources, weights, log_peaks, means, inverse_widths, moments = arguments(200, 4)
 
     def log_density(values):
         scores = (values[:, None] - means[:, :, None]) * inverse_widths[:, :, None]
-        return logsumexp(log_peaks[:, :, None] - scores**2 / 2, axis=1)
+        return weights * logsumexp(log_peaks[:, :, None] - scores**2 / 2, axis=1)
 
     values = sources.astype(float)
-    total = source_moments(sources, log_peaks, means, inverse_widths, moments)
+    total = source_moments(sources, weights, log_peaks, means, inverse_widths, moments)
     assert total == pytest.approx(log_density(values).sum(), rel=1e-5)
     slopes = (log_density(values + 1e-6) - log_density(values - 1e-6)) / 2e-6
     assert_allclose(sources, slopes, rtol=1e-3, atol=1e-3)
-    assert_allclose(moments[0].sum(axis=1), 200 + 4, rtol=1e-5)
+    assert_allclose(moments[0].sum(axis=1), weights.sum() + 4, rtol=1e-5)

@@ -5,18 +5,26 @@ from functools import cached_property
 
 import numpy as np
 
-from skdbn._runtime.blocks import row_slices
-from skdbn._training.em import (
+from skdbn._mixtures.em import (
     EMPTY_COUNT,
+    FLOORED_RATIO,
+    PRIOR_ROWS,
     VARIANCE_FLOOR,
     Statistics,
     to_posterior,
     with_ones,
     working_type,
 )
+from skdbn._runtime.blocks import row_slices
+from skdbn._runtime.rows import Batch
 
 # From this width on most responsibilities are nil, and skipping them beats one large product.
 _WIDE = 48
+_NIL_RESPONSIBILITY = 1e-10
+
+# A centred component starts with this much more variance along its own row than across: enough to
+# tell components apart, and too little to shut any row out.
+_START_ELONGATION = 2
 
 
 @dataclass(frozen=True)
@@ -44,13 +52,14 @@ class Gaussians:
         return np.log(self.weights) - np.log(2 * np.pi * self.variances).sum(axis=1) / 2
 
     @cached_property
-    def _spread(self) -> float:
+    def _condition(self) -> float:
+        """The largest ratio of a component's second moment to its smallest variance."""
         moments = self.variances.max(axis=1) + np.square(self.means).sum(axis=1)
         return float(np.max(moments / self.variances.min(axis=1)))
 
     def columns(self, block: np.ndarray) -> np.ndarray:
         """Return `with_ones(block)` in the precision that training needs."""
-        return with_ones(block, working_type(block, len(self.weights), self._spread))
+        return with_ones(block, working_type(block, len(self.weights), self._condition))
 
     def distances(self, columns: np.ndarray) -> np.ndarray:
         """Return the squared Mahalanobis distances, of shape (components, rows)."""
@@ -63,10 +72,11 @@ class Gaussians:
     def log_joint(self, block: np.ndarray) -> np.ndarray:
         return self._log_joint(with_ones(block, np.float64))
 
-    def expect(self, block: np.ndarray) -> tuple[np.ndarray, Statistics]:
-        columns = self.columns(block)
+    def expect(self, batch: Batch) -> tuple[np.ndarray, Statistics]:
+        columns = self.columns(batch.values)
         posterior = self._log_joint(columns)
-        return to_posterior(posterior), (weighted_moments(columns, posterior),)
+        log_likelihoods = to_posterior(posterior, batch.weight)
+        return log_likelihoods, (weighted_moments(columns, posterior),)
 
     def maximize(self, statistics: Statistics) -> "Gaussians":
         return from_moments(statistics[0], self.free_means)
@@ -94,7 +104,7 @@ def weighted_moments(columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
     rows = np.ascontiguousarray(columns.T)
     moments = np.empty((len(weights), width, width), columns.dtype)
     for moment, weight in zip(moments, weights, strict=True):
-        used = weight > 1e-10
+        used = weight > _NIL_RESPONSIBILITY
         scaled = rows[used] * np.sqrt(weight[used, None])
         np.matmul(scaled.T, scaled, out=moment)
     return moments
@@ -123,27 +133,29 @@ def regularized(
     precision = _compose(pooled_axes, 1 / pooled_variances)[0]
     sizes = np.tensordot(scatter, precision, 2) / len(precision)
     prior = sizes[:, None, None] * _compose(pooled_axes, pooled_variances)
-    variances, axes = _floored_eigh(scatter + (prior - scatter) / (counts + 1)[:, None, None])
+    prior_shares = PRIOR_ROWS / (counts + PRIOR_ROWS)
+    variances, axes = _floored_eigh(scatter + prior_shares[:, None, None] * (prior - scatter))
     own_variances = np.sum(axes * (scatter @ axes), axis=1)
-    floored = weights @ (own_variances < variances / 4).any(axis=1)
+    floored = weights @ (variances > FLOORED_RATIO * own_variances).any(axis=1)
     return Gaussians(weights, means, axes, variances, free_means, float(floored))
 
 
 def start_from_labels(sample: np.ndarray, labels: np.ndarray, n_components: int) -> Gaussians:
     """Start free components at clusters."""
     clusters = (with_ones(sample[labels == k], np.float64) for k in range(n_components))
-    return from_moments(np.array([columns @ columns.T for columns in clusters]), True)
+    return from_moments(np.array([columns @ columns.T for columns in clusters]), free_means=True)
 
 
 def start_centred(sample: np.ndarray, sizes: np.ndarray, rng: np.random.Generator) -> Gaussians:
     """Start components of mean zero and these sizes, each drawn out towards a row of its own."""
-    n_components, n_features = len(sizes), sample.shape[1]
+    n_components = len(sizes)
     rows = sample[rng.choice(len(sample), n_components, replace=len(sample) < n_components)]
     directions = rows / np.sqrt(np.square(rows).sum(axis=1, keepdims=True) + VARIANCE_FLOOR)
-    shapes = np.eye(n_features) + 2 * directions[:, :, None] * directions[:, None, :]
+    outer_products = directions[:, :, None] * directions[:, None, :]
+    shapes = np.eye(sample.shape[1]) + _START_ELONGATION * outer_products
     variances, axes = _floored_eigh(sizes[:, None, None] * shapes)
     weights = np.full(n_components, 1 / n_components)
-    return Gaussians(weights, np.zeros(rows.shape), axes, variances, False, 0.0)
+    return Gaussians(weights, np.zeros(rows.shape), axes, variances, free_means=False, floored=0.0)
 
 
 def typical_sizes(sample: np.ndarray, count: int) -> np.ndarray:
@@ -153,7 +165,8 @@ def typical_sizes(sample: np.ndarray, count: int) -> np.ndarray:
 
 
 def _floored_eigh(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    values, vectors = np.empty(matrices.shape[:2]), np.empty(matrices.shape)
+    values = np.empty(matrices.shape[:2])
+    vectors = np.empty(matrices.shape)
     for some in row_slices(len(matrices), matrices[0].size):  # Ctrl-C is felt between calls
         values[some], vectors[some] = np.linalg.eigh(matrices[some])
     return np.maximum(values, VARIANCE_FLOOR), vectors

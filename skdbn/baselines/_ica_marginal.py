@@ -5,9 +5,19 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
 
-from skdbn._training.em import to_posterior
+from skdbn._mixtures.em import to_posterior
 
 LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
+
+# Bisection on every second step narrows any bracket by 14 digits within this many.
+_MAX_ROOT_STEPS = 100
+# Newton's method has usually converged by now. After that it may be cycling inside the bracket.
+_FREE_NEWTON_STEPS = 8
+_ROOT_TOLERANCE = 1e-11  # a little above the rounding of `gaussianize`
+_MAX_LOG_STEP = 100  # keeps a step on a flat stretch finite; the bracket then rejects it
+
+# Below this z-score log pdf and log cdf cancel, and the asymptotic series is the more exact.
+_FAR_TAIL = -100
 
 
 class Marginal(NamedTuple):
@@ -47,18 +57,20 @@ class Marginal(NamedTuple):
     def degaussianize(self, quantiles: np.ndarray) -> np.ndarray:
         """Invert `gaussianize` by Newton's method, bisecting where that leaves the bracket."""
         candidates = self.means + self.widths * quantiles  # each term's own answer
-        low, high = candidates.min(axis=0), candidates.max(axis=0)
+        low = candidates.min(axis=0)
+        high = candidates.max(axis=0)
         values = np.sum(self.weights * candidates, axis=0)
         todo = np.arange(len(values))
-        for step in range(100):
+        for step in range(_MAX_ROOT_STEPS):
             now = values[todo]
             reached, log_slopes = self.gaussianize(now)
-            excess = reached - quantiles[todo]
-            low[todo] = np.where(excess < 0, now, low[todo])
-            high[todo] = np.where(excess > 0, now, high[todo])
-            newton = now - excess * np.exp(np.minimum(-log_slopes, 100))
-            done = np.abs(newton - now) <= 1e-11 * (1 + np.abs(now))
-            trusted = (low[todo] < newton) & (newton < high[todo]) & (step < 8 or step % 2 == 1)
+            residual = reached - quantiles[todo]
+            low[todo] = np.where(residual < 0, now, low[todo])
+            high[todo] = np.where(residual > 0, now, high[todo])
+            newton = now - residual * np.exp(np.minimum(-log_slopes, _MAX_LOG_STEP))
+            done = np.abs(newton - now) <= _ROOT_TOLERANCE * (1 + np.abs(now))
+            must_bisect = step >= _FREE_NEWTON_STEPS and step % 2 == 0
+            trusted = (low[todo] < newton) & (newton < high[todo]) & (not must_bisect)
             values[todo] = np.where(done | trusted, newton, (low[todo] + high[todo]) / 2)
             todo = todo[~done]
             if not len(todo):
@@ -69,7 +81,7 @@ class Marginal(NamedTuple):
 def _log_hazard(scores: np.ndarray, log_tails: np.ndarray) -> np.ndarray:
     """Return log(pdf / cdf) of the standard normal, given log cdf."""
     result = -np.square(scores) / 2 - LOG_ROOT_TWO_PI - log_tails
-    far = scores < -100
+    far = scores < _FAR_TAIL
     inverse = 1 / scores[far]
     result[far] = np.log(-scores[far] - inverse + 2 * inverse**3)
     return result

@@ -1,18 +1,26 @@
-"""Mixtures of Gaussian scale mixtures with mean zero, on whitened rows."""
+"""Mixtures of Gaussian scale mixtures with mean zero, on whitened rows.
+
+The mixture of elliptically contoured distributions of Theis et al. (2011). EM treats the component
+and the scale together as the hidden variable.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from skdbn._training.em import EMPTY_COUNT, VARIANCE_FLOOR, Statistics, to_posterior, with_ones
-from skdbn._training.em_gaussian import (
+from skdbn._mixtures.em import EMPTY_COUNT, VARIANCE_FLOOR, Statistics, to_posterior, with_ones
+from skdbn._mixtures.gaussian import (
     Gaussians,
     regularized,
     start_centred,
     typical_sizes,
     weighted_moments,
 )
+from skdbn._runtime.rows import Batch
+
+# Starting scales are spread over this many nats either way, since equal ones would never part.
+_START_SPREAD = 0.5
 
 
 @dataclass(frozen=True)
@@ -47,33 +55,32 @@ class ScaleMixtures:
     def log_joint(self, block: np.ndarray) -> np.ndarray:
         return to_posterior(self._log_terms(self.shapes.distances(with_ones(block, np.float64))))
 
-    def expect(self, block: np.ndarray) -> tuple[np.ndarray, Statistics]:
-        columns = self.shapes.columns(block)
+    def expect(self, batch: Batch) -> tuple[np.ndarray, Statistics]:
+        columns = self.shapes.columns(batch.values)
         distances = self.shapes.distances(columns)
         terms = self._log_terms(distances)
-        flat = terms.reshape(-1, len(block))
-        log_likelihoods = to_posterior(flat)
+        flat = terms.reshape(-1, len(batch.values))
+        log_likelihoods = to_posterior(flat, batch.weight)
         posterior = flat.reshape(terms.shape)
         precisions = np.einsum("skn,ks->kn", posterior, (1 / self.scales).astype(columns.dtype))
-        return log_likelihoods, (
-            posterior.sum(axis=2).T,
-            np.einsum("skn,kn->ks", posterior, distances),
-            weighted_moments(columns[:-1], precisions),
-        )
+        counts = posterior.sum(axis=2).T
+        distance_sums = np.einsum("skn,kn->ks", posterior, distances)
+        moments = weighted_moments(columns[:-1], precisions)
+        return log_likelihoods, (counts, distance_sums, moments)
 
     def maximize(self, statistics: Statistics) -> "ScaleMixtures":
-        counts, distances, moments = statistics
+        counts, distance_sums, moments = statistics
         n_features = moments.shape[1]
         counts = counts + EMPTY_COUNT
         totals = counts.sum(axis=1)
         scale_weights = counts / totals[:, None]
-        scales = (distances / n_features + EMPTY_COUNT) / counts
+        scales = (distance_sums / n_features + EMPTY_COUNT) / counts
         # Shape and scales would each make the whole change of size, so take it out of the scales.
         scales /= np.sum(scale_weights * scales / self.scales, axis=1, keepdims=True)
         # Only their product matters: keep the scales' geometric mean at 1.
         sizes = np.exp(np.sum(scale_weights * np.log(scales), axis=1))
         scatter = (moments + EMPTY_COUNT * np.eye(n_features)) * (sizes / totals)[:, None, None]
-        shapes = regularized(totals, self.shapes.means, scatter, False)
+        shapes = regularized(totals, self.shapes.means, scatter, free_means=False)
         scales = np.maximum(scales / sizes[:, None], VARIANCE_FLOOR)
         return replace(self, shapes=shapes, scales=scales, scale_weights=scale_weights)
 
@@ -87,6 +94,6 @@ def start(
 ) -> ScaleMixtures:
     """Start components that differ in shape, each with scales that span the rows' sizes."""
     scales = np.tile(typical_sizes(sample, n_scales), (n_components, 1))
-    scales *= np.exp(np.linspace(-0.5, 0.5, n_scales + 2)[1:-1])  # equal scales would never part
+    scales *= np.exp(np.linspace(-_START_SPREAD, _START_SPREAD, n_scales + 2)[1:-1])
     shapes = start_centred(sample, np.ones(n_components), rng)
     return ScaleMixtures(shapes, scales, np.full(scales.shape, 1 / n_scales))

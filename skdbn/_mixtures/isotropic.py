@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from skdbn._training.em import (
+from skdbn._mixtures.em import (
     EMPTY_COUNT,
     VARIANCE_FLOOR,
     Statistics,
@@ -13,7 +13,11 @@ from skdbn._training.em import (
     with_ones,
     working_type,
 )
-from skdbn._training.em_start import label_sums
+from skdbn._mixtures.starts import memberships
+from skdbn._runtime.rows import Batch
+
+# A generous bound on the squared length of a mean, for judging whether float32 will do.
+_SECOND_MOMENT = 100
 
 
 @dataclass(frozen=True)
@@ -44,12 +48,14 @@ class IsotropicGaussians:
         linear -= linear.max(axis=0)
         return linear + (np.log(self.weights[best]) + self._log_kernel(squares))
 
-    def expect(self, block: np.ndarray) -> tuple[np.ndarray, Statistics]:
-        columns = with_ones(block, working_type(block, len(self.weights), 100 / self.variance))
-        posterior = self._linear.astype(columns.dtype) @ columns
+    def expect(self, batch: Batch) -> tuple[np.ndarray, Statistics]:
+        block = batch.values
+        dtype = working_type(block, len(self.weights), _SECOND_MOMENT / self.variance)
+        columns = with_ones(block, dtype)
+        posterior = self._linear.astype(dtype) @ columns
         squares = np.einsum("nd,nd->n", block, block)
-        log_likelihoods = to_posterior(posterior) + self._log_kernel(squares)
-        return log_likelihoods, (posterior @ columns.T, squares.sum(keepdims=True))
+        log_likelihoods = to_posterior(posterior, batch.weight) + self._log_kernel(squares)
+        return log_likelihoods, (posterior @ columns.T, np.array([batch.total(squares)]))
 
     def maximize(self, statistics: Statistics) -> "IsotropicGaussians":
         sums, squares = statistics
@@ -61,7 +67,8 @@ class IsotropicGaussians:
 
 def start(sample: np.ndarray, labels: np.ndarray, n_components: int) -> IsotropicGaussians:
     """Start the components at clusters."""
-    return _from_sums(*label_sums(sample, labels, n_components), np.square(sample).sum())
+    members = memberships(labels, n_components)
+    return _from_sums(members.sum(axis=1), members @ sample, np.square(sample).sum())
 
 
 def _from_sums(counts: np.ndarray, sums: np.ndarray, squares: float) -> IsotropicGaussians:

@@ -7,8 +7,12 @@ from typing import Any
 import numpy as np
 from scipy.special import logit
 
-from skdbn._training.em import EMPTY_COUNT, Statistics, to_posterior
-from skdbn._training.em_start import spread_rows
+from skdbn._mixtures.em import EMPTY_COUNT, PRIOR_ROWS, PSEUDOCOUNT, Statistics, to_posterior
+from skdbn._mixtures.starts import draw_leans, kmeans_plusplus
+from skdbn._runtime.rows import Batch
+
+# Under huge weights a mean would round to 0 or 1, where its log-odds are infinite.
+_MEAN_RANGE = (np.finfo(float).tiny, 1 - 1e-15)
 
 
 @dataclass(frozen=True)
@@ -31,17 +35,19 @@ class Bernoullis:
         gains = (block @ self._log_odds[block.dtype.type]).T
         return np.add(gains, self._log_all_off[:, None], order="C")
 
-    def expect(self, block: Any) -> tuple[np.ndarray, Statistics]:
+    def expect(self, batch: Batch) -> tuple[np.ndarray, Statistics]:
+        block = batch.values
         posterior = self.log_joint(block)
-        log_likelihoods = to_posterior(posterior)
+        log_likelihoods = to_posterior(posterior, batch.weight)
         return log_likelihoods, (posterior.sum(axis=1), posterior.astype(block.dtype) @ block)
 
     def maximize(self, statistics: Statistics) -> "Bernoullis":
         counts = statistics[0][:, None] + EMPTY_COUNT
         ones = np.minimum(statistics[1], counts)  # float32 sums can pass the count
-        # The prior is one more row at the overall means, which keeps rare columns rare.
-        means = (ones + _smoothed(ones.sum(axis=0), counts.sum())) / (counts + 1)
-        return Bernoullis(counts[:, 0] / counts.sum(), np.minimum(means, 1 - 1e-15))
+        # The prior's rows lie at the overall means, which keeps rare columns rare.
+        overall = _smoothed(ones.sum(axis=0), counts.sum())
+        means = (ones + PRIOR_ROWS * overall) / (counts + PRIOR_ROWS)
+        return Bernoullis(counts[:, 0] / counts.sum(), np.clip(means, *_MEAN_RANGE))
 
     def draw(self, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         means = self.means[labels]
@@ -51,10 +57,10 @@ class Bernoullis:
 def start(sample: Any, n_components: int, rng: np.random.Generator) -> Bernoullis:
     """Start each component about halfway from the overall means to a row of its own."""
     overall = _smoothed(np.asarray(sample.sum(axis=0, dtype=float)).ravel(), sample.shape[0])
-    rows = np.resize(spread_rows(sample, n_components, rng), (n_components, len(overall)))
-    lean = rng.uniform(0.25, 0.75, rows.shape)  # random, so that equal rows part
-    return Bernoullis(np.full(n_components, 1 / n_components), overall + lean * (rows - overall))
+    rows = np.resize(kmeans_plusplus(sample, n_components, rng), (n_components, len(overall)))
+    means = overall + draw_leans(rows.shape, rng) * (rows - overall)
+    return Bernoullis(np.full(n_components, 1 / n_components), means)
 
 
 def _smoothed(ones: np.ndarray, count: float) -> np.ndarray:
-    return (ones + 0.5) / (count + 1)
+    return (ones + PSEUDOCOUNT) / (count + 2 * PSEUDOCOUNT)

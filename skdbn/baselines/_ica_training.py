@@ -1,0 +1,204 @@
+"""Fit one ICA layer: the unmixing matrix and the sources' densities together, by L-BFGS.
+
+The start is symmetric FastICA (Hyvärinen, 1999).
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, log_softmax, logit, ndtri
+
+from skdbn._kernels.mixture import source_moments
+from skdbn._mixtures.em import Advance, Run
+from skdbn._runtime.rows import Blocks
+from skdbn.baselines._ica_layer import MAX_WIDTH, MIN_WIDTH, Layer
+from skdbn.baselines._ica_marginal import LOG_ROOT_TWO_PI
+from skdbn.baselines._whitening import nearest_rotation
+
+# Progress is judged over this many steps, since one L-BFGS step may gain little by chance.
+_WINDOW = 5
+
+# L-BFGS starts afresh, in new units, after this many steps.
+_ROUND = 30
+
+# L-BFGS goes on from the rotation, so FastICA need not converge.
+_FASTICA_STEPS = 30
+
+# Grid points in a standard deviation: 25 across the narrowest term.
+_GRID = 2**13
+
+# Means and widths each start at this share of the quantiles' spread, so that together they have
+# about the source's variance. Widths start well clear of the floor, where their gradient vanishes.
+_START_SHRINKAGE = 0.6
+_MIN_START_SPREAD = 10 * MIN_WIDTH
+
+# The prior's strengths. Each is worth a few rows.
+_WEIGHT_PRIOR = 3  # Dirichlet pseudocounts: no term dies
+_MEAN_PRIOR = 2  # the exponent of a Student's t on mean / width: no term strays
+_WIDTH_PRIOR = 3  # half the precision of log widths about their mean: none closes in on a few rows
+_PRIOR_ROWS = 5  # about what they add to the information in each term
+
+# These keep logits and logarithms finite.
+_SPAN_MARGIN = 1e-12
+_MIN_LOG_WEIGHT = -60
+
+
+def snapped(block: np.ndarray) -> np.ndarray:
+    """Return training rows in float32, on a grid far finer than `MIN_WIDTH`.
+
+    L-BFGS magnifies differences in the last bit until they reach its tolerance. The grid removes
+    those that a change of units leaves, so that the fit is the same in any units.
+    """
+    return (np.rint(block * _GRID) / _GRID).astype(np.float32)
+
+
+def start(sample: np.ndarray, n_terms: int, rng: np.random.Generator) -> Layer:
+    """Start from a few FastICA steps, with each source's terms spread over its quantiles."""
+    unmixing = _rotation(sample, rng)
+    levels = (np.arange(n_terms) + 0.5) / n_terms
+    means = np.quantile(unmixing @ sample.T, levels, axis=1).T
+    spreads = np.maximum(means.std(axis=1, keepdims=True), _MIN_START_SPREAD)
+    widths = _START_SHRINKAGE * spreads * (1 + np.abs(ndtri(levels)))  # wider in the tails
+    return Layer(unmixing, np.full(means.shape, 1 / n_terms), _START_SHRINKAGE * means, widths)
+
+
+def _rotation(sample: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Take symmetric FastICA steps. Unlike scikit-learn's, they hold up on degenerate rows."""
+    rotation = nearest_rotation(rng.standard_normal((sample.shape[1], sample.shape[1])))
+    for _ in range(_FASTICA_STEPS):
+        responses = np.tanh(rotation.astype(sample.dtype) @ sample.T)
+        slopes = 1 - np.square(responses).mean(axis=1, keepdims=True)
+        rotation = nearest_rotation(responses @ sample / len(sample) - slopes * rotation)
+    return rotation
+
+
+def fit_layer(layer: Layer, blocks: Blocks, max_iter: int, tol: float, advance: Advance) -> Run:
+    """Improve `layer` until a step gains less than `tol`. The rows are `snapped`."""
+    losses: list[float] = []
+
+    def levelled_off() -> bool:
+        return len(losses) > _WINDOW and losses[-_WINDOW - 1] - losses[-1] < _WINDOW * tol
+
+    def after_step(intermediate_result: Any) -> None:
+        advance(1)
+        losses.append(intermediate_result.fun)
+        if levelled_off():
+            raise StopIteration
+
+    while True:
+        before = len(losses)
+        layer, loss = _run_round(layer, blocks, min(_ROUND, max_iter - before), after_step)
+        converged = levelled_off() or len(losses) == before  # no step can be found in float32
+        if converged or len(losses) == max_iter:
+            return Run(layer, -loss, max(1, len(losses)), converged)
+
+
+def _run_round(
+    layer: Layer, blocks: Blocks, n_steps: int, callback: Callable[..., None]
+) -> tuple[Layer, float]:
+    """Run L-BFGS in units that suit the layer as it now stands."""
+    n_sources = len(layer.unmixing)
+    units = _natural_units(layer, blocks.rows.total_weight)
+
+    def scaled_objective(vector: np.ndarray) -> tuple[float, np.ndarray]:
+        loss, gradient = objective(vector * units, n_sources, blocks)
+        return loss, gradient * units
+
+    result = minimize(
+        scaled_objective,
+        pack(layer) / units,
+        jac=True,
+        method="L-BFGS-B",
+        callback=callback,
+        options={"maxiter": n_steps, "ftol": 0, "gtol": 0},
+    )
+    return unpack(result.x * units, n_sources), float(result.fun)
+
+
+def _natural_units(layer: Layer, n_rows: float) -> np.ndarray:
+    """Return the inverse root of each packed parameter's information, if terms did not overlap.
+
+    A narrow term makes the objective many thousand times stiffer in some parameters than others.
+    """
+    shares = layer.weights + _PRIOR_ROWS / n_rows
+    sharpness = shares / np.square(layer.widths)
+    by_unmixing = np.repeat(sharpness.sum(axis=1), len(sharpness))
+    return np.concatenate([by_unmixing, shares, sharpness, 2 * shares], axis=None) ** -0.5
+
+
+def pack(layer: Layer) -> np.ndarray:
+    """Return the layer as a vector of unconstrained numbers."""
+    spans = np.clip(_spans(layer.widths), _SPAN_MARGIN, 1 - _SPAN_MARGIN)
+    parts = layer.unmixing, np.log(layer.weights), layer.means, logit(spans)
+    return np.concatenate(parts, axis=None)
+
+
+def _spans(widths: np.ndarray) -> np.ndarray:
+    return (widths - MIN_WIDTH) / (MAX_WIDTH - MIN_WIDTH)
+
+
+def unpack(vector: np.ndarray, n_sources: int) -> Layer:
+    matrix = vector[: n_sources**2].reshape(n_sources, n_sources)
+    logits, means, width_logits = vector[n_sources**2 :].reshape(3, n_sources, -1)
+    return Layer(
+        matrix / np.linalg.norm(matrix, axis=1, keepdims=True),
+        np.exp(np.maximum(log_softmax(logits, axis=1), _MIN_LOG_WEIGHT)),
+        means,
+        MIN_WIDTH + (MAX_WIDTH - MIN_WIDTH) * expit(width_logits),
+    )
+
+
+def objective(vector: np.ndarray, n_sources: int, blocks: Blocks) -> tuple[float, np.ndarray]:
+    """Return minus the log posterior per row, and its gradient."""
+    layer = unpack(vector, n_sources)
+    unmixing, weights, _, widths = layer
+    n_rows = blocks.rows.total_weight
+    total, slopes, (counts, first, second) = _sum_over_rows(layer, blocks)
+    log_prior, prior_by_logits, prior_by_means, prior_by_log_widths = _log_prior(layer)
+    loss = -(total + log_prior) / n_rows - np.linalg.slogdet(unmixing)[1]
+
+    # `unpack` gives each row of the matrix length 1, so nothing is gained along the row.
+    by_unmixing = slopes + n_rows * np.linalg.inv(unmixing).T
+    by_unmixing -= unmixing * np.sum(by_unmixing * unmixing, axis=1, keepdims=True)
+    lengths = np.linalg.norm(vector[: n_sources**2].reshape(unmixing.shape), axis=1, keepdims=True)
+    by_logits = counts - n_rows * weights + prior_by_logits
+    by_means = first / widths + prior_by_means
+    by_log_widths = second - counts + prior_by_log_widths
+    by_width_logits = by_log_widths * (1 - MIN_WIDTH / widths) * (1 - _spans(widths))
+    parts = by_unmixing / lengths, by_logits, by_means, by_width_logits
+    return float(loss), -np.concatenate(parts, axis=None) / n_rows
+
+
+def _sum_over_rows(layer: Layer, blocks: Blocks) -> tuple[float, np.ndarray, np.ndarray]:
+    """Return the sources' log density, its gradient in the matrix, and the terms' moments."""
+    log_peaks = np.log(layer.weights / layer.widths) - LOG_ROOT_TWO_PI
+    arrays = layer.unmixing, log_peaks, layer.means, 1 / layer.widths
+    unmixing, *terms = (np.ascontiguousarray(array, np.float32) for array in arrays)
+    total = 0.0
+    slopes = np.zeros(unmixing.shape)
+    moments = np.zeros((3, *layer.means.shape))
+    unit = 1.0 if blocks.rows.weight is None else blocks.rows.weight.max()  # for float32's range
+    for block, weight in blocks:
+        shares = np.ones(len(block)) if weight is None else weight / unit
+        sources = unmixing @ block.T
+        total += source_moments(sources, shares.astype(np.float32), *terms, moments)
+        slopes += sources @ block  # the kernel has turned the sources into derivatives
+    return unit * total, unit * slopes, unit * moments
+
+
+def _log_prior(layer: Layer) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
+    """Return the log prior and its gradients in the logits, the means and the log widths."""
+    _, weights, means, widths = layer
+    log_ratios = np.log(widths) - np.log(widths).mean(axis=1, keepdims=True)
+    offsets = means / widths
+    value = np.sum(
+        _WEIGHT_PRIOR * np.log(weights)
+        - _MEAN_PRIOR * np.log1p(offsets**2)
+        - _WIDTH_PRIOR * log_ratios**2
+    )
+    by_logits = _WEIGHT_PRIOR * (1 - weights.shape[1] * weights)
+    by_offsets = -2 * _MEAN_PRIOR * offsets / (1 + offsets**2)
+    by_log_widths = -by_offsets * offsets - 2 * _WIDTH_PRIOR * log_ratios
+    return value, by_logits, by_offsets / widths, by_log_widths

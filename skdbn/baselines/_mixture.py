@@ -1,0 +1,226 @@
+"""What the mixtures share: EM, the posterior over components, and information criteria."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
+
+from skdbn._estimator.data import check_rows, probabilities
+from skdbn._estimator.parameters import RandomState, check_integer
+from skdbn._estimator.weights import check_weights, weighted_mean
+from skdbn._mixtures.em import Advance, Run, block_rows, run_em, to_posterior
+from skdbn._mixtures.gaussian import Gaussians
+from skdbn._mixtures.starts import start_sample
+from skdbn._runtime.limits import check_fits_in_memory
+from skdbn._runtime.rows import Blocks, Rows, effective_count
+from skdbn.baselines._base import Baseline, WhitenedBaseline
+from skdbn.baselines._docs import with_shared_docs
+
+# EM holds the old parameters, the new ones, the statistics and one block's share of them. The
+# M step's temporaries add half as much again.
+_PARAMETER_COPIES = 4
+_PEAK_RATIO = 1.5
+
+
+class Mixture(Baseline):
+    """A baseline fitted by EM, whose components can be told apart."""
+
+    n_components: int
+    weights_: np.ndarray
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        *,
+        max_iter: int = 500,
+        tol: float = 1e-5,
+        n_init: int = 1,
+        verbose: int = 0,
+        random_state: RandomState = None,
+    ) -> None:
+        self.n_components = n_components
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_init = n_init
+        self.verbose = verbose
+        self.random_state = random_state
+
+    @abstractmethod
+    def _start(self, sample: Any, rng: np.random.Generator) -> Any:
+        """Return the parameters that EM starts from, given some rows in working coordinates."""
+
+    @abstractmethod
+    def _log_joint(self) -> Callable[[Any], np.ndarray]:
+        """Return the map from a block to log p(component, row), of shape (components, rows)."""
+
+    @abstractmethod
+    def _n_component_parameters(self) -> int:
+        """Return the number of free parameters of all components together, without `weights_`."""
+
+    def _check_parameters(self) -> None:
+        check_integer("n_components", self.n_components, 1)
+        super()._check_parameters()
+
+    def _check_size(self, numbers_per_component: int) -> None:
+        check_fits_in_memory(
+            _PARAMETER_COPIES * int(self.n_components) * numbers_per_component,
+            f"Fitting {self.n_components:,} components to {self.n_features_in_:,} features",
+            "Use fewer components or fewer features.",
+            copies=_PEAK_RATIO,
+        )
+
+    def _run(self, blocks: Blocks, tol: float, rng: np.random.Generator, advance: Advance) -> Run:
+        start = self._start(start_sample(blocks, self.n_components, rng), rng)
+        return run_em(start, blocks, self.max_iter, tol, advance)
+
+    def _draw_labels(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
+        return rng.choice(len(self.weights_), n_samples, p=self.weights_)
+
+    def _checked_weights(self, n_components: int) -> np.ndarray:
+        return probabilities("weights_", self.weights_, (n_components,))
+
+    def _rows_to_score(self, X: Any) -> Any:
+        return check_rows(self, X, reset=False)
+
+    def _map_joint(self, reduce: Callable[[np.ndarray], np.ndarray], X: Any) -> np.ndarray:
+        X = self._rows_to_score(X)
+        log_joint = self._log_joint()
+        return self._map(lambda block: reduce(log_joint(block)), X, "Scoring")
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Return the exact log-likelihood of each row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to score.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Nats, in the units of `X`.
+        """
+        return self._map_joint(to_posterior, X)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the likeliest component of each row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to assign.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Component numbers.
+        """
+        return self._map_joint(lambda log_joint: log_joint.argmax(axis=0), X)
+
+    @with_shared_docs
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
+        """Fit the model, and return the likeliest component of each row.
+
+        Parameters
+        ----------
+        {training_rows}
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Component numbers, as from `predict`.
+        """
+        return self.fit(X, y, sample_weight).predict(X)
+
+    # scikit-learn takes any estimator with predict_proba and sparse input for a classifier.
+    @available_if(lambda self: not get_tags(self).input_tags.sparse)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the posterior probability of each component.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to assign.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+            Each row sums to 1.
+        """
+
+        def posterior(log_joint: np.ndarray) -> np.ndarray:
+            to_posterior(log_joint)
+            return log_joint.T
+
+        return self._map_joint(posterior, X)
+
+    @with_shared_docs
+    def bic(self, X: Any, sample_weight: Any = None) -> float:
+        """Return the Bayesian information criterion, -2 log L + parameters * log(rows).
+
+        {criterion}
+        """
+        deviance, n_rows = self._deviance(X, sample_weight)
+        return deviance + self._n_parameters() * float(np.log(n_rows))
+
+    @with_shared_docs
+    def aic(self, X: Any, sample_weight: Any = None) -> float:
+        """Return Akaike's information criterion, -2 log L + 2 * parameters.
+
+        {criterion}
+        """
+        deviance, _ = self._deviance(X, sample_weight)
+        return deviance + 2 * self._n_parameters()
+
+    def _deviance(self, X: Any, sample_weight: Any) -> tuple[float, float]:
+        """Return -2 log L, and the number of rows that it sums over."""
+        scores = self.score_samples(X)
+        weight = check_weights(sample_weight, len(scores))
+        n_rows = len(scores) if weight is None else effective_count(weight)
+        return -2 * n_rows * weighted_mean(scores, weight), n_rows
+
+    def _n_parameters(self) -> int:
+        return len(self.weights_) - 1 + self._n_component_parameters()
+
+
+class WhitenedMixture(WhitenedBaseline, Mixture):
+    """A mixture with a full covariance for each component."""
+
+    _gaussian_fields: dict[str, Any]
+
+    @abstractmethod
+    def _mixture(self) -> Any:
+        """Return the fitted parameters, in white coordinates."""
+
+    def _gaussians(self) -> Gaussians:
+        weights = self._checked_weights(len(self._gaussian_fields["means"]))
+        return replace(Gaussians(**self._gaussian_fields), weights=weights)
+
+    def _n_component_parameters(self) -> int:
+        """Count a covariance for each component, and the mean and the subspace that all share."""
+        rank = self._whitening().rank
+        n_subspace = rank * (self.n_features_in_ - rank)
+        return len(self.weights_) * rank * (rank + 1) // 2 + self.n_features_in_ + n_subspace
+
+    def _width(self) -> int:
+        return int(self.n_components) * self._whitening().rank
+
+    def _prepare(self, X: Any, weight: np.ndarray | None) -> Blocks:
+        self._check_size((min(X.shape) + 1) ** 2)
+        whitening = self._fit_whitening(X, weight)
+        # By columns, as `with_ones` reads them at every step.
+        rows = Rows.of(X, weight).then(whitening.whiten).then(np.asfortranarray)
+        return rows.in_blocks(block_rows(max(self._width(), X.shape[1])))
+
+    def _log_joint(self) -> Callable[[Any], np.ndarray]:
+        white = self._whitening()
+        mixture = self._mixture()
+        return lambda block: mixture.log_joint(white.whiten(block)) + white.log_remainder(block)
+
+    def _draw(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
+        white = self._mixture().draw(self._draw_labels(n_samples, rng), rng)
+        return self._whitening().complete(white, rng)
