@@ -133,14 +133,17 @@ class IndependentColumns:
         shares = (step * target.weights / weights)[:, None]
         shifts = target.means - self.means
         variances = (1 - shares) * (self.variances + shares * shifts**2) + shares * target.variances
+        # A component has few rows in a small batch, and so no spread, by chance. That counts only
+        # if the earlier batches agree, and the less the smaller its share of this one.
+        presence = np.minimum(target.weights / weights, 1)[:, None]
+        is_floored = target.is_floored & (variances < FLOORED_RATIO * presence * target.variances)
         return IndependentColumns(
             self.n_labels,
             weights,
             self.means + shares * shifts,
             variances,
             (1 - shares) * self.probabilities + shares * target.probabilities,
-            # A small batch has no spread by chance. That counts only if the past agrees.
-            target.is_floored & (variances < FLOORED_RATIO * target.variances),
+            is_floored,
         )
 
     def draw(self, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -9,7 +9,7 @@ from skdbn._estimator.base import all_or_nothing
 from skdbn._estimator.data import column_moments, finite_array, probabilities
 from skdbn._estimator.parameters import RandomState, make_rng
 from skdbn._estimator.tabular import TabularMixin
-from skdbn._mixtures.em import PSEUDOCOUNT, block_rows, run_em, sum_over_blocks
+from skdbn._mixtures.em import PSEUDOCOUNT, VARIANCE_FLOOR, block_rows, run_em, sum_over_blocks
 from skdbn._mixtures.independent import Cells, IndependentColumns, start
 from skdbn._mixtures.starts import start_sample
 from skdbn._runtime.blocks import dense
@@ -82,6 +82,7 @@ class LatentClassModel(TabularMixin, Mixture):
     _mean: np.ndarray
     _scale: np.ndarray
     _is_constant: np.ndarray
+    variances_: np.ndarray
 
     def __init__(
         self,
@@ -153,7 +154,11 @@ class LatentClassModel(TabularMixin, Mixture):
         tables = self._mixture().tables()
         values, weight = self._fit_table(X, sample_weight, reset=False)
         self.probabilities_ = self._with_new_labels(tables)
+        was_constant = self._is_constant
         batch_weight = self._record(values, weight)
+        # A constant column's floor came from its magnitude, which may dwarf the spread it now has.
+        floors = VARIANCE_FLOOR * np.square(self._scale)
+        self.variances_ = np.where(was_constant & ~self._is_constant, floors, self.variances_)
         mixture = self._mixture()
         with self._blas_limit():
             _, statistics = sum_over_blocks(mixture.expect, self._prepare(values, weight))

@@ -120,3 +120,25 @@ def test_samples_of_a_stack_on_discrete_columns_stay_in_range():
     X = np.c_[rng.integers(3, size=(2000, 3)), rng.random(2000) < 0.02]
     model = ICA(3, max_iter=60, random_state=0).fit(X)
     assert np.quantile(np.abs(model.sample(500, 0)), 0.99) < 10
+
+
+def test_objective_is_the_weighted_likelihood_with_its_priors():
+    rng = np.random.default_rng(0)
+    X = ica.snapped(rng.laplace(size=(30, 2)))
+    weight = rng.uniform(0, 3, 30)
+    blocks = Rows.of(X, weight).in_blocks(20)
+
+    def log_posterior(vector):
+        unmixing, weights, means, widths = ica.unpack(vector, 2)
+        terms = weights * stats.norm.pdf((X @ unmixing.T)[:, :, None], means, widths)
+        rows = np.log(terms.sum(axis=2)).sum(axis=1) + np.log(abs(np.linalg.det(unmixing)))
+        log_prior = (
+            stats.dirichlet([4] * 3).logpdf(weights.T).sum()
+            + stats.t(3, scale=3**-0.5).logpdf(means / widths).sum()
+            + stats.norm(scale=6**-0.5).logpdf(np.log(widths.T / stats.gmean(widths.T))).sum()
+        )
+        return (weight @ rows + log_prior) / weight.sum()
+
+    first, second = ica.pack(ica.start(X, 3, rng)) + 0.3 * rng.normal(size=(2, 22))
+    gain = ica.objective(first, 2, blocks)[0] - ica.objective(second, 2, blocks)[0]
+    assert gain == pytest.approx(log_posterior(second) - log_posterior(first), abs=1e-5)
