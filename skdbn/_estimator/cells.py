@@ -40,6 +40,9 @@ class Column:
         if isinstance(self.cells, np.ndarray) and self.cells.dtype.kind != "O":
             distinct, which = np.unique(self.cells, return_inverse=True)
             labels = list(distinct) if distinct.dtype.kind in "mM" else distinct.tolist()
+        elif self.cells.dtype != object:
+            which, distinct = self.cells.factorize(use_na_sentinel=False)
+            labels = [_built_in(label) for label in distinct.tolist()]
         else:
             places: dict[Any, int] = {}
             try:

@@ -67,7 +67,10 @@ class Gaussians:
         return np.einsum("kdn,kdn->kn", scores, scores)
 
     def _log_joint(self, columns: np.ndarray) -> np.ndarray:
-        return self.log_peaks.astype(columns.dtype)[:, None] - self.distances(columns) / 2
+        log_joint = self.distances(columns)
+        log_joint *= -0.5
+        log_joint += self.log_peaks.astype(columns.dtype)[:, None]
+        return log_joint
 
     def log_joint(self, block: np.ndarray) -> np.ndarray:
         return self._log_joint(with_ones(block, np.float64))

@@ -282,7 +282,7 @@ class LatentClassModel(TabularMixin, Mixture):
         def log_joint(block: np.ndarray) -> np.ndarray:
             # The rare state is as likely in every class: the mixture sums its cell out.
             is_rare = block[:, table.is_open] == rare_codes
-            log_factors = np.where(is_rare, log_rare, log_common).sum(axis=1) + log_jacobian
+            log_factors = np.sum(np.where(is_rare, log_rare, log_common), axis=1) + log_jacobian
             return mixture.log_joint(self._standardize(block, is_real)) + log_factors
 
         return log_joint

@@ -12,6 +12,10 @@ from skdbn.baselines._base import CentredBaseline, saved_fields
 from skdbn.baselines._docs import with_shared_docs
 from skdbn.baselines._mixture import WhitenedMixture
 
+# Scales that collapse on a few rows magnify rounding until it decides the fit. Data of up to this
+# many numbers is sorted and its repeats merged, so that it rounds alike however it is written.
+_MAX_SORTED_NUMBERS = 2**14
+
 
 @with_shared_docs
 class MoEC(CentredBaseline, WhitenedMixture):
@@ -88,6 +92,9 @@ class MoEC(CentredBaseline, WhitenedMixture):
 
     def _prepare(self, X: Any, weight: np.ndarray | None) -> Blocks:
         self._check_size(int(self.n_scales))
+        if X.size <= _MAX_SORTED_NUMBERS:
+            X, which = np.unique(X, axis=0, return_inverse=True)
+            weight = np.bincount(which.ravel(), weight).astype(np.float64)
         return super()._prepare(X, weight)
 
     def _start(self, sample: np.ndarray, rng: np.random.Generator) -> ScaleMixtures:

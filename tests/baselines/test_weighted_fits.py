@@ -63,6 +63,17 @@ def test_one_component_has_the_weighted_moments(model, restrict):
     assert_allclose(model.fit(X, sample_weight=FRACTIONS).score_samples(X), truth.logpdf(X))
 
 
+@pytest.mark.filterwarnings("ignore:A variance floor")
+def test_weights_are_repeats_even_where_scales_collapse():
+    rng = np.random.default_rng(1)
+    wide = rng.random((15, 30))
+    counts = rng.integers(5, size=15)
+    model = MoEC(2, max_iter=40, tol=0, random_state=1)
+    repeated = model.fit(wide.repeat(counts, axis=0)).score_samples(wide)
+    weighted = model.fit(wide[::-1], sample_weight=counts[::-1]).score_samples(wide)
+    assert_allclose(weighted, repeated)
+
+
 def test_fewer_rows_than_features_are_whitened_by_their_weights():
     wide = X[:5].T
     weight = np.array([0.5, 4, 2.5])
