@@ -5,9 +5,13 @@ import numpy as np
 from skdbn._kernels.compile import kernel
 from skdbn._kernels.scalar import exp, f32, log
 
+# Smaller responsibilities would be denormal in float32, which slows every product.
+_MIN_LOG_RESPONSIBILITY = -60
+
 
 def _source_moments(
     sources: np.ndarray,
+    row_weights: np.ndarray,
     log_peaks: np.ndarray,
     means: np.ndarray,
     inverse_widths: np.ndarray,
@@ -18,10 +22,10 @@ def _source_moments(
         scores = (source - means[i, :, None]) * inverse_widths[i, :, None]
         terms = log_peaks[i, :, None] - scores * scores / 2
         peak = terms.max(axis=0)
-        terms = np.exp(np.maximum(terms - peak, -60))
+        terms = np.exp(np.maximum(terms - peak, _MIN_LOG_RESPONSIBILITY))
         density = terms.sum(axis=0)
-        total += float(np.sum(peak + np.log(density), dtype=float))
-        posterior = terms / density
+        total += float(np.sum(row_weights * (peak + np.log(density)), dtype=float))
+        posterior = terms * (row_weights / density)
         pulls = posterior * scores
         moments[:, i] += posterior.sum(axis=1), pulls.sum(axis=1), (pulls * scores).sum(axis=1)
         source[:] = -inverse_widths[i] @ pulls
@@ -31,6 +35,7 @@ def _source_moments(
 @kernel(_source_moments)
 def source_moments(
     sources: np.ndarray,
+    row_weights: np.ndarray,
     log_peaks: np.ndarray,
     means: np.ndarray,
     inverse_widths: np.ndarray,
@@ -40,7 +45,8 @@ def source_moments(
 
     `sources` is (sources, rows) and the parameters are (sources, terms), all float32. The sums of
     each term's responsibility times the powers 0, 1 and 2 of its z-score are added to `moments`,
-    which is (3, sources, terms) and float64.
+    which is (3, sources, terms) and float64. The float32 `row_weights` multiply each row's part in
+    the sums and in the derivative.
     """
     n_terms = means.shape[1]
     n_rows = sources.shape[1]
@@ -72,8 +78,8 @@ def source_moments(
                 term[n] = value
                 density[n] += value
         for n in range(n_rows):
-            total += peak[n] + log(density[n])
-            density[n] = f32(1) / density[n]
+            total += row_weights[n] * (peak[n] + log(density[n]))
+            density[n] = row_weights[n] / density[n]
         for j in range(n_terms):
             term = terms[j]
             mean = means[i, j]
