@@ -15,6 +15,8 @@ REAL_MODELS = {
     "SampledDeepBeliefNet": skdbn.DeepBeliefNet(
         [skdbn.GaussianRBM(3), 3, 2], fine_tune_iter=1, n_importance_samples=200, **QUICK
     ),
+    "MixedRBM": skdbn.MixedRBM(3, **QUICK),
+    "LatentClassModel": skdbn.LatentClassModel(2, random_state=0),
     "MoG": skdbn.MoG(2, means="free", random_state=0),
     "MoIG": skdbn.MoIG(2, random_state=0),
     "MoEC": skdbn.MoEC(2, random_state=0),
@@ -29,7 +31,12 @@ BINARY_MODELS = {
     "BinaryDeepBeliefNet": skdbn.DeepBeliefNet([skdbn.BernoulliRBM(3), 2], **QUICK),
     "MoB": skdbn.MoB(2, random_state=0),
 }
-DENSITIES = REAL_MODELS | BINARY_MODELS
+LABEL_MODELS = {
+    "CategoricalRBM": skdbn.CategoricalRBM(3, **QUICK),
+    "CategoricalNet": skdbn.DeepBeliefNet([skdbn.CategoricalRBM(3), 2], fine_tune_iter=1, **QUICK),
+}
+NUMBER_MODELS = REAL_MODELS | BINARY_MODELS
+DENSITIES = NUMBER_MODELS | LABEL_MODELS
 CLASSIFIER = skdbn.DBNClassifier((4,), pretrain_iter=2, max_iter=5, random_state=0)
 
 
@@ -40,6 +47,8 @@ def fresh(name):
 def rows_for(name, rng, n_rows=80, width=4):
     """Return correlated rows of the kind that the model takes."""
     X = rng.laplace(size=(n_rows, width)) + rng.laplace(size=(n_rows, 1))
+    if name in LABEL_MODELS:
+        return np.clip(np.round(X), -1, 2)
     return (X > 0).astype(float) if name in BINARY_MODELS else X
 
 

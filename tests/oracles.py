@@ -3,15 +3,26 @@
 A layer is a dict of `from_parameters` arguments, and a net is a list of layers, bottom first.
 """
 
-from itertools import product
+from itertools import chain, product
 
 import numpy as np
 from scipy.linalg import block_diag
-from scipy.special import logsumexp
+from scipy.special import comb, expit, logsumexp
 
 import skdbn
+from tests.binomial import Binomial
 
 KINDS = ["bernoulli", "gaussian", "semi"]
+# The numbers of labels in a table's columns, repeated as needed; 0 is a real column. Many labels
+# take the path that gathers weights, and few the dense one.
+TABLES = {
+    "categorical": [3, 2, 4],
+    "many labels": [7, 9, 5],
+    "mixed": [3, 0, 2],
+    "mixed, many labels": [0, 12, 9],
+}
+EVERY_KIND = [*KINDS, *TABLES, "binomial"]
+N_TRIALS = 3
 
 
 def all_states(n_units):
@@ -20,6 +31,8 @@ def all_states(n_units):
 
 def random_layer(kind, n_visible, n_hidden, seed=0, strength=0.8):
     rng = np.random.default_rng(seed)
+    sizes = np.resize(TABLES.get(kind, [0]), n_visible)
+    n_visible = np.maximum(sizes, 1).sum()
     layer = {
         "components": strength * rng.standard_normal((n_hidden, n_visible)),
         "intercept_visible": 0.5 * rng.standard_normal(n_visible),
@@ -31,6 +44,13 @@ def random_layer(kind, n_visible, n_hidden, seed=0, strength=0.8):
     if kind == "semi":
         upper = np.triu(strength * rng.standard_normal((n_visible, n_visible)), 1)
         layer["lateral"] = upper + upper.T
+    if kind in TABLES:
+        layer["categories"] = [list(range(size)) or None for size in sizes]
+    if kind in TABLES and not sizes.all():
+        layer["sigma"] = rng.uniform(0.5, 1.5, np.sum(sizes == 0))
+    if kind == "binomial":
+        layer["components"] *= 0.6
+        layer["units"] = Binomial(N_TRIALS)
     return layer
 
 
@@ -42,6 +62,10 @@ def random_net(kinds, sizes, seed=0, strength=0.8):
 
 
 def estimator_class(layer):
+    if "categories" in layer:
+        return skdbn.MixedRBM if "sigma" in layer else skdbn.CategoricalRBM
+    if "units" in layer:
+        return skdbn.CustomRBM
     if "sigma" in layer:
         return skdbn.GaussianRBM
     return skdbn.SemiRestrictedRBM if "lateral" in layer else skdbn.BernoulliRBM
@@ -51,6 +75,9 @@ def build(net, X=None, random_state=0, **params):
     """Return an RBM for a layer or a net of one layer, and otherwise a DBN."""
     net = [net] if isinstance(net, dict) else net
     params |= {"X": X, "random_state": random_state}
+    if "categories" in net[0] and "sigma" in net[0]:
+        is_categorical = [labels is not None for labels in net[0]["categories"]]
+        net = [net[0] | {"categorical_features": is_categorical}, *net[1:]]
     if len(net) == 1:
         return estimator_class(net[0]).from_parameters(**net[0], **params)
     layers = [estimator_class(layer).from_parameters(**layer) for layer in net]
@@ -62,8 +89,30 @@ def parameters_of(rbm):
     return {name: getattr(rbm, f"{name}_") for name in names if hasattr(rbm, f"{name}_")}
 
 
+def columns_of(layer):
+    """Yield each column of a table as its labels, and as a layer without hidden biases."""
+    start, sigmas = 0, iter(layer.get("sigma", ()))
+    for labels in layer["categories"]:
+        place = slice(start, start := start + len(labels or [0]))
+        column = {
+            "components": layer["components"][:, place],
+            "intercept_visible": layer["intercept_visible"][place],
+            "intercept_hidden": np.zeros(len(layer["components"])),
+        }
+        yield labels, column if labels else column | {"sigma": np.array([next(sigmas)])}
+
+
+def label_logits(column, y):
+    return y @ column["components"] + column["intercept_visible"]
+
+
 def negative_energy(layer, x, y):
     """Return -E for every pair, as rows of x by rows of y."""
+    if "categories" in layer:
+        return y @ layer["intercept_hidden"] + sum(
+            negative_energy(column, np.eye(len(labels))[v.astype(int)] if labels else v[:, None], y)
+            for (labels, column), v in zip(columns_of(layer), x.T, strict=True)
+        )
     weights, b, c = layer["components"], layer["intercept_visible"], layer["intercept_hidden"]
     if "sigma" in layer:
         own = -0.5 * (((x - b) / layer["sigma"]) ** 2).sum(axis=1)
@@ -72,6 +121,8 @@ def negative_energy(layer, x, y):
         own = (
             x @ b + 0.5 * ((x @ layer["lateral"]) * x).sum(axis=1) if "lateral" in layer else x @ b
         )
+    if "units" in layer:
+        own = own + np.log(comb(N_TRIALS, x)).sum(axis=1)
     return own[:, None] + x @ (y @ weights).T + y @ c
 
 
@@ -79,6 +130,13 @@ def log_hidden_marginal(layer):
     """Return the unnormalised log probability of every hidden state."""
     weights, b = layer["components"], layer["intercept_visible"]
     y = all_states(len(weights))
+    if "categories" in layer:
+        return y @ layer["intercept_hidden"] + sum(
+            logsumexp(label_logits(column, y), axis=1) if labels else log_hidden_marginal(column)
+            for labels, column in columns_of(layer)
+        )
+    if "units" in layer:
+        return logsumexp(negative_energy(layer, support(layer)[0], y), axis=0)
     if "sigma" in layer:
         shift, sigma = y @ weights, np.broadcast_to(layer["sigma"], b.shape)
         volume = np.log(np.sqrt(2 * np.pi) * sigma).sum()
@@ -86,6 +144,15 @@ def log_hidden_marginal(layer):
     if "lateral" in layer:
         return logsumexp(negative_energy(layer, all_states(len(b)), y), axis=0)
     return y @ layer["intercept_hidden"] + np.logaddexp(0, y @ weights + b).sum(axis=1)
+
+
+def support(layer, step=0.5, reach=16):
+    """Return every row, with real columns on a grid, and the volume that each stands for."""
+    values = range(N_TRIALS + 1) if "units" in layer else None if "sigma" in layer else [0, 1]
+    columns = layer.get("categories", [values] * len(layer["intercept_visible"]))
+    axes = [labels or np.arange(-reach, reach, step) for labels in columns]
+    rows = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(axes))
+    return rows.astype(float), step ** columns.count(None)
 
 
 def log_z(layer):
@@ -106,16 +173,31 @@ def draw(net, n_rows, seed=0):
     """Return exact samples."""
     rng = np.random.default_rng(seed)
     first, *above = [net] if isinstance(net, dict) else net
-    weights, b = first["components"], first["intercept_visible"]
-    y = all_states(len(weights))
+    y = all_states(len(first["components"]))
     prior = log_p(above, y) if above else log_hidden_marginal(first) - log_z(first)
-    y = y[rng.choice(len(y), n_rows, p=np.exp(prior - logsumexp(prior)))]
-    if "sigma" in first:
-        return b + first["sigma"] * (y @ weights + rng.standard_normal((n_rows, len(b))))
-    if "lateral" not in first:
-        return (rng.logistic(size=(n_rows, len(b))) < y @ weights + b).astype(float)
-    x = all_states(len(b))
-    return x[np.argmax(negative_energy(first, x, y) + rng.gumbel(size=(len(x), n_rows)), axis=0)]
+    return draw_given(first, y[rng.choice(len(y), n_rows, p=np.exp(prior - logsumexp(prior)))], rng)
+
+
+def draw_given(layer, y, rng):
+    field = label_logits(layer, y)
+    if "categories" in layer:
+        return np.column_stack(
+            [
+                np.argmax(label_logits(column, y) + rng.gumbel(size=(len(y), len(labels))), axis=1)
+                if labels
+                else draw_given(column, y, rng)
+                for labels, column in columns_of(layer)
+            ]
+        ).astype(float)
+    if "units" in layer:
+        return rng.binomial(N_TRIALS, expit(field)).astype(float)
+    if "sigma" in layer:
+        noise = rng.standard_normal(field.shape)
+        return layer["intercept_visible"] + layer["sigma"] * (y @ layer["components"] + noise)
+    if "lateral" not in layer:
+        return (rng.logistic(size=field.shape) < field).astype(float)
+    x = all_states(field.shape[1])
+    return x[np.argmax(negative_energy(layer, x, y) + rng.gumbel(size=(len(x), len(y))), axis=0)]
 
 
 def side_by_side(layers):
@@ -123,7 +205,10 @@ def side_by_side(layers):
     joined = {}
     for name in layers[0]:
         parts = [layer[name] for layer in layers]
-        joined[name] = block_diag(*parts) if np.ndim(parts[0]) == 2 else np.concatenate(parts)
+        if name in ("units", "categories"):
+            joined[name] = parts[0] if name == "units" else list(chain(*parts))
+        else:
+            joined[name] = block_diag(*parts) if parts[0].ndim == 2 else np.concatenate(parts)
     return joined
 
 

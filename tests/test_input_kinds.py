@@ -14,14 +14,14 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
 import skdbn
-from tests.estimators import BINARY_MODELS, DENSITIES, REAL_MODELS, fresh, peak_bytes, rows_for
+from tests.estimators import BINARY_MODELS, NUMBER_MODELS, REAL_MODELS, fresh, peak_bytes, rows_for
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:A variance floor", "ignore::sklearn.exceptions.ConvergenceWarning"
 )
 # On extreme rows an estimate may be poor, and is then right to say so.
 may_be_unreliable = pytest.mark.filterwarnings("ignore::skdbn.LikelihoodWarning")
-EVERY = [*DENSITIES, "DBNClassifier"]
+EVERY = [*NUMBER_MODELS, "DBNClassifier"]
 
 
 def fit(name, X):
@@ -117,7 +117,7 @@ def test_awkward_data_gives_finite_results_and_a_strange_row_a_low_score(name, k
     assert np.isfinite(output(model, np.vstack([X, strange]))).all()
     if name in REAL_MODELS:
         assert model.score(strange) < model.score_samples(X).min()
-    if name in DENSITIES:
+    if name in NUMBER_MODELS:
         assert np.isfinite(model.sample(3, random_state=0)).all()
 
 
@@ -149,7 +149,7 @@ def test_a_change_of_units_shifts_the_score_by_the_log_jacobian(name, powers, of
     assert shift == pytest.approx(-np.log(scale).sum(), abs=5e-3)
 
 
-@pytest.fixture(scope="module", params=DENSITIES)
+@pytest.fixture(scope="module", params=NUMBER_MODELS)
 def fitted(request):
     X = data(request.param)
     return fit(request.param, X), X
@@ -187,7 +187,7 @@ def test_bad_rows_are_named_and_a_failed_refit_changes_nothing(fitted, bad, mess
     np.testing.assert_array_equal(model.score_samples(X), before)
 
 
-@pytest.mark.parametrize("name", DENSITIES)
+@pytest.mark.parametrize("name", NUMBER_MODELS)
 def test_unfitted_models_say_so(name):
     for call in (lambda m: m.score(data(name)), lambda m: m.sample()):
         with pytest.raises(NotFittedError):
@@ -215,7 +215,7 @@ def test_feature_names_are_kept_and_checked(name):
         assert features.index.equals(frame.index)
 
 
-@pytest.mark.parametrize("name", DENSITIES)
+@pytest.mark.parametrize("name", NUMBER_MODELS)
 def test_threads_may_score_one_model_at_once(name):
     X = data(name)
     with ThreadPoolExecutor(4) as pool:

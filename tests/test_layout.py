@@ -19,15 +19,19 @@ PACKAGE = Path(skdbn.__file__).parent
 LEVELS = [
     {"_kernels"},
     {"_runtime"},
+    {"_units", "_codecs"},
     {"_machines", "_mixtures"},
+    {"_sampling"},
     {"_estimator"},
     {"_training", "likelihood"},
     {"rbm", "dbn", "baselines"},
     {"model_selection", "plotting", "images"},
 ]
 LEVEL = {folder: k for k, folders in enumerate(LEVELS) for folder in folders}
-CONCRETE_LAYERS = {
-    f"skdbn._machines.{name}" for name in ("bernoulli", "gaussian", "semi_restricted")
+ALGORITHMS = {"_sampling", "_training", "likelihood"}
+PARTICULAR = {
+    *(f"skdbn._machines.{name}" for name in ("bipartite", "lateral", "ising")),
+    *(f"skdbn._units.{name}" for name in ("binary", "gaussian", "categorical", "elementwise")),
 }
 PUBLIC = [getattr(m, name) for m in (skdbn, skdbn.images, skdbn.plotting) for name in m.__all__]
 
@@ -43,18 +47,27 @@ def imports(path):
 
 
 @pytest.mark.parametrize(
-    "path", sorted(PACKAGE.glob("*/*.py")), ids=lambda p: f"{p.parent.name}/{p.name}"
+    "path", sorted(PACKAGE.glob("*/**/*.py")), ids=lambda p: p.relative_to(PACKAGE).as_posix()
 )
 def test_imports_point_down(path):
-    folder = path.parent.name
+    folder = path.relative_to(PACKAGE).parts[0]
     for module in imports(path):
         root, *rest = module.split(".")
         if root == "skdbn" and rest:
             assert LEVEL[rest[0]] <= LEVEL[folder], module
         assert root not in ("numba", "llvmlite") or folder == "_kernels"
-        assert root != "sklearn" or LEVEL[folder] > LEVEL["_machines"]
+        assert root != "sklearn" or LEVEL[folder] > LEVEL["_sampling"]
         assert root != "sklearn" or not any(part.startswith("_") for part in rest), module
-        assert module not in CONCRETE_LAYERS or LEVEL[folder] != LEVEL["likelihood"]
+        assert module not in PARTICULAR or folder not in ALGORITHMS
+
+
+def test_public_modules_define_public_names_only():
+    public = {item.__name__ for item in PUBLIC}
+    for path in PACKAGE.glob("[!_]*/[!_]*.py"):
+        for node in ast.parse(path.read_text(encoding="utf-8")).body:
+            targets = [ast.unparse(target) for target in getattr(node, "targets", [])]
+            for name in [getattr(node, "name", "_"), *targets]:
+                assert name.startswith("_") or name in public, (path.name, name)
 
 
 @pytest.mark.parametrize("item", PUBLIC, ids=lambda item: item.__name__)

@@ -61,10 +61,16 @@ def test_a_round_trip_keeps_the_scores_and_names_nothing_private(name, tmp_path)
     }
 
 
-@pytest.mark.parametrize("name", NAMES)
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_models_of_every_format_open_whole(name, version):
-    model, X, expected = pickle.loads((FIXTURES / f"format_{version}" / f"{name}.pkl").read_bytes())
+def test_every_model_has_a_fixture_of_the_current_format():
+    assert {path.stem for path in (FIXTURES / f"format_{FORMAT_VERSION}").iterdir()} == set(NAMES)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(FIXTURES.glob("*/*.pkl")), ids=lambda p: "/".join(p.parts[-2:])
+)
+def test_models_of_every_format_open_whole(path):
+    name = path.stem
+    model, X, expected = pickle.loads(path.read_bytes())
     # Sampled scores depend on float32 rounding, which differs between processors.
     tolerance = 0.05 if name == "SampledDeepBeliefNet" else 1e-5
     np.testing.assert_allclose(output(model, X), expected, atol=tolerance)

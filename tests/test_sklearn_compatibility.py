@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.special import ndtri
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -8,13 +9,36 @@ from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import skdbn
-from tests.estimators import BINARY_MODELS, DENSITIES, fresh, rows_for
+from tests.estimators import DENSITIES, REAL_MODELS, fresh, rows_for
+
+
+class Normal(skdbn.UnitType):
+    """A type of unit that takes the checks' real numbers."""
+
+    is_discrete = False
+
+    def log_measure(self, x):
+        return -(x**2 + np.log(2 * np.pi)) / 2
+
+    def log_partition(self, field):
+        return field**2 / 2
+
+    def mean(self, field):
+        return field
+
+    def quantile(self, field, level):
+        return field + ndtri(level)
+
 
 CHECKED = [
     skdbn.BernoulliRBM(),
     skdbn.GaussianRBM(8),
     skdbn.SemiRestrictedRBM(8),
     skdbn.SemiRestrictedRBM(0, n_iter=5),
+    skdbn.CategoricalRBM(4, n_iter=3),
+    skdbn.MixedRBM(4, n_iter=3),
+    skdbn.CustomRBM(Normal(), 3, n_iter=2),
+    skdbn.DeepBeliefNet([skdbn.MixedRBM(4), 3], n_iter=2),
     skdbn.DeepBeliefNet((4, 3), n_iter=5),
     skdbn.DeepBeliefNet((20, 5, 3), n_iter=2, fine_tune_iter=1, partition=skdbn.AIS(20, 20)),
     *(model(2) for model in (skdbn.MoG, skdbn.MoIG, skdbn.MoEC, skdbn.MoB)),
@@ -26,8 +50,14 @@ CHECKED = [
 CHECKED_ELSEWHERE = {skdbn.DBNClassifier, skdbn.TransformedDensity}
 
 
+def expected_failures(estimator):
+    is_stochastic = hasattr(estimator, "log_partition")
+    names = [f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse")]
+    return dict.fromkeys(names * is_stochastic, "Shuffled rows give other batches.")
+
+
 @pytest.mark.filterwarnings("ignore::UserWarning")  # the checks fit on degenerate data
-@parametrize_with_checks(CHECKED)
+@parametrize_with_checks(CHECKED, expected_failed_checks=expected_failures)
 def test_estimator_checks(estimator, check):
     check(estimator)
 
@@ -44,7 +74,7 @@ def test_every_estimator_is_checked_and_deterministic():
 def test_searches_and_cross_validation_need_no_scoring_argument(name):
     X = rows_for("MoG", np.random.default_rng(0))
     pipeline = make_pipeline(
-        Binarizer() if name in BINARY_MODELS else StandardScaler(), fresh(name)
+        Binarizer() if name not in REAL_MODELS else StandardScaler(), fresh(name)
     )
     key = next(key for key in pipeline.get_params() if key.endswith("random_state"))
     search = GridSearchCV(pipeline, {key: [0]}, cv=2, n_jobs=2, error_score="raise").fit(X)

@@ -9,6 +9,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skdbn._runtime.blocks import dense, row_slices
+from skdbn._runtime.shares import weighted_blocks
 from skdbn._runtime.warn import warn
 
 # Listed types are kept, so that a memory map or a bool matrix is converted block by block.
@@ -74,14 +75,23 @@ def check_rows(estimator: Any, X: Any, *, reset: bool, min_rows: int = 1) -> Any
     if not reset:
         check_is_fitted(estimator)
     check_not_masked(X)
-    X = validate_data(
-        estimator,
-        X,
-        reset=reset,
-        dtype=_KEPT_TYPES,
-        accept_sparse="csr" if get_tags(estimator).input_tags.sparse else False,
-        ensure_min_samples=min_rows,
-    )
+    try:
+        X = validate_data(
+            estimator,
+            X,
+            reset=reset,
+            dtype=_KEPT_TYPES,
+            accept_sparse="csr" if get_tags(estimator).input_tags.sparse else False,
+            ensure_min_samples=min_rows,
+        )
+    except ValueError as error:
+        if "could not convert string" not in str(error):
+            raise
+        raise ValueError(
+            f"{type(estimator).__name__} takes numbers, and {error}. For labels use "
+            "CategoricalRBM, MixedRBM or LatentClassModel; either RBM can be the first layer of a "
+            "DeepBeliefNet."
+        ) from error
     if X.dtype == np.float64 and max(map(abs, value_range(X))) > MAX_MAGNITUDE:
         raise ValueError(
             f"X holds values beyond {MAX_MAGNITUDE:g}, whose squares overflow. Rescale X, or "
@@ -134,15 +144,21 @@ def column_moments(
     The scale is the standard deviation. A constant column has none and gets its magnitude (1 if
     that is 0), so that a floor set relative to the scale still follows a change of units.
     """
-    shares = np.full(X.shape[0], 1 / X.shape[0]) if weight is None else weight / weight.sum()
-    parts = row_slices(*X.shape)
     origin = dense(X[:1])[0]  # sums about a row keep their digits at large offsets
-    mean = origin + sum(np.einsum("i,ij->j", shares[p], dense(X[p]) - origin) for p in parts)
-    variance = sum(np.einsum("i,ij->j", shares[p], np.square(dense(X[p]) - mean)) for p in parts)
+    mean = origin + sum(
+        _summed(shares, rows - origin) for rows, shares in weighted_blocks(X, weight)
+    )
+    variance = sum(
+        _summed(shares, (rows - mean) ** 2) for rows, shares in weighted_blocks(X, weight)
+    )
     deviation = np.sqrt(variance)
     constant = deviation <= _ROUNDING_STEPS * np.finfo(float).eps * np.abs(mean)
     magnitude = np.where(mean == 0, 1.0, np.abs(mean))
     return mean, np.where(constant, magnitude, deviation), constant
+
+
+def _summed(shares: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return np.einsum("i,ij->j", shares, rows)  # BLAS would round by its number of threads
 
 
 def warn_floor(what: str) -> None:

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.utils import get_tags
 
 from skdbn._estimator.cells import Column, columns_of, is_frame
 from skdbn._estimator.table import Table, describe_frame
+from skdbn._estimator.tabular import TabularMixin
 from skdbn.model_selection._routing import parts_of
 
 
@@ -16,7 +15,7 @@ def takes_labels(estimator: Any) -> bool:
     """Tell whether an unfitted estimator, or one inside it, reads text."""
     if any(map(takes_labels, parts_of(estimator))):
         return True
-    return isinstance(estimator, BaseEstimator) and get_tags(estimator).input_tags.string
+    return isinstance(estimator, TabularMixin)
 
 
 @dataclass(frozen=True, eq=False)

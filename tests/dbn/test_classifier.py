@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skdbn import BernoulliRBM, DBNClassifier, DeepBeliefNet, GaussianRBM, SemiRestrictedRBM
-from skdbn._training.backprop import Backprop
+from skdbn.dbn._backprop import Backprop
 from skdbn.dbn._pretraining import input_scaling, unrolled
 from skdbn.rbm._base import BaseRBM
 
@@ -88,7 +88,7 @@ def test_pretrain_decides_where_fine_tuning_starts(net, pretrain):
 @pytest.mark.parametrize("wrap", [lambda net: net, FrozenEstimator])
 def test_fitted_net_is_neither_retrained_nor_changed(net, wrap, monkeypatch):
     before = joblib.hash(net)
-    monkeypatch.delattr(BaseRBM, "_fit_source")
+    monkeypatch.delattr(BaseRBM, "_fit_rows")
     pipeline = make_pipeline(quick(wrap(net)))
     assert cross_val_score(pipeline, X / 16, Y, cv=2, error_score="raise").mean() > 0.7
     search = GridSearchCV(quick(wrap(net)), {"dropout": [0, 0.1]}, cv=2, error_score="raise")

@@ -7,7 +7,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skdbn._kernels import flips, lateral, logistic, products, random, tiles, transpose, updates
+from skdbn._kernels import (
+    categorical,
+    flips,
+    gather,
+    lateral,
+    logistic,
+    products,
+    random,
+    tiles,
+    transpose,
+    updates,
+)
 from skdbn._kernels.compile import COMPILED
 
 pytestmark = pytest.mark.skipif(not COMPILED, reason="without numba the kernels are their twins")
@@ -27,7 +38,12 @@ def arguments(n_rows, width, n_groups, seed):
     seeds = random.new_streams(rng, 6 * n_rows).reshape(-1, 6)
     slope, pairs = field.astype(float), coupling.astype(float)
     step = field[0], bias[0], moments, 0.1, 0.9, 0.01
+    edges = np.unique([0, *rng.integers(width, size=width // 3), width])
     return {
+        categorical.draw_one_hot: (field, 0.7, bias, edges, streams, out),
+        categorical.add_log_softmax_sums: (field, edges, total),
+        gather.gather_rows: (states * means, coupling, out),
+        gather.scatter_rows: (states * means, bias[0], field, field.sum(axis=0), coupling),
         random.draw_bits: (means[:n_groups], streams, out),
         random.draw_normal: (field, 0.7, bias, streams, out),
         logistic.activate: (field, bias, out),
@@ -77,7 +93,16 @@ def test_softplus_sum_of_a_wide_row_does_not_overflow():
     assert total[0] == pytest.approx(5000 * np.log(2))
 
 
-@pytest.mark.parametrize("kernel", [logistic.activate, logistic.draw_binary, logistic.add_softplus])
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        logistic.activate,
+        logistic.draw_binary,
+        logistic.add_softplus,
+        categorical.draw_one_hot,
+        categorical.add_log_softmax_sums,
+    ],
+)
 def test_huge_logits(kernel):
     field, *rest = arguments(4, 33, 1, 0)[kernel]
     assert_same_effect(kernel, (field * f32(1e30), *rest))

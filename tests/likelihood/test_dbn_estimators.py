@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from skdbn import AIS, DeepBeliefNet, LikelihoodWarning, log_likelihood
-from skdbn.likelihood import dbn_importance
-from skdbn.likelihood.dbn_fused import FusedWeights
+from skdbn.likelihood._dbn import importance
+from skdbn.likelihood._dbn.fused import FusedWeigher
 from tests import oracles
 from tests.oracles import build, random_net, wide_problem
 
@@ -66,7 +66,7 @@ def test_the_fused_kernel_gives_the_general_weights(first, top, monkeypatch):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", LikelihoodWarning)
         fused = model.score_samples(X)
-        monkeypatch.setattr(FusedWeights, "of", lambda stack: None)
+        monkeypatch.setattr(FusedWeigher, "of", lambda stack: None)
         general = model.score_samples(X)
     assert not np.array_equal(fused, general)
     np.testing.assert_allclose(fused, general, atol=1e-4)
@@ -137,12 +137,12 @@ def test_the_inflation_by_a_middle_layers_estimated_normaliser_is_removed(monkey
         net = random_net(["gaussian", "semi", "semi"], [2, 6, 2, 1], seed, strength=0.01)
         net[0] |= {"components": 0.7 * np.random.default_rng(seed).normal(size=(6, 2))}
         net[0]["intercept_hidden"] = -(net[0]["components"] ** 2).sum(axis=1)
-        prior = build(net[0])._machine().hidden_prior()
-        net[1] |= {"lateral": prior["lateral"], "intercept_visible": prior["visible_bias"]}
+        prior = build(net[0])._layer().machine.hidden_form()
+        net[1] |= {"lateral": prior.pairs, "intercept_visible": prior.slope}
         net[2]["intercept_visible"] = net[1]["intercept_hidden"]
         nets.append(net)
     net, X, log_p = wide_problem(nets, 100)
     estimate = log_likelihood(build(net, X), X)
-    monkeypatch.setattr(dbn_importance, "_audit", lambda stack, rows, *_: (0 * rows.constant,) * 2)
+    monkeypatch.setattr(importance, "_audit", lambda stack, rows, *_: (0 * rows.constant,) * 2)
     inflated = build(net, X).score(X)
     assert abs(estimate.mean - log_p.mean()) < 2 * estimate.mc_error < inflated - log_p.mean()

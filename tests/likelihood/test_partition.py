@@ -7,24 +7,16 @@ from sklearn.model_selection import GridSearchCV
 
 from skdbn import AIS, BernoulliRBM, Exact, LikelihoodWarning, log_likelihood
 from skdbn._machines.path import Path
-from skdbn.likelihood import ais
-from skdbn.likelihood.ais_report import report
-from skdbn.likelihood.annealing import Run
-from skdbn.likelihood.regions import Region
-from skdbn.likelihood.weights import bennett
+from skdbn._sampling.annealing import Run
+from skdbn._sampling.weights import bennett
+from skdbn.likelihood._ais import search
+from skdbn.likelihood._ais.effort import Tuning
+from skdbn.likelihood._ais.regions import Region
+from skdbn.likelihood._ais.report import report
 from tests import oracles
 from tests.oracles import KINDS, build, far_mode_problem, random_layer, wide_problem
 
 PLAIN = AIS(100, 300, check=False)
-
-
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("shape", [(3, 6), (6, 3), (1, 1)])
-def test_enumeration_is_exact(kind, shape):
-    layer = random_layer(kind, *shape)
-    estimate = build(layer).log_partition()
-    assert (estimate.method, estimate.std_error, estimate.reliable) == ("exact", 0, True)
-    assert estimate.value == pytest.approx(oracles.log_z(layer), abs=1e-10)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -39,16 +31,9 @@ def test_wide_models_meet_the_tolerance(kind, with_data):
     assert max(abs(estimate.reverse - truth), abs(estimate.bennett - truth)) < 0.2
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_plain_run_is_unbiased_with_honest_errors(kind):
-    layer = random_layer(kind, 5, 4)
-    runs = [
-        build(layer, partition=AIS(200, 5, check=False), random_state=seed).log_partition()
-        for seed in range(60)
-    ]
-    z = np.array([np.expm1(run.value - oracles.log_z(layer)) / run.std_error for run in runs])
-    assert abs(z.mean()) < 4 / np.sqrt(60) and 0.7 < z.std() < 1.4
-    assert (runs[0].n_chains, runs[0].n_steps, runs[0].reverse) == (200, 5, None)
+def test_a_plain_run_has_the_size_asked_for():
+    run = build(random_layer("bernoulli", 5, 4), partition=PLAIN).log_partition()
+    assert (run.n_chains, run.n_steps, run.reverse) == (100, 300, None)
 
 
 def test_bennett_recovers_log_z_of_gaussian_work():
@@ -67,7 +52,7 @@ def test_a_far_mode_is_found_and_counted(kind, n_units):
 
 
 def test_a_mode_that_is_not_measured_gives_a_warning_and_a_low_score(monkeypatch):
-    monkeypatch.setattr(ais, "_MAX_REGIONS", 1)
+    monkeypatch.setattr(search, "TUNING", Tuning(max_regions=1))
     net, X, log_p = far_mode_problem("bernoulli", 1)
     model = build(net, X, partition=AIS(100, 300))
     for call in (model.score, model.score_samples, lambda X: model.log_partition()):
@@ -158,7 +143,7 @@ def test_a_bad_method_is_refused_before_training(partition, message):
 
 @pytest.mark.parametrize(("earlier_variance", "reliable"), [(20.0, True), (0.3, False)])
 def test_heavy_tails_are_trusted_only_if_more_steps_thin_them(earlier_variance, reliable):
-    machine = oracles.build(oracles.random_layer("bernoulli", 4, 3))._machine().frozen()
+    machine = oracles.build(oracles.random_layer("bernoulli", 4, 3))._layer().machine.frozen()
     states = np.zeros((3000, 4), np.float32)
     region = Region(Path.matched_to(machine, states), np.arange(101), 3000, states[:0], states[:0])
     region.run = Run(states, np.empty(0), states, states)

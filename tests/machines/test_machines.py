@@ -1,22 +1,28 @@
-"""One suite for every layer type."""
+"""One suite for every type of unit and every machine, against the oracles."""
 
 import numpy as np
 import pytest
 from scipy.special import logsumexp
 
+from skdbn import AIS, log_likelihood
 from skdbn._kernels.random import new_streams
-from skdbn._machines.chains import Chains, draw_given_hidden
 from skdbn._machines.path import Path
-from skdbn._training.learner import Samples
+from skdbn._machines.samples import Centres, Samples
+from skdbn._sampling import enumeration
 from tests import oracles
-from tests.oracles import KINDS, all_states, build, random_layer
+from tests.oracles import EVERY_KIND, all_states, build, random_layer
 
-N = 40_000
+N = 30_000
 
 
-@pytest.fixture(params=KINDS)
-def layer(request):
-    return random_layer(request.param, 3, 2)
+@pytest.fixture(params=EVERY_KIND)
+def kind(request):
+    return request.param
+
+
+@pytest.fixture
+def layer(kind):
+    return random_layer(kind, 3, 2)
 
 
 def streams(n_rows, seed=0):
@@ -24,11 +30,58 @@ def streams(n_rows, seed=0):
 
 
 def assert_same_moments(first, second):
+    """Compare the means, and the means of all products of two columns."""
     first, second = (
-        (x[:, :, None] * (1 + x[:, None])).reshape(len(x), -1) for x in (first, second)
+        (x[:, :, None] * (1 + x[:, None])).reshape(len(x), -1).astype(float)
+        for x in (first, second)
     )
     error = np.sqrt(first.var(axis=0) / len(first) + second.var(axis=0) / len(second))
     assert np.all(np.abs(first.mean(axis=0) - second.mean(axis=0)) < 4.5 * error)
+
+
+def test_scores_and_features_follow_the_documented_energy(kind):
+    layer = random_layer(kind, 4, 3)
+    X = oracles.draw(layer, 30)
+    y = all_states(3)
+    model = build(layer, X)
+    joint = np.exp(oracles.negative_energy(layer, X, y))
+    np.testing.assert_allclose(model.score_samples(X), oracles.log_p(layer, X), atol=1e-10)
+    np.testing.assert_allclose(model.transform(X), joint @ y / joint.sum(axis=1, keepdims=True))
+
+
+@pytest.mark.parametrize("shape", [(2, 9), (6, 3), (1, 1)])
+def test_enumeration_of_either_side_is_exact(kind, shape):
+    layer = random_layer(kind, *shape)
+    estimate = build(layer).log_partition()
+    assert (estimate.method, estimate.std_error, estimate.reliable) == ("exact", 0, True)
+    assert estimate.value == pytest.approx(oracles.log_z(layer), abs=1e-10)
+
+
+def test_a_model_sums_to_one_before_and_after_training(layer):
+    rows, volume = oracles.support(layer)
+    model = build(layer).set_params(learning_rate=0.01)
+    assert volume * np.exp(model.score_samples(rows)).sum() == pytest.approx(1, abs=1e-5)
+    model.partial_fit(oracles.draw(layer, 500))
+    assert volume * np.exp(model.score_samples(rows)).sum() == pytest.approx(1, abs=1e-5)
+
+
+def test_annealing_agrees_with_exact_log_z(kind):
+    blocks = [random_layer(kind, 3, 6, seed) for seed in range(6)]
+    net, X, log_p = oracles.wide_problem([[block] for block in blocks], 200)
+    estimate = log_likelihood(build(net, X, partition=AIS(tol=0.03)), X)
+    assert estimate.reliable
+    assert abs(estimate.mean - log_p.mean()) < 4 * estimate.mc_error <= 0.12
+
+
+def test_the_plain_annealing_run_is_unbiased_with_honest_errors(kind):
+    layer = random_layer(kind, 3, 4)
+    X = oracles.draw(layer, 100)
+    runs = [
+        build(layer, X, partition=AIS(200, 5, check=False), random_state=seed).log_partition()
+        for seed in range(50)
+    ]
+    z = np.array([np.expm1(run.value - oracles.log_z(layer)) / run.std_error for run in runs])
+    assert abs(z.mean()) < 4 / np.sqrt(50) and 0.7 < z.std() < 1.4
 
 
 def test_gibbs_steps_keep_exact_samples_exact(layer):
@@ -36,76 +89,157 @@ def test_gibbs_steps_keep_exact_samples_exact(layer):
     assert_same_moments(moved, oracles.draw(layer, N, seed=1))
 
 
-@pytest.mark.parametrize("kind", ["bernoulli", "semi"])
+@pytest.mark.parametrize("is_annealed", [False, True])
+def test_samples_follow_the_energy(layer, is_annealed, monkeypatch):
+    if is_annealed:
+        monkeypatch.setattr(enumeration, "CHEAP_WORK", 0)
+    samples = build(layer).sample(500 if is_annealed else N, random_state=0)
+    assert_same_moments(samples, oracles.draw(layer, N, seed=1))
+
+
+@pytest.mark.parametrize("kind", ["bernoulli", "semi", "categorical", "binomial"])
 @pytest.mark.parametrize("t", [0.0, 0.4, 1.0])
 def test_path_steps_obey_detailed_balance(kind, t):
-    machine, states = (
-        build(random_layer(kind, 3, 2, strength=1.5))._machine().frozen(),
-        all_states(3),
-    )
-    path = Path.from_means(machine, np.array([0.2, 0.5, 0.7]), np.array([0.3, 0.6]), 100)
-    base = states @ path.visible_base[0]
-    path.add_log_ratio(Chains(machine, states, streams(8)), 0.0, t, base)
-    p = np.exp(base - logsumexp(base))
-    chains = Chains(machine, np.repeat(states, N, axis=0), streams(8 * N))
+    given = random_layer(kind, 2, 2, strength=1.5)
+    layer = build(given)._layer()
+    machine = layer.machine.frozen()
+    states = layer.codec.encode(oracles.support(given)[0]).astype(np.float32)
+    n_states = len(states)
+    path = Path.matched_to(machine, states[1:])
+    log_p = states @ path.visible_base[0] + machine.visible.log_measure(states.astype(float))
+    log_p = log_p.astype(float)
+    path.add_log_ratio(machine.chains(states, streams(n_states)), 0.0, t, log_p)
+    p = np.exp(log_p - logsumexp(log_p))
+    chains = machine.chains(np.repeat(states, 10_000, axis=0), streams(n_states * 10_000))
     path.step(chains, t)
-    ends = (chains.visible @ [4, 2, 1]).astype(int).reshape(8, N)
-    flow = p[:, None] * np.array([np.bincount(row, minlength=8) for row in ends]) / N
-    variance = p[:, None] * flow / N
-    assert np.all(np.abs(flow - flow.T) <= 4.5 * np.sqrt(variance + variance.T))
+    arrivals = (chains.visible[:, None] == states).all(axis=2)
+    flow = p[:, None] * arrivals.reshape(n_states, -1, n_states).mean(axis=1)
+    variance = (p[:, None] + p) * (flow + flow.T) / 2 / 10_000
+    assert np.all(np.abs(flow - flow.T) <= 4.5 * np.sqrt(variance))
 
 
-def test_path_ends_at_the_machine(layer):
-    machine = build(layer)._machine().frozen()
-    states = machine.encode(oracles.draw(layer, 20)).astype(np.float32)
-    path, ratio = Path.matched_to(machine, states), np.zeros(20)
-    path.add_log_ratio(Chains(machine, states, streams(20)), 0.0, 1.0, ratio)
-    start = states @ path.visible_base[0] + np.logaddexp(0, path.hidden_base).sum()
-    start += 0 if machine.binary else machine.self_term(states)
-    np.testing.assert_allclose(start + ratio, machine.log_visible_marginal(states), atol=1e-4)
+def test_the_path_ends_at_the_documented_energy(layer):
+    rows = oracles.draw(layer, 20)
+    model = build(layer)
+    machine = model._layer().machine.frozen()
+    states = model._layer().codec.encode(rows).astype(np.float32)
+    path = Path.matched_to(machine, states)
+    log_p = states @ path.visible_base[0] + machine.visible.log_measure(states)
+    log_p = log_p + np.logaddexp(0, path.hidden_base.astype(float)).sum()
+    log_p = log_p.astype(float)
+    path.add_log_ratio(machine.chains(states, streams(20)), 0.0, 1.0, log_p)
+    assert np.ptp(log_p - oracles.log_p(layer, rows)) < 1e-4
 
 
 def test_conditional_draws_give_the_marginal(layer):
-    machine, y = build(layer)._machine(), all_states(2)
+    fitted = build(layer)._layer()
+    machine = fitted.machine.frozen()
     prior = np.exp(oracles.log_hidden_marginal(layer) - oracles.log_z(layer))
-    hidden = y[np.random.default_rng(0).choice(4, N, p=prior)].astype(np.float32)
-    drawn = machine.decode(draw_given_hidden(machine.frozen(), hidden, streams(N)))
-    assert_same_moments(drawn, oracles.draw(layer, N, seed=1))
+    hidden = all_states(2)[np.random.default_rng(0).choice(4, N, p=prior)].astype(np.float32)
+    drawn = machine.conditional.draw(machine.visible_field(hidden), streams(N), 20)
+    assert_same_moments(fitted.codec.decode(drawn), oracles.draw(layer, N, seed=1))
 
 
-def test_gradient_agrees_with_finite_differences(layer):
-    model = build(layer).set_params(**{"sigma": "learn"} if "sigma" in layer else {})
-    machine = model._trainable_machine()
+def learnable(layer):
+    model = build(layer)
+    return (model.set_params(sigma="learn") if "sigma" in model.get_params() else model)._layer()
+
+
+def samples_of(layer, rows):
+    samples = Samples(layer.machine, 5, 4)
+    samples.visible[:] = layer.codec.encode(rows)
+    samples.hidden[:] = layer.machine.hidden_mean(samples.visible)
+    return samples
+
+
+def gradient_of(layer, samples, centres=None):
+    gradient = {name: np.zeros(a.shape, np.float32) for name, a in layer.parameters().items()}
+    layer.frozen().gradient(samples, centres, gradient)
+    return gradient
+
+
+def test_the_gradient_agrees_with_finite_differences(layer):
     rows = oracles.draw(layer, 9)
+    layer = learnable(layer)
     share = np.repeat([1 / 5, -1 / 4], [5, 4])
-    samples = Samples(machine, 5, 4)
-    samples.visible[:] = machine.encode(rows)
-    samples.hidden[:] = machine.hidden_mean(samples.visible)
-    gradient = {name: np.zeros(a.shape, np.float32) for name, a in machine.parameters().items()}
-    samples.gradient(machine.astype(np.float32), None, gradient)
-    for name, value in machine.parameters().items():
+    gradient = gradient_of(layer, samples_of(layer, rows))
+    for name, value in layer.parameters().items():
         for index in np.ndindex(value.shape):
             step = np.zeros_like(value)
             step[index] = 1e-5
             if name == "lateral":
                 step = (step + step.T) * (index[0] != index[1])
-            ends = [machine.with_parameters({name: value + sign * step}) for sign in (1, -1)]
-            high, low = (share @ end.log_visible_marginal(end.encode(rows)) for end in ends)
+            ends = [
+                layer.with_parameters(layer.parameters() | {name: value + sign * step})
+                for sign in (1, -1)
+            ]
+            high, low = (share @ e.machine.log_marginal(e.codec.encode(rows)) for e in ends)
             assert gradient[name][index] == pytest.approx((high - low) / 2e-5, abs=1e-4)
 
 
+def test_a_centred_step_changes_the_energy_by_products_of_centred_states(layer):
+    rows = oracles.draw(layer, 9)
+    layer = learnable(layer).frozen()
+    machine = layer.machine
+    samples = samples_of(layer, rows)
+    centres = Centres(samples.visible[:3].mean(axis=0), samples.hidden[:3].mean(axis=0))
+    x = samples.visible - centres.visible
+    y = samples.hidden - centres.hidden
+    steps = gradient_of(layer, samples, centres)
+    np.testing.assert_allclose(steps["weights"], y.T * samples.share @ x, atol=1e-5)
+
+    def negative_energy():
+        own = machine.conditional.own_term(samples.visible) + samples.visible @ machine.visible_bias
+        return own + (machine.hidden_field(samples.visible) * samples.hidden).sum(axis=1)
+
+    before = negative_energy()
+    expected = (y @ steps["weights"] * x).sum(axis=1)
+    machine.weights += steps["weights"]
+    if "lateral" in steps:
+        machine.lateral += steps["lateral"]
+        expected += (x @ steps["lateral"] * x).sum(axis=1) / 2
+    layer.finish_step(steps, centres)
+    assert np.ptp(negative_energy() - before - expected) < 1e-4
+
+
+def test_training_closes_most_of_the_gap_to_the_true_model(kind):
+    layer = random_layer(kind, 4, 2, seed=3, strength=2.5)
+    for _ in range(30):  # until both hidden units are in use
+        on = all_states(2).T @ np.exp(oracles.log_hidden_marginal(layer) - oracles.log_z(layer))
+        layer["intercept_hidden"] = layer["intercept_hidden"] - 4 * (on - 0.5)
+    X = oracles.draw(layer, 1500)
+    model = build(layer).set_params(n_components=5, n_iter=0, n_gibbs_steps=2, learning_rate=0.02)
+    if "sigma" in model.get_params():
+        model.set_params(sigma="learn")
+    independent = model.fit(X).score(X)
+    gap = oracles.log_p(layer, X).mean() - independent
+    assert model.set_params(n_iter=60).fit(X).score(X) - independent > 0.7 * gap > 0.01
+
+
+@pytest.mark.parametrize("likelihood", ["exact", "importance", "chib"])
+def test_any_layer_can_be_the_bottom_of_a_net(kind, likelihood):
+    if (kind, likelihood) == ("semi", "chib"):
+        likelihood = "auto"
+    net = oracles.random_net([kind, "semi"], [3, 4, 2], strength=0.6)
+    X = oracles.draw(net, 60)
+    model = build(net, X, likelihood=likelihood)
+    estimate = log_likelihood(model, X)
+    assert abs(estimate.mean - oracles.log_p(net, X).mean()) < 4 * estimate.mc_error + 1e-9 < 0.2
+    assert_same_moments(model.sample(5000, random_state=0), oracles.draw(net, N, seed=1))
+
+
 @pytest.mark.parametrize("n_steps", [0, 1, 10])
-def test_estimated_conditional_sum_is_unbiased(n_steps):
+def test_the_estimated_normaliser_of_coupled_units_is_unbiased(n_steps):
     layer = random_layer("semi", 5, 1, strength=1.2)
-    machine = build(layer)._machine().frozen()
+    machine = build(layer)._layer().machine.frozen()
     field = np.tile(machine.visible_bias, (N, 1))
-    log_sums = machine.log_conditional_sum(field, streams(N), n_steps)
+    log_sums = machine.conditional.estimate_log_sum(field, streams(N), n_steps)
     ratios = np.exp(log_sums - oracles.log_hidden_marginal(layer)[0])
     assert abs(ratios.mean() - 1) < 4 * ratios.std() / np.sqrt(N) < 0.1
 
 
 def test_mean_field_reaches_its_fixed_point():
-    machine = build(random_layer("semi", 6, 2, strength=0.5))._machine().frozen()
+    machine = build(random_layer("semi", 6, 2, strength=0.5))._layer().machine.frozen()
     field = machine.visible_field(all_states(2).astype(np.float32))
-    mean = machine.mean_field(field, np.zeros_like(field), 40, 0.2)
+    mean = machine.conditional.mean_field(field, np.zeros_like(field), 40, 0.2)
     np.testing.assert_allclose(mean, 1 / (1 + np.exp(-field - mean @ machine.lateral)), atol=1e-5)

@@ -32,7 +32,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skdbn import LikelihoodWarning, MoG, TransformedDensity, log_likelihood
 from skdbn.images import PatchPreprocessor
-from tests.model_selection.fakes import Coins, Estimated, Gaussian
+from tests.model_selection.fakes import Coins, Estimated
 
 
 def fit(transformer, X):
@@ -64,7 +64,7 @@ class Sinh(TransformerMixin, BaseEstimator):
 
 @parametrize_with_checks(
     [
-        TransformedDensity(StandardScaler(), Gaussian(1e-3)),
+        TransformedDensity(StandardScaler(), MoG()),
         TransformedDensity(PCA(1), KernelDensity()),
     ]
 )

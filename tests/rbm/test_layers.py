@@ -5,18 +5,9 @@ from sklearn import neural_network
 from sklearn.exceptions import DataConversionWarning
 
 from skdbn import BernoulliRBM, GaussianRBM, SemiRestrictedRBM
-from skdbn.likelihood import enumeration
+from skdbn._sampling import enumeration
 from tests import oracles
-from tests.oracles import KINDS, all_states, build, random_layer
-
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_scores_and_features_follow_the_documented_energy(kind):
-    layer = random_layer(kind, 4, 3)
-    X, y = oracles.draw(layer, 30), all_states(3)
-    model, joint = build(layer, X), np.exp(oracles.negative_energy(layer, X, y))
-    np.testing.assert_allclose(model.score_samples(X), oracles.log_p(layer, X), atol=1e-10)
-    np.testing.assert_allclose(model.transform(X), joint @ y / joint.sum(axis=1, keepdims=True))
+from tests.oracles import all_states, build, random_layer
 
 
 @pytest.mark.parametrize("model", [BernoulliRBM(3), SemiRestrictedRBM(2), SemiRestrictedRBM(0)])

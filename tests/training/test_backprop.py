@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, logsumexp
 
-from skdbn._training.backprop import Backprop, Network, Pass
-from skdbn._training.backprop_inputs import unit_range
-from skdbn._training.backprop_schedule import Labelled, Plan, tune
-from skdbn._training.source import Source
+from skdbn._runtime.rows import Rows
+from skdbn.dbn._backprop import Backprop, Network, Pass
+from skdbn.dbn._inputs import unit_range
+from skdbn.dbn._tuning import Labelled, Plan, tune
 
 
 def problem(widths, n_rows, seed=0):
@@ -87,15 +87,15 @@ def test_huge_logits_give_the_exact_loss():
 
 
 def labelled(states, labels):
-    return Labelled(Source.of(states, lambda rows: rows), labels)
+    return Labelled(Rows.of(states.astype(np.float32)), labels)
 
 
 def test_split_is_stratified_and_leaves_every_class_to_train_on():
     labels = np.repeat([0, 1, 2, 3], [100, 49, 1, 50])
     data = labelled(np.arange(200.0)[:, None], labels)
     held_out, rest = data.split(0.1, np.random.default_rng(0))
-    assert sorted([*held_out.source.rows, *rest.source.rows]) == list(range(200))
-    assert np.bincount(labels[held_out.source.rows]).tolist() == [10, 4, 0, 5]
+    assert sorted([*held_out.rows.index, *rest.rows.index]) == list(range(200))
+    assert np.bincount(labels[held_out.rows.index]).tolist() == [10, 4, 0, 5]
 
 
 def test_batches_keep_rows_with_their_labels_and_cover_an_epoch():

@@ -6,9 +6,12 @@ from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
 
 from skdbn import BernoulliRBM, GaussianRBM, SemiRestrictedRBM
-from skdbn._training.learner import Learner, Samples
+from skdbn._machines.samples import Samples
+from skdbn._runtime.rows import Rows
+from skdbn._training.inputs import hidden_rows
+from skdbn._training.learner import Learner
 from skdbn._training.negative import SAMPLERS
-from skdbn._training.source import Source
+from skdbn._training.optimiser import Optimiser
 from tests import oracles
 from tests.oracles import KINDS, build, estimator_class, random_layer
 
@@ -88,17 +91,19 @@ def test_negative_chains_sample_the_model(kind, algorithm):
     layer, states = random_layer(kind, 3, 2, strength=1.5), oracles.all_states(3)
     model = build(layer, algorithm=algorithm, n_chains=20_000)
     start, rng = np.zeros((1, 3), np.float32), np.random.default_rng(0)
-    sampler = SAMPLERS[algorithm](model._machine().frozen(), model._recipe(3, 1), start, rng)
+    fitted = model._layer().frozen()
+    sampler = SAMPLERS[algorithm](fitted.machine, model._recipe(fitted, 1), start, rng)
     for _ in range(30):
         chains = sampler.draw(start, np.zeros((1, 2), np.float32))
-        sampler.keep(chains.machine.hidden_mean(chains.visible))
+        chains.draw_hidden()
     oracles.assert_frequencies(chains.visible, states, np.exp(oracles.log_p(layer, states)))
 
 
 def test_sgd_is_the_rule_of_the_paper():
     model = build(random_layer("semi", 3, 2), optimizer="sgd", learning_rate=0.1, weight_decay=0.5)
-    machine = model._machine().astype(np.float32)
-    learner, samples = Learner(machine, model._recipe(3, 1)), Samples(machine, 1, 1)
+    learner = Learner(model._layer(), model._recipe(model._layer(), 1))
+    machine = learner.layer.machine
+    samples = Samples(machine, 1, 1)
     samples.visible[:], samples.hidden[:] = [[1, 1, 0], [0, 1, 1]], [[1, 0.5], [0.25, 0]]
     gradient = np.outer([1, 0.5], [1, 1, 0]) - np.outer([0.25, 0], [0, 1, 1])
     weights, velocity = model.components_.copy(), 0
@@ -107,6 +112,21 @@ def test_sgd_is_the_rule_of_the_paper():
         velocity = 0.9 * velocity + gradient - 0.5 * weights
         weights += 0.1 * velocity
     np.testing.assert_allclose(machine.weights, weights, atol=1e-6)
+
+
+def test_adam_is_the_rule_of_kingma_and_ba():
+    values = {"matrix": np.ones((1, 2), np.float32), "vector": np.ones(2, np.float32)}
+    optimiser = Optimiser(values, "adam", momentum=0.8, weight_decay=0.5)
+    expected, mean, square = np.ones((2, 2)), 0, 0
+    for t, gradient in enumerate(np.random.default_rng(0).normal(size=(5, 2)), 1):
+        for out in optimiser.gradient.values():
+            out[:] = gradient
+        optimiser.step({"matrix": 0.1, "vector": 0.3}, 0.5)
+        slope = gradient - [[0.5], [0]] * expected
+        mean = 0.8 * mean + 0.2 * slope
+        square = 0.99 * square + 0.01 * slope**2
+        expected += [[0.05], [0.15]] * mean / (1 - 0.8**t) / np.sqrt(square / (1 - 0.99**t))
+    np.testing.assert_allclose([values["matrix"][0], values["vector"]], expected, atol=1e-4)
 
 
 def test_early_stopping_beats_training_on():
@@ -128,16 +148,16 @@ def test_the_learning_curve_ends_near_the_exact_score():
 
 
 def test_an_epoch_holds_each_row_once_in_even_batches():
-    source = Source.of(np.arange(1001.0)[:, None], lambda rows: rows)
-    batches = list(source.epoch(100, np.random.default_rng(0)))
+    batches = list(Rows.of(np.arange(1001.0)[:, None]).epoch(100, np.random.default_rng(0)))
     assert {len(batch) for batch in batches} == {91}
     np.testing.assert_array_equal(np.sort(np.concatenate(batches)[:, 0]), np.arange(1001))
 
 
 def test_hidden_states_are_drawn_afresh():
-    machine, rng = build(random_layer("bernoulli", 2, 30))._machine(), np.random.default_rng(0)
-    source = Source.of(np.ones((1, 2)), lambda rows: rows).through(machine)
-    first, second = (next(source.epoch(1, rng)) for _ in range(2))
+    rng = np.random.default_rng(0)
+    layer = build(random_layer("bernoulli", 2, 30))._layer()
+    rows = hidden_rows(Rows.of(np.ones((1, 2), np.float32)), layer, rng)
+    first, second = (next(rows.epoch(1, rng)) for _ in range(2))
     assert set(first.ravel()) == {0, 1} and not np.array_equal(first, second)
 
 
@@ -176,12 +196,14 @@ def test_early_stopping_does_not_hide_a_rate_far_too_high(n_rows, rate):
 
 def test_sgd_with_a_fixed_sigma_steps_along_standardised_rows():
     X = np.array([[-3.0], [3.0]])
-    model = GaussianRBM(1, sigma=1.5, optimizer="sgd")
-    machine = model._for_training(model._blank_machine(1, X)).astype(np.float32)
-    samples, gradient = Samples(machine, 1, 1), Learner(machine, model._recipe(1, 2)).gradient
-    samples.visible[:], samples.hidden[:] = machine.encode(X[::-1]), [[1], [0]]
-    samples.gradient(machine, None, gradient)
-    assert gradient["weights"][0, 0] == pytest.approx(X[1, 0] / X.std())
+    model = GaussianRBM(1, sigma=1.5, optimizer="sgd", learning_rate=1.0)
+    layer = model._blank_layer(1, X, None)
+    learner = Learner(layer, model._recipe(layer, 2))
+    samples = Samples(layer.machine, 1, 1)
+    samples.visible[:] = layer.codec.encode(X[::-1])
+    samples.hidden[:] = [[1], [0]]
+    learner.update(samples)
+    assert learner.layer.machine.weights[0, 0] == pytest.approx(X[1, 0] / X.std())
 
 
 @pytest.mark.parametrize("n_hidden", [0, 4])
