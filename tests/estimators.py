@@ -2,6 +2,7 @@
 
 import tracemalloc
 
+import numpy as np
 from sklearn.base import clone
 from sklearn.preprocessing import StandardScaler
 

@@ -17,6 +17,9 @@ class Normal(skdbn.UnitType):
 
     is_discrete = False
 
+    def __repr__(self):
+        return "Normal()"
+
     def log_measure(self, x):
         return -(x**2 + np.log(2 * np.pi)) / 2
 

@@ -25,7 +25,7 @@ class Start:
         machine = blank.machine
         if (prior and machine.take_form(prior)) or not self.matches_means:
             return
-        states = blank.scales.encode(rows.sample(_ROWS_FOR_MEANS, rng))
+        states = blank.scales.encode(rows.as_copies().sample(_ROWS_FOR_MEANS, rng))
         mean = states.mean(axis=0, dtype=float)
         machine.visible_bias[:] = machine.visible.field_for_mean(mean, len(states))
 

@@ -89,7 +89,7 @@ class BaseRBM(ConfiguredLayer):
         options = n_epochs, self.validation_fraction, rng, self.n_jobs, self.verbose
         fit = train(layer, rows, recipe, *options)
         trained = layer if n_epochs == 0 else fit.trainer.layer  # float32 would round the prior
-        self._store(trained, trained.scales.encode(rows.sample(N_TYPICAL, rng)), rng)
+        self._store(trained, trained.scales.encode(rows.as_copies().sample(N_TYPICAL, rng)), rng)
         self.n_iter_ = fit.n_epochs
         self.learning_curve_ = fit.curve
         self._n_rows_seen = len(rows)

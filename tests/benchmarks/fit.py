@@ -16,9 +16,9 @@ from sklearn import neural_network
 from skdbn import BernoulliRBM, DeepBeliefNet, GaussianRBM, MoB, SemiRestrictedRBM, log_likelihood
 
 
-def timed_fit(model, X):
+def timed_fit(model, X, **params):
     start = time.perf_counter()
-    model.set_params(random_state=0).fit(X)
+    model.set_params(random_state=0).fit(X, **params)
     return time.perf_counter() - start
 
 
