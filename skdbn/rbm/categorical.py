@@ -44,6 +44,7 @@ class CategoricalRBM(TabularRBM):
     """
 
     _couples_hidden_units = False
+    _prior_precision = 5.0  # chosen on held-out sequences of a protein family
 
     def __init__(
         self,

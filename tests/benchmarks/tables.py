@@ -56,8 +56,8 @@ def lactamase(folder):
     )
     rough = AIS(64, 1000, check=False)
     scores = {}
-    for decay in (0.001, 0.003, 0.01, 0.03):
-        model = CategoricalRBM(200, categories=labels, weight_decay=decay, n_iter=150)
+    for decay in (0.003, 0.01, 0.03):
+        model = CategoricalRBM(200, categories=labels, weight_decay=decay, n_iter=100)
         model.set_params(partition=rough, random_state=0).fit(X[rest], sample_weight=weight[rest])
         scores[decay] = model.score(X[held], sample_weight=weight[held])
         print(f"weight_decay {decay}: {scores[decay]:.1f} nats on held-out families", flush=True)
