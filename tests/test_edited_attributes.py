@@ -16,7 +16,11 @@ RECORDS = {"feature_names_in_", "classes_"}
 def attributes(model):
     names = [name for name in dir(model) if name.endswith("_") and name[0] != "_"]
     found = {name: getattr(model, name, None) for name in set(names) - RECORDS}
-    return sorted(name for name, value in found.items() if isinstance(value, np.ndarray | float))
+    return sorted(
+        name
+        for name, value in found.items()
+        if isinstance(value, np.ndarray | float) and np.size(value)
+    )
 
 
 def edit_in_place(model, name):

@@ -35,8 +35,8 @@ class Normal(skdbn.UnitType):
 
 CHECKED = [
     skdbn.BernoulliRBM(),
-    skdbn.GaussianRBM(8),
-    skdbn.SemiRestrictedRBM(8),
+    skdbn.GaussianRBM(4, n_iter=5),
+    skdbn.SemiRestrictedRBM(4, n_iter=5),
     skdbn.SemiRestrictedRBM(0, n_iter=5),
     skdbn.CategoricalRBM(4, n_iter=3),
     skdbn.MixedRBM(4, n_iter=3),

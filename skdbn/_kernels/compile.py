@@ -29,6 +29,14 @@ def helper(function: Function) -> Function:
     return numba.njit(forceinline=True, **_OPTIONS)(function) if COMPILED else function
 
 
+def inlined(compiled: Any) -> Function:
+    """Return a kernel as a helper, for another kernel to call.
+
+    A plain call would link to the copy that the process loaded first, and copies round differently.
+    """
+    return helper(compiled.py_func) if COMPILED else compiled
+
+
 def kernel(twin: Function) -> Callable[[Function], Any]:
     """Compile the decorated loop. `twin` states what it computes, and stays on it as `.twin`."""
 

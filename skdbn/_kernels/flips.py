@@ -2,13 +2,16 @@
 
 import numpy as np
 
-from skdbn._kernels.compile import kernel
+from skdbn._kernels.compile import inlined, kernel
 from skdbn._kernels.logistic import add_softplus
 from skdbn._kernels.products import LIST_PADDING, add_rows, list_changes
 from skdbn._kernels.random import draw_bits
 from skdbn._kernels.scalar import f32
 
 SummedUnits = tuple[np.ndarray, np.ndarray, float]  # float32 weights, a row of biases, a sign
+
+_draw_bits = inlined(draw_bits)
+_add_softplus = inlined(add_softplus)
 
 
 def _draw_and_weigh(
@@ -54,7 +57,7 @@ def draw_and_weigh(
     tilt = np.empty(width)
     last = n_samples
     for row in range(len(out)):
-        draw_bits(probability[row : row + 1], streams[row], states)
+        _draw_bits(probability[row : row + 1], streams[row], states)
         for i in range(width):
             mode[0, i] = 0
             mode[1, i] = probability[row, i] > 0.5
@@ -81,4 +84,4 @@ def draw_and_weigh(
                 add_rows(weights, index, change, last, counts[last], centre, 0)
                 for n in range(n_samples):
                     add_rows(weights, index, change, n, counts[n], shifts, n)
-                add_softplus(shifts, 1.0, centre, sign, out[row])
+                _add_softplus(shifts, 1.0, centre, sign, out[row])

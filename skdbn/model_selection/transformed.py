@@ -219,15 +219,7 @@ class TransformedDensity(DensityModel):
         layout = self._layout()
         if layout is not None:
             return layout.reals(columns_of(self, X, reset=reset))
-        try:
-            return check_rows(self, X, reset=reset)
-        except ValueError as error:
-            if not str(error).startswith("could not convert string"):
-                raise
-            raise ValueError(
-                f"X holds text ({error}), and the estimator takes only numbers. Use a model of "
-                "labels, such as MixedRBM, or encode them in a plain Pipeline."
-            ) from error
+        return check_rows(self, X, reset=reset)
 
     def _inner_rows(self, X: Any, Z: np.ndarray) -> Any:
         """Return what the estimator sees: the transformer's output, beside any labels."""

@@ -32,13 +32,13 @@ class CategoricalRBM(TabularRBM):
 
     Examples
     --------
-    Three equally likely sequences cost ln 3 = 1.1 nats:
+    Two equally likely sequences cost ln 2 = 0.7 nats:
 
     >>> from skdbn import CategoricalRBM
-    >>> X = [list("ACGT"), list("CCGA"), list("TGAA")] * 300
-    >>> rbm = CategoricalRBM(8, categories=list("ACGT"), random_state=0).fit(X)
+    >>> X = [list("ACGT"), list("CAAG")] * 3000
+    >>> rbm = CategoricalRBM(8, categories=list("ACGT"), n_iter=30, random_state=0).fit(X)
     >>> round(rbm.score(X), 1)
-    -1.1
+    -0.7
     >>> rbm.components_.shape
     (8, 16)
     """

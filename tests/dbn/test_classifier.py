@@ -68,7 +68,7 @@ def test_predictions_follow_the_documented_attributes():
 @pytest.mark.parametrize("first", [BernoulliRBM(5), GaussianRBM(5), GaussianRBM(5, sigma=30.0)])
 def test_unrolled_network_computes_the_nets_transform(first, fine_tune_iter):
     rows = np.random.default_rng(0).random((200, 4)) ** 3
-    rows = rows if first._binary else 1e6 + 100 * rows
+    rows = 1e6 + 100 * rows if isinstance(first, GaussianRBM) else rows
     net = DeepBeliefNet([first, 4, 3], n_iter=20, fine_tune_iter=fine_tune_iter, random_state=0)
     hidden, states = unrolled(net.fit(rows)), input_scaling(net)(rows)
     for weights, bias in zip(hidden.weights, hidden.biases, strict=True):

@@ -129,7 +129,7 @@ def test_the_given_layers_are_left_alone():
 @pytest.mark.parametrize(
     ("params", "message"),
     [
-        ({"layers": [3, GaussianRBM(2)]}, "Gaussian layer can only be the first"),
+        ({"layers": [3, GaussianRBM(2)]}, "GaussianRBM, which can only be the first"),
         ({"layers": []}, "layers"),
         ({"layers": 5}, "layers"),
         ({"layers": [3, 0]}, "positive size"),
@@ -154,7 +154,7 @@ def test_add_layer_keeps_the_others_and_starts_at_the_same_likelihood(fine_tune_
     model.add_layer(BernoulliRBM(4, n_iter=0), BINARY)
     np.testing.assert_allclose(model.score_samples(BINARY), before, atol=1e-5)
     assert model.layers_[1].components_ is weights
-    with pytest.raises(ValueError, match="Gaussian layer"):
+    with pytest.raises(ValueError, match="can only be the first"):
         model.add_layer(GaussianRBM(2), BINARY)
     assert len(model.add_layer(2, BINARY).layers_) == len(clone(model).fit(BINARY).layers_) == 4
 

@@ -145,7 +145,9 @@ def test_a_bad_method_is_refused_before_training(partition, message):
 def test_heavy_tails_are_trusted_only_if_more_steps_thin_them(earlier_variance, reliable):
     machine = oracles.build(oracles.random_layer("bernoulli", 4, 3))._layer().machine.frozen()
     states = np.zeros((3000, 4), np.float32)
-    region = Region(Path.matched_to(machine, states), np.arange(101), 3000, states[:0], states[:0])
+    region = Region(
+        Path.matched_to(machine, states), np.arange(101), 3000, states[:0], np.empty(0, bool)
+    )
     region.run = Run(states, np.empty(0), states, states)
     region.forward = np.where(np.arange(3000) < 50, 5.0, 0.0)
     region.history = [(10, earlier_variance), (100, region.forward.var())]

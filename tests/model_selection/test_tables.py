@@ -122,7 +122,7 @@ def test_real_directions_may_be_dropped_beside_labels():
         ),
         (StandardScaler(), Independent([0, 1]), REALS > 1, "Every column of X holds labels"),
         (StandardScaler(), Independent([0, 1]), 1 * (REALS > 1), "only to densities"),
-        (OrdinalEncoder(), Gaussian(), FRAME, "X holds text"),
+        (OrdinalEncoder(), Gaussian(), FRAME, "For labels use"),
         (make_column_transformer((LOG, ["job"])), Independent(), FRAME, "only the 2 real column"),
     ],
 )
