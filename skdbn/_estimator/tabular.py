@@ -75,6 +75,11 @@ class TabularMixin:
         names = list(X.columns) if hasattr(X, "columns") else None
         is_categorical = self._which_categorical(columns, names)
         alphabets = stated_alphabets(self.categories, is_categorical, names)
+        if not is_categorical.any() and not _is_named(self.categories, "auto"):
+            raise ValueError(
+                "categories is set, but no column is categorical: columns of numbers count as "
+                "real. Name the categorical ones in categorical_features."
+            )
         unstated = [k for k in np.flatnonzero(is_categorical) if alphabets[k] is None]
         is_open = [False] * len(columns)
         is_shared = _is_named(self.categories, "shared")

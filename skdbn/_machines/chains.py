@@ -24,6 +24,10 @@ class Chains:
         self.up = self._up.values
         self.refresh()
 
+    def moved_to(self, visible: np.ndarray) -> "Chains":
+        """Return chains of the same kind at other states."""
+        return type(self)(self.machine, visible, self.streams)
+
     def forget(self) -> None:
         """Prepare for `draw_visible` after the parameters or the states were changed."""
         self._up.forget()
@@ -40,9 +44,13 @@ class Chains:
 
     def draw_visible(self, scale: float = 1.0, bias: np.ndarray | None = None) -> None:
         bias = self.machine.visible_bias[None] if bias is None else bias
-        self._down.update(self.hidden)
-        self._update_visible(self._down.values, scale, bias)
+        self._update_visible(self.visible_drive(), scale, bias)
         self._up.update(self.visible)
+
+    def visible_drive(self) -> np.ndarray:
+        """Return W'y, which holds until the next call."""
+        self._down.update(self.hidden)
+        return self._down.values
 
     def _update_visible(self, drive: np.ndarray, scale: float, bias: np.ndarray) -> None:
         self.machine.visible.draw(drive, scale, bias, self.streams, self.visible)
@@ -52,6 +60,12 @@ class Chains:
         for _ in range(n_steps):
             self.draw_hidden()
             self.draw_visible()
+
+    def log_marginal(self) -> np.ndarray:
+        """Return the machine's, less the visible units' `log_measure`."""
+        total = self.machine.hidden.log_partition_of_sum(self.up, self.machine.hidden_bias)
+        self.add_visible_terms(self.machine.visible_bias[None], 1.0, total)
+        return total
 
     def add_visible_terms(self, bias: np.ndarray, weight: float, total: np.ndarray) -> None:
         """Add `weight` times `bias . x` and any couplings among the visible units to `total`."""

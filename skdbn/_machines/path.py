@@ -4,13 +4,14 @@ The couplings grow as t, and both layers' biases move from the base's to the mac
 units are summed out of every weight, as in Salakhutdinov and Murray (2008).
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from skdbn._kernels.products import row_dots
 from skdbn._machines.chains import Chains
+from skdbn._machines.flips import flip_hidden
 from skdbn._machines.machine import Machine
 from skdbn._units.protocols import draw_under
 
@@ -26,6 +27,7 @@ class Path:
     machine: Machine
     visible_base: np.ndarray
     hidden_base: np.ndarray
+    n_flips: int = field(default=0, kw_only=True)  # tries of `flip_hidden` in each step
 
     @classmethod
     def from_means(
@@ -44,11 +46,18 @@ class Path:
         sharpness = 1 - (1 - _SHARPNESS_UNDER_REAL_UNITS) * path._real_share
         return replace(path, hidden_base=sharpness * path.hidden_base)
 
+    @property
+    def n_components(self) -> int:
+        """How many sets of independent units the base of one chain mixes."""
+        return 1
+
     def for_chains(self, rows: slice) -> "Path":
         """Return the path of some of the chains."""
         if len(self.visible_base) == 1:
             return self
-        return Path(self.machine, self.visible_base[rows], self.hidden_base[rows])
+        return replace(
+            self, visible_base=self.visible_base[rows], hidden_base=self.hidden_base[rows]
+        )
 
     @cached_property
     def log_base_sum(self) -> np.ndarray:
@@ -105,6 +114,18 @@ class Path:
         chains.add_visible_terms(self._visible_slope, new - old, total)
 
     def step(self, chains: Chains, t: float) -> None:
-        """Take a Gibbs step that leaves the distribution at t unchanged."""
-        chains.draw_hidden(t, self._hidden_bias(t))
-        chains.draw_visible(t, self.visible_base + t * self._visible_slope)
+        """Take a reversible step that leaves the distribution at t unchanged."""
+        self._step_under(chains, t, self.visible_base + t * self._visible_slope)
+
+    def _step_under(self, chains: Chains, t: float, visible_bias: np.ndarray) -> None:
+        hidden_bias = self._hidden_bias(t)
+        chains.draw_hidden(t, hidden_bias)
+        if self.n_flips:
+            flip_hidden(chains, self.n_flips, t, visible_bias, hidden_bias)
+        chains.draw_visible(t, visible_bias)
+
+    def advance(self, chains: Chains, old: float, new: float, total: np.ndarray) -> None:
+        """Do `add_log_ratio`, and then `step` at `new`."""
+        if new != old:
+            self.add_log_ratio(chains, old, new, total)
+        self.step(chains, new)

@@ -11,7 +11,7 @@ from skdbn._kernels.random import new_streams
 from skdbn._machines.path import Path
 from skdbn._runtime.blocks import row_slices
 from skdbn._runtime.parallel import run_tasks
-from skdbn._sampling.cost import MIN_CHARGED_CHAINS, step_seconds
+from skdbn._sampling.cost import MIN_CHARGED_CHAINS, path_seconds
 from skdbn._sampling.schedules import N_WINDOWS
 
 # All in nominal seconds.
@@ -62,7 +62,7 @@ class Annealer:
         machine = path.machine
         n_chains = len(states)
         n_steps = len(schedule) - 1
-        seconds = step_seconds(machine)
+        seconds = path_seconds(path)
         block = _block_size(n_chains, seconds)
         blocks = row_slices(n_chains, 1, block)
         threads_pay = (
@@ -111,9 +111,7 @@ def _walk(
     visible_sum = np.zeros_like(chains.visible)
     hidden_sum = np.zeros_like(chains.hidden)
     for (old, new), window in zip(pairwise(schedule.tolist()), windows.tolist(), strict=True):
-        if new != old:
-            path.add_log_ratio(chains, old, new, increments[window])
-        path.step(chains, new)
+        path.advance(chains, old, new, increments[window])
         if new == old:
             visible_sum += chains.visible
             hidden_sum += chains.hidden

@@ -1,6 +1,7 @@
 """Nominal times. Effort is planned with these and not with a clock, so results can be repeated."""
 
 from skdbn._machines.machine import Machine
+from skdbn._machines.path import Path
 
 # Fitted to one core of a laptop, in seconds.
 _PER_CHAIN = 2e-7
@@ -19,3 +20,13 @@ def step_seconds(machine: Machine) -> float:
     """Return the nominal time of one Gibbs step of one chain."""
     n_units = machine.n_visible + machine.n_hidden
     return _PER_CHAIN + _PER_UNIT * n_units + _PER_COUPLING * count_couplings(machine)
+
+
+def path_seconds(path: Path) -> float:
+    """Return the nominal time of one step of one chain along the path."""
+    n_visible = path.machine.n_visible
+    seconds = step_seconds(path.machine) + path.n_flips * (_PER_CHAIN + 2 * _PER_UNIT * n_visible)
+    if path.n_components > 1:  # their softmax is taken three times, and the units get a bias each
+        n_units = 3 * path.n_components + n_visible
+        seconds += _PER_CHAIN + _PER_UNIT * n_units + _PER_COUPLING * path.n_components * n_visible
+    return seconds

@@ -6,14 +6,15 @@ import numpy as np
 from scipy.special import softmax
 
 from skdbn._machines.machine import Machine
-from skdbn._machines.path import Path
 from skdbn._runtime.blas import single_threaded_blas
 from skdbn._runtime.blocks import row_slices
 from skdbn._runtime.progress import progress
 from skdbn._runtime.rows import resample
 from skdbn._sampling import enumeration
 from skdbn._sampling.annealing import Annealer
+from skdbn._sampling.choice import choose_path
 from skdbn._sampling.cost import step_seconds
+from skdbn._sampling.landmarks import Landmarks
 from skdbn._sampling.probes import typical_without_data
 from skdbn._sampling.schedules import linear_schedule
 
@@ -25,7 +26,7 @@ _MAX_CHAINS = 4096
 
 def sample_visible(
     machine: Machine,
-    typical: np.ndarray | None,
+    landmarks: Landmarks,
     n_samples: int,
     rng: np.random.Generator,
     n_jobs: int | None,
@@ -42,9 +43,10 @@ def sample_visible(
     machine = machine.frozen()
     work = max(n_samples, _MIN_CHAINS) * (_ANNEALING_STEPS + _GIBBS_STEPS) * step_seconds(machine)
     with single_threaded_blas(), progress("Sampling", work, verbose) as tick:
+        typical, clusters = landmarks
         typical = typical_without_data(machine, rng) if typical is None else typical
-        path = Path.matched_to(machine, typical)
         annealer = Annealer(rng, n_jobs, tick)
+        path = choose_path(machine, typical, clusters, annealer)
         for rows in row_slices(n_samples, 1, _MAX_CHAINS):
             count = rows.stop - rows.start
             schedule = linear_schedule(_ANNEALING_STEPS)

@@ -35,8 +35,8 @@ def dispersed_states(machine: Machine, typical: np.ndarray, rng: np.random.Gener
     rarer_state = hidden.mean(axis=0) < 1 / 2
     held = np.ones(hidden.shape, bool)
 
-    visible[random] = _of_every_density(machine.visible, rng)
-    hidden[random] = _of_every_density(machine.hidden, rng)
+    visible[random] = of_every_density(machine.visible, _N_EACH, rng)
+    hidden[random] = of_every_density(machine.hidden, _N_EACH, rng)
     hidden[patterns] = _strong_patterns(machine.weights, rng)
     shares = np.geomspace(*_FLIPPED_SHARES, _N_EACH)[:, None]
     held[nearby] = rng.random((_N_EACH, n_hidden)) < shares
@@ -49,9 +49,10 @@ def dispersed_states(machine: Machine, typical: np.ndarray, rng: np.random.Gener
     return np.concatenate([states, _scrambled(machine.visible, typical, rng)])
 
 
-def _of_every_density(units: Units, rng: np.random.Generator) -> np.ndarray:
-    field = np.outer(np.linspace(*_RANDOM_FIELDS, _N_EACH), np.ones(units.width))
-    return draw_under(units, field, new_streams(rng, _N_EACH))
+def of_every_density(units: Units, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Return random states, from nearly all units low to nearly all high."""
+    field = np.outer(np.linspace(*_RANDOM_FIELDS, count), np.ones(units.width))
+    return draw_under(units, field, new_streams(rng, count))
 
 
 def _strong_patterns(weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from skdbn._machines.layer import Layer
-from skdbn._machines.machine import Machine
 from skdbn._machines.path import Path
+from skdbn._mixtures.of_units import UnitMixture
 from skdbn._runtime.sums import log_mean
 from skdbn._sampling import enumeration
 from skdbn._sampling.annealing import Annealer
+from skdbn._sampling.cost import path_seconds
+from skdbn._sampling.mixture_path import MixturePath
 from skdbn._sampling.schedules import linear_schedule, rebalanced, resized
 from skdbn._sampling.weights import effective_size
 
@@ -65,7 +67,14 @@ class Curve:
     points: list[dict[str, float]] = field(default_factory=list)
     _schedule: np.ndarray = field(default_factory=lambda: linear_schedule(_STEPS[0]))
 
-    def record(self, layer: Layer, epoch: float, n_updates: int, effort: int) -> Checkpoint:
+    def record(
+        self,
+        layer: Layer,
+        epoch: float,
+        n_updates: int,
+        effort: int,
+        base: UnitMixture | None = None,
+    ) -> Checkpoint:
         """Add a point. `effort`, the updates since the last one, sets the time spent on log Z."""
         error = reconstruction_error(layer, self.train[:RECONSTRUCTED_ROWS])
         point = {"epoch": epoch, "reconstruction_error": error}
@@ -74,23 +83,24 @@ class Curve:
             return Checkpoint(layer, n_updates, np.zeros(1), 0.0, 0.0)
         machine = layer.machine.frozen()
         train = layer.scales.encode(self.train)
-        n_steps = int(np.clip(effort // _UPDATES_PER_STEP, *_STEPS))
-        log_z, log_z_error = self._log_partition(layer, machine, train, n_steps)
+        path = plain = Path.matched_to(machine, train)
+        if base and not machine.visible.is_unbounded.any():  # real clusters are wider than a base
+            path = MixturePath.replacing(plain, base)
+        affordable = effort / _UPDATES_PER_STEP * path_seconds(plain) / path_seconds(path)
+        n_steps = int(np.clip(affordable, *_STEPS))
+        log_z, log_z_error = self._log_partition(layer, path, n_steps)
         shift = layer.codec.log_jacobian - log_z
         scores = machine.log_marginal(layer.scales.encode(self.held_out)) + shift
         point["train_log_likelihood"] = machine.log_marginal(train).mean() + shift
         point["validation_log_likelihood"] = np.nan if self.is_leaked else scores.mean()
         return Checkpoint(layer, n_updates, scores, log_z_error, point["train_log_likelihood"])
 
-    def _log_partition(
-        self, layer: Layer, frozen: Machine, train: np.ndarray, n_steps: int
-    ) -> tuple[float, float]:
+    def _log_partition(self, layer: Layer, path: Path, n_steps: int) -> tuple[float, float]:
         """Enumerate a tiny layer. Otherwise run a short AIS, on the last point's schedule."""
-        if enumeration.enumeration_work(frozen) <= _TINY_WORK:
+        if enumeration.enumeration_work(path.machine) <= _TINY_WORK:
             exact = layer.astype(np.float64).machine
             return enumeration.log_sum(exact, enumeration.state_blocks(exact)), 0.0
         schedule = resized(self._schedule, n_steps)
-        path = Path.matched_to(frozen, train)
         run, log_weights = self.annealer.forward(path, _N_CHAINS, schedule)
         self._schedule = rebalanced(schedule, run.increments, n_steps)
         variance = max(0.0, 1 / effective_size(log_weights) - 1 / _N_CHAINS)

@@ -8,7 +8,7 @@ from skdbn._sampling.cost import step_seconds
 from skdbn._training.recipe import Recipe
 
 FULL_RATE_SHARE = 0.4  # of the updates, before the rate decays
-MAX_SECONDS = 240  # nominal ones, for a fit of automatic length
+_MAX_SECONDS = 240  # nominal ones, for a fit of automatic length
 
 _EPOCHS = 200
 _MOST_UPDATES = 42_000
@@ -31,9 +31,9 @@ def rate_factor_at(recipe: Recipe, done: float) -> float:
     return 1.0 if recipe.is_plain else min(1.0, (1 - done) / (1 - FULL_RATE_SHARE)) ** 2
 
 
-def update_seconds(machine: Machine, recipe: Recipe, steps_per_chain: int) -> float:
+def _update_seconds(machine: Machine, recipe: Recipe) -> float:
     """Return the nominal time of an update. A row of the batch costs about two Gibbs steps."""
-    return (2 * recipe.batch_size + recipe.n_chains * steps_per_chain) * step_seconds(machine)
+    return (2 * recipe.batch_size + recipe.n_chains * recipe.n_gibbs_steps) * step_seconds(machine)
 
 
 def auto_updates(machine: Machine, recipe: Recipe, rows: Rows) -> int:
@@ -43,7 +43,7 @@ def auto_updates(machine: Machine, recipe: Recipe, rows: Rows) -> int:
     n_batches = rows.n_batches(recipe.batch_size)
     fewest = min(_FEWEST_UPDATES, _FEWEST_UPDATES_PER_ROW * len(rows))
     wanted = np.clip(_EPOCHS * n_batches, fewest, _MOST_UPDATES)
-    affordable = MAX_SECONDS / update_seconds(machine, recipe, recipe.n_gibbs_steps)
+    affordable = _MAX_SECONDS / _update_seconds(machine, recipe)
     return int(max(min(wanted, affordable), n_batches, _FEWEST_AFFORDABLE_UPDATES))
 
 

@@ -1,13 +1,14 @@
 """A whole fit: a number of epochs, or a length that is chosen on held-out rows."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from skdbn._machines.layer import Layer
+from skdbn._mixtures.of_units import MAX_CLUSTERED_ROWS, Clusters, find_clusters
 from skdbn._runtime.products import product_threads
 from skdbn._runtime.progress import progress
 from skdbn._runtime.rows import Rows
@@ -18,13 +19,10 @@ from skdbn._training.curve import Checkpoint, Curve
 from skdbn._training.diagnosis import warn_if_astray
 from skdbn._training.length import (
     FULL_RATE_SHARE,
-    MAX_SECONDS,
     auto_updates,
     held_out_count,
     rate_factor_at,
-    update_seconds,
 )
-from skdbn._training.negative import N_REPLICAS
 from skdbn._training.recipe import Recipe
 from skdbn.likelihood._estimates import POOR_MIXING_ADVICE
 
@@ -34,7 +32,9 @@ CHAIN_START_ROWS = 1000
 _MAX_POINTS = 20
 _MAX_SCORED_POINTS = 10
 _UPDATES_PER_SCORED_POINT = 300
-_WATCHING_EFFORT = 1 / 4  # of that of a point that decides when to stop
+_WATCHING_EFFORT = 1 / 4  # of the updates since the last point; for the final point, of all
+
+_GOOD_ACCEPTANCE = 0.01
 
 # The search for the best length looks after each half as many updates again.
 _FIRST_LOOK = 24
@@ -42,10 +42,9 @@ _PATIENCE = 2  # looks that overfit
 _N_AVERAGED = 8  # layers, from the later half of the updates before a look
 _MIN_FINAL_UPDATES = 12
 
-# Nats that the training rows lose when the chains are stuck, once the first updates are past.
+# Nats that the training rows lose when the chains are stuck.
 _COLLAPSE = 0.5
 _SETBACK = 0.05
-_SETTLING_UPDATES = 200
 
 
 @dataclass(frozen=True)
@@ -79,7 +78,8 @@ def train(
     ):
         held_out_rows = held_out.sample(len(held_out), rng) if len(held_out) else None
         curve = Curve(rest.sample(CHAIN_START_ROWS, rng), held_out_rows, Annealer(rng, n_jobs))
-        run = _Run(layer, recipe, curve, rng, tick)
+        clusters = clusters_of(layer, rows, rng) if recipe.jumps and total else None
+        run = _Run(layer, recipe, clusters, curve, rng, tick)
         if n_epochs is None and len(held_out):
             run.finish(rows, run.search(rest, total))
         else:
@@ -88,16 +88,23 @@ def train(
     return Fit(run.trainer, int(np.ceil(round(run.epoch, 6))), curve.as_arrays())
 
 
+def clusters_of(layer: Layer, rows: Rows, rng: np.random.Generator) -> Clusters:
+    """Return the clusters of a sample of the standardised rows."""
+    return find_clusters(layer.machine.visible, rows.sample(MAX_CLUSTERED_ROWS, rng), rng)
+
+
 class _Run:
     def __init__(
         self,
         layer: Layer,
         recipe: Recipe,
+        clusters: Clusters | None,
         curve: Curve,
         rng: np.random.Generator,
         tick: Callable[[float], object],
     ) -> None:
         self.recipe = recipe
+        self.clusters = clusters
         self.curve = curve
         self.rng = rng
         self.tick = tick
@@ -109,7 +116,13 @@ class _Run:
         self.start = self.best = curve.record(layer.astype(np.float32), 0, 0, 0)
 
     def _restart(self, layer: Layer) -> None:
-        self.trainer = Trainer(layer, self.recipe, layer.scales.encode(self.curve.train), self.rng)
+        start = layer.scales.encode(self.curve.train)
+        self.trainer = Trainer(layer, self.recipe, start, self.rng, self.clusters)
+
+    def _record(self, layer: Layer, n_updates: int, effort: int) -> Checkpoint:
+        """The mixture that the chains jump by is a good base for annealing too, if they do."""
+        base = self.trainer.mixture if self.trainer.acceptance > _GOOD_ACCEPTANCE else None
+        return self.curve.record(layer, self.epoch, n_updates, effort, base)
 
     def _updates(
         self,
@@ -136,8 +149,8 @@ class _Run:
         for start, stop in pairwise(np.unique(edges).tolist()):
             first, end = (begun + (1 - begun) * k / n_updates for k in (start, stop))
             self._updates(rows, batches, stop - start, (first, end))
-            effort = int(_WATCHING_EFFORT * (stop - start))
-            last = self.curve.record(self.trainer.layer, self.epoch, stop, effort)
+            effort = int(_WATCHING_EFFORT * (n_updates if stop == n_updates else stop - start))
+            last = self._record(self.trainer.layer, stop, effort)
         return last
 
     def search(self, rows: Rows, total: int) -> int:
@@ -153,12 +166,10 @@ class _Run:
             n_more = min(max(_FIRST_LOOK, n_done // 2), end - n_done)
             average = self._average_over(rows, batches, n_more)
             n_done += n_more
-            last = self.curve.record(average, self.epoch, n_done, n_more)
+            last = self._record(average, n_done, n_more)
             if last.scores.mean() > self.best.scores.mean():
                 self.best = last
             strikes = strikes + 1 if last.overfits(self.best) else 0
-            if n_done > _SETTLING_UPDATES and last.shortfall(self.best) > _COLLAPSE:
-                self._switch_to_tempering(total)
         if not strikes:
             return total - end
         self._restart(self.best.layer)
@@ -169,8 +180,6 @@ class _Run:
         self.curve.is_leaked = True
         self.best = max(self.best, self.start, key=lambda point: point.train_score)
         lost = self.follow_schedule(rows, n_updates, FULL_RATE_SHARE).shortfall(self.best)
-        if lost > _SETBACK and self._switch_to_tempering(n_updates):
-            lost = self.follow_schedule(rows, n_updates, FULL_RATE_SHARE).shortfall(self.best)
         if lost > _SETBACK:
             self._restart(self.best.layer)
         if lost > _COLLAPSE:
@@ -179,15 +188,6 @@ class _Run:
                 f"{POOR_MIXING_ADVICE}",
                 ConvergenceWarning,
             )
-
-    def _switch_to_tempering(self, n_updates: int) -> bool:
-        """Go on from the best checkpoint with tempering, if that is allowed and affordable."""
-        seconds = n_updates * update_seconds(self.best.layer.machine, self.recipe, N_REPLICAS)
-        if not self.recipe.may_temper or seconds > MAX_SECONDS:
-            return False
-        self.recipe = replace(self.recipe, algorithm="pt", n_gibbs_steps=1, may_temper=False)
-        self._restart(self.best.layer)
-        return True
 
     def _average_over(self, rows: Rows, batches: Iterator[np.ndarray], n_updates: int) -> Layer:
         """Train on, and return the mean of the later layers, which is free of the step noise."""

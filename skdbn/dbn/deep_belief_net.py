@@ -415,8 +415,8 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
             return codec.decode(visible)
 
         def draw(count: int) -> np.ndarray:
-            typical = self.layers_[-1]._typical
-            tops = sample_visible(stack.top, typical, count, rng, self.n_jobs, self.verbose)
+            landmarks = self.layers_[-1]._landmarks()
+            tops = sample_visible(stack.top, landmarks, count, rng, self.n_jobs, self.verbose)
             return stacked((map_rows(descend, top, width) for top in tops), count)
 
         return self.layers_[0]._gathered_samples(draw, n_samples)

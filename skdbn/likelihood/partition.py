@@ -17,7 +17,9 @@ from skdbn._runtime.parallel import run_tasks
 from skdbn._runtime.progress import progress
 from skdbn._sampling import enumeration
 from skdbn._sampling.annealing import Annealer
+from skdbn._sampling.choice import choose_path
 from skdbn._sampling.cost import count_couplings, step_seconds
+from skdbn._sampling.landmarks import Landmarks
 from skdbn._sampling.probes import typical_without_data
 from skdbn.likelihood._ais.effort import Effort, default_budget
 from skdbn.likelihood._ais.search import annealed_log_partition
@@ -58,7 +60,7 @@ class Exact(SavedEstimator):
             )
 
     def _estimate(
-        self, machine: Machine, typical: np.ndarray | None, seed: int, n_jobs: Any, verbose: int
+        self, machine: Machine, landmarks: Landmarks, seed: int, n_jobs: Any, verbose: int
     ) -> PartitionEstimate:
         blocks = enumeration.state_blocks(machine)
         tasks = [(machine, blocks[part]) for part in row_slices(len(blocks), 1, _BLOCKS_PER_TASK)]
@@ -134,7 +136,7 @@ class AIS(SavedEstimator):
         )
 
     def _estimate(
-        self, machine: Machine, typical: np.ndarray | None, seed: int, n_jobs: Any, verbose: int
+        self, machine: Machine, landmarks: Landmarks, seed: int, n_jobs: Any, verbose: int
     ) -> PartitionEstimate:
         self._check_fits(machine)
         n_chains, n_steps = (None if n == "auto" else int(n) for n in (self.n_chains, self.n_steps))
@@ -146,6 +148,11 @@ class AIS(SavedEstimator):
         rng = np.random.default_rng(seed)
         machine = machine.frozen()
         with single_threaded_blas(), progress("Annealing (at most)", work, verbose) as tick:
-            states = typical_without_data(machine, rng) if typical is None else typical
-            path = Path.matched_to(machine, states)
-            return annealed_log_partition(path, states, effort, Annealer(rng, n_jobs, tick))
+            typical, clusters = landmarks
+            typical = typical_without_data(machine, rng) if typical is None else typical
+            annealer = Annealer(rng, n_jobs, tick)
+            if self.check:
+                path = choose_path(machine, typical, clusters, annealer)
+            else:
+                path = Path.matched_to(machine, typical)
+            return annealed_log_partition(path, typical, effort, annealer)

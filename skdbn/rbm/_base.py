@@ -90,6 +90,7 @@ class BaseRBM(ConfiguredLayer):
         fit = train(layer, rows, recipe, *options)
         trained = layer if n_epochs == 0 else fit.trainer.layer  # float32 would round the prior
         self._store(trained, trained.scales.encode(rows.as_copies().sample(N_TYPICAL, rng)), rng)
+        self._keep_clusters(fit.trainer)
         self.n_iter_ = fit.n_epochs
         self.learning_curve_ = fit.curve
         self._n_rows_seen = len(rows)
@@ -136,6 +137,10 @@ class BaseRBM(ConfiguredLayer):
         self._hidden_samples = trainer.sampler.chains.hidden.astype(bool)
         self.n_iter_ += 1
         return self
+
+    def _keep_clusters(self, trainer: Trainer) -> None:
+        clusters = trainer.visible_clusters()
+        self._clusters = (clusters.means, clusters.counts) if clusters else None
 
     def _forget_training(self) -> None:
         self._typical = None

@@ -14,8 +14,10 @@ from skdbn._estimator.parameters import RandomState, check_integer, check_run_op
 from skdbn._estimator.weights import check_weights
 from skdbn._kernels.random import new_streams
 from skdbn._machines.layer import Layer
+from skdbn._mixtures.of_units import Clusters
 from skdbn._runtime.blocks import map_rows, stacked
 from skdbn._sampling.draw import sample_visible
+from skdbn._sampling.landmarks import Landmarks
 from skdbn.likelihood._estimates import normalised, without_sampling
 from skdbn.likelihood._layer import unnormalised_scores
 from skdbn.likelihood._method import partition_method
@@ -45,6 +47,7 @@ class FittedLayer(BoltzmannModel):
     intercept_visible_: np.ndarray
     intercept_hidden_: np.ndarray
     _hidden_samples: np.ndarray
+    _clusters: tuple[np.ndarray, np.ndarray] | None
     partition: Any
     n_jobs: int | None
     verbose: int
@@ -93,6 +96,7 @@ class FittedLayer(BoltzmannModel):
     def _migrate(self, version: int) -> None:
         if version < 2:  # which did not keep them
             self._hidden_samples = np.zeros((0, len(self.components_)), bool)
+            self._clusters = None
 
     def _store(self, layer: Layer, typical: np.ndarray, rng: np.random.Generator) -> None:
         """Become the fitted model of `layer`. `typical` are visible states like the data."""
@@ -103,9 +107,13 @@ class FittedLayer(BoltzmannModel):
     def _keep_typical(self, states: np.ndarray | None, rng: np.random.Generator) -> None:
         """Keep the visible states that place the annealing, and forget log Z."""
         self._typical = None if states is None else states.astype(np.float32)
+        self._clusters = None
         self._seed = int(rng.integers(2**63))
         self._partitions: dict[str, dict[str, Any]] = {}
         self._n_gibbs_calls = [0]
+
+    def _landmarks(self) -> Landmarks:
+        return Landmarks(self._typical, Clusters(*self._clusters) if self._clusters else None)
 
     @property
     def _n_features_out(self) -> int:
@@ -177,7 +185,7 @@ class FittedLayer(BoltzmannModel):
     def _sample(self, n_samples: int, rng: np.random.Generator) -> Any:
         layer = self._drawing_layer()
         options = rng, self.n_jobs, self.verbose
-        blocks = sample_visible(layer.machine, self._typical, n_samples, *options)
+        blocks = sample_visible(layer.machine, self._landmarks(), n_samples, *options)
         return self._written(stacked(map(layer.codec.decode, blocks), n_samples))
 
     def _estimate_likelihood(self, X: Any, sample_weight: Any = None) -> LikelihoodEstimate:
@@ -201,7 +209,7 @@ class FittedLayer(BoltzmannModel):
             checksum = zlib.crc32(values.tobytes(), checksum)
         key = f"{checksum} {type(method).__name__} {sorted(method.get_params().items())}"
         if key not in self._partitions:  # threads that race here store equal values
-            estimate = method._estimate(machine, self._typical, self._seed, n_jobs, verbose)
+            estimate = method._estimate(machine, self._landmarks(), self._seed, n_jobs, verbose)
             self._partitions[key] = asdict(estimate)
         return PartitionEstimate(**self._partitions[key])
 

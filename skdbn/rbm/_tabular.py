@@ -125,6 +125,7 @@ class TabularRBM(TabularMixin, RealValuedRBM):
         self._adopt_from(old_layer, old_layout)
         self._count_labels(np.empty((0, self._layout().units.width)))
         self._training = None
+        self._clusters = None
         if self._typical is not None:
             rows = old_layer.codec.decode(self._typical)
             self._typical = self._layer().codec.encode(rows).astype(np.float32)

@@ -124,7 +124,7 @@ class SemiRestrictedRBM(BinaryRBM):
         if self.lateral_sampler == "gibbs":
             return recipe
         chains = partial(MeanFieldChains, n_updates=self.n_mean_field_steps, damping=self.damping)
-        return replace(recipe, make_chains=chains, may_temper=False)
+        return replace(recipe, make_chains=chains, jumps=False)
 
     def _start(self, layer: Layer) -> Start:
         # The lateral weights leave so weak a gradient that, without Adam's scaling, weight decay

@@ -64,7 +64,8 @@ def lactamase(folder):
     mutants = np.tile(data["wild_type"], (len(data["scan_column"]), 1))
     mutants[np.arange(len(mutants)), data["scan_column"]] = data["scan_state"]
     model.set_params(weight_decay=max(scores, key=scores.get))
-    for final in (LatentClassModel(1, categories=labels), model):
+    sites = LatentClassModel(1, categorical_features=range(X.shape[1]), categories=labels)
+    for final in (sites, model):
         seconds = timed_fit(final, X, sample_weight=weight)
         rho = spearmanr(final.score_samples(mutants), data["scan_fitness"])[0]
         print(f"{type(final).__name__}: Spearman {rho:.3f}, after {seconds:.0f} s of training")

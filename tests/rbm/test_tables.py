@@ -182,3 +182,10 @@ def test_a_table_layer_is_refused_where_it_cannot_stand():
 def test_a_model_of_numbers_names_the_models_of_labels():
     with pytest.raises(ValueError, match=r"could not convert.*MixedRBM"):
         DeepBeliefNet((3, 3)).fit(animals())
+
+
+@pytest.mark.parametrize("model", [MixedRBM, LatentClassModel])
+@pytest.mark.parametrize("categories", ["shared", [0, 1, 2]])
+def test_categories_are_not_ignored_on_columns_of_numbers(model, categories):
+    with pytest.raises(ValueError, match="no column is categorical"):
+        model(2, categories=categories).fit([[0, 1], [2, 1]])

@@ -9,7 +9,7 @@ from scipy.special import logsumexp
 
 from skdbn._machines.path import Path
 from skdbn._sampling.annealing import Annealer
-from skdbn._sampling.cost import MIN_CHARGED_CHAINS, step_seconds
+from skdbn._sampling.cost import MIN_CHARGED_CHAINS, path_seconds
 from skdbn._sampling.schedules import linear_schedule, rebalanced
 from skdbn.likelihood._ais.effort import TUNING, Effort
 from skdbn.likelihood._ais.modes import (
@@ -40,7 +40,6 @@ class _Search:
         self.effort = effort
         self.annealer = annealer
         self.typical = typical
-        self.step_seconds = step_seconds(path.machine)
         self.regions = [self._new_region(path, TUNING.first_chains, TUNING.first_steps)]
         self.missing = np.empty(0)  # log shares of Z that the outliers' modes may hold
         self.heavy_splits_left = TUNING.max_heavy_splits
@@ -62,7 +61,7 @@ class _Search:
     def _cost(self, region: Region) -> float:
         n_chains = max(region.n_chains, MIN_CHARGED_CHAINS)
         n_chains_worth = n_chains + TUNING.reverse_cost * len(region.reverse_starts)
-        return n_chains_worth * region.n_steps * self.step_seconds
+        return n_chains_worth * region.n_steps * path_seconds(region.path)
 
     def _runs_left(self, region: Region, seconds: float) -> float:
         """Return how many more of the region's runs fit, until `seconds` are spent in all."""
