@@ -1,67 +1,92 @@
 """Look for modes far from the data while a machine trains.
 
-Chains can then jump to such a mode as it grows, and the gradient removes it while it is light.
+Chains can then jump to such a mode as it grows, and the gradient removes it while it is light. A
+mode that was removed tends to come back within a few updates, so those found are remembered.
 """
 
 import numpy as np
 
 from skdbn._kernels.random import new_streams
+from skdbn._machines.chains import Chains
 from skdbn._machines.machine import Machine
 from skdbn._mixtures.of_units import Clusters, UnitMixture
 from skdbn._sampling.probes import of_every_density
 from skdbn._units.protocols import draw_under
 
-_N_SCOUTS = 32
-_N_KEPT = 14  # the others start anew at each search, a third of them in each of three ways
-_SETTLING_STEPS = 10
-_AVERAGING_STEPS = 6
-_FAR_SHARE = 0.25  # of the proposals, if every scout is at a far mode
-_FAR = 5.0  # nats by which its own component explains a far state better than the clusters do
+_N_EACH = 8  # scouts from random visible states, from random hidden ones, and from the data
+_N_REMEMBERED = 24  # far modes, from each of which a scout starts too
+_SETTLING_STEPS = 8
+_AVERAGING_STEPS = 4
+_FAR_SHARE = 0.25  # of the proposals, if the memory is full
+# All in nats.
+_FAR = 5.0  # by which a mode's own component explains it better than all others together
+_FADING = 2.0  # that a remembered mode's rough mass loses at each survey
+_HEAVY = -3.0  # log share of Z, above which a mode would have upset the gradient
 
 
 class Scouts:
-    """A few chains that look for modes which no cluster covers, and follow those they find."""
-
-    def __init__(self, machine: Machine, rng: np.random.Generator) -> None:
-        self.machine = machine
+    def __init__(self, n_visible: int, rng: np.random.Generator) -> None:
         self.rng = rng
-        self.kept = np.empty((0, machine.n_visible), np.float32)
+        self.means = np.empty((0, n_visible), np.float32)
+        self.log_shares = np.empty(0)  # the most of Z that each mode has roughly had, less fading
+        self.was_surprised = False  # whether the last survey found a heavy mode that was new
 
-    def survey(self, clusters: Clusters, typical: np.ndarray) -> UnitMixture:
-        """Return the mixture of these clusters and of the far modes."""
-        units = self.machine.visible
-        far = self._search(UnitMixture.of(units, clusters), typical)
-        far_count = clusters.counts.sum() * _FAR_SHARE / (1 - _FAR_SHARE) / _N_SCOUTS
-        counts = np.append(clusters.counts, np.full(len(far), far_count))
-        return UnitMixture.of(units, Clusters(np.vstack([clusters.means, far]), counts))
+    def survey(self, machine: Machine, clusters: Clusters, typical: np.ndarray) -> UnitMixture:
+        """Return the mixture of these clusters and of the far modes of a frozen machine."""
+        units = machine.visible
+        chains, means = self._settled(machine, typical)
+        known = UnitMixture.of(units, clusters)
+        fits = UnitMixture.of(units, Clusters(means, np.ones(len(means)))).log_likelihoods
+        own = fits(chains.visible).diagonal()
+        data = chains.moved_to(typical)
+        rough_log_z = np.median(data.log_marginal() - known.log_density(data.visible))
+        log_shares = chains.log_marginal() - own - rough_log_z
+        is_far = own > known.log_density(chains.visible) + _FAR
+        is_new = own > self._mixture(machine, clusters).log_density(chains.visible) + 2 * _FAR
+        self.was_surprised = bool(np.any(is_new & (log_shares > _HEAVY)))
+        self._remember(machine, means[is_far], log_shares[is_far])
+        return self._mixture(machine, clusters)
 
-    def _search(self, known: UnitMixture, typical: np.ndarray) -> np.ndarray:
-        """Return the means of the far modes."""
-        machine = self.machine
-        chains = machine.chains(self._starts(typical), new_streams(self.rng, _N_SCOUTS))
+    def _settled(self, machine: Machine, typical: np.ndarray) -> tuple[Chains, np.ndarray]:
+        """Return scouts that have fallen into a mode, and their means there."""
+        rng = self.rng
+        units = machine.visible
+        fields = [
+            units.field_for_mean(self.means, len(typical)),
+            machine.visible_field(of_every_density(machine.hidden, _N_EACH, rng)),
+        ]
+        starts = [
+            draw_under(units, np.vstack(fields), new_streams(rng, len(self.means) + _N_EACH)),
+            of_every_density(units, _N_EACH, rng),
+            typical[rng.integers(len(typical), size=_N_EACH)],
+        ]
+        states = np.vstack(starts)
+        chains = machine.chains(states, new_streams(rng, len(states)))
         chains.run(_SETTLING_STEPS)
         means = np.zeros_like(chains.visible)
         for _ in range(_AVERAGING_STEPS):
             chains.run(1)
-            field = machine.visible_field(chains.hidden)
-            means += machine.conditional.mean(field, chains.visible)
-        means /= _AVERAGING_STEPS
-        own = UnitMixture.of(machine.visible, Clusters(means, np.ones(_N_SCOUTS)))
-        log_own = own.log_density(chains.visible)
-        is_far = log_own > known.log_density(chains.visible) + _FAR
-        rough_log_mass = chains.log_marginal() - log_own
-        heaviest = np.argsort(-rough_log_mass)
-        self.kept = chains.visible[heaviest[is_far[heaviest]][:_N_KEPT]]
-        return means[is_far]
+            means += machine.conditional.mean(machine.visible_field(chains.hidden), chains.visible)
+        return chains, means / _AVERAGING_STEPS
 
-    def _starts(self, typical: np.ndarray) -> np.ndarray:
-        machine = self.machine
-        count = (_N_SCOUTS - _N_KEPT) // 3
-        field = machine.visible_field(of_every_density(machine.hidden, count, self.rng))
-        starts = [
-            self.kept,
-            of_every_density(machine.visible, count, self.rng),
-            draw_under(machine.visible, field, new_streams(self.rng, count)),
-            typical[self.rng.integers(len(typical), size=_N_SCOUTS)],
-        ]
-        return np.concatenate(starts)[:_N_SCOUTS]
+    def _remember(self, machine: Machine, new_means: np.ndarray, new_shares: np.ndarray) -> None:
+        """Keep the heaviest modes, each once, as it was last seen."""
+        means = np.vstack([new_means, self.means])
+        if not len(means):
+            return
+        log_shares = np.concatenate([new_shares, self.log_shares - _FADING])
+        fits = UnitMixture.of(machine.visible, Clusters(means, np.ones(len(means)))).log_likelihoods
+        divergences = fits(means).diagonal()[:, None] - fits(means)
+        is_alike = np.minimum(divergences, divergences.T) < _FAR
+        latest = is_alike.argmax(axis=1)
+        merged = np.full(len(means), -np.inf)
+        np.maximum.at(merged, latest, log_shares)
+        kept = np.argsort(-merged)[: min(_N_REMEMBERED, np.isfinite(merged).sum())]
+        self.means = means[kept]
+        self.log_shares = merged[kept]
+
+    def _mixture(self, machine: Machine, clusters: Clusters) -> UnitMixture:
+        far_count = clusters.counts.sum() * _FAR_SHARE / (1 - _FAR_SHARE) / _N_REMEMBERED
+        counts = np.append(clusters.counts, np.full(len(self.means), far_count))
+        means = np.vstack([clusters.means, self.means])
+        return UnitMixture.of(machine.visible, Clusters(means, counts))

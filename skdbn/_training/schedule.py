@@ -8,7 +8,6 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from skdbn._machines.layer import Layer
-from skdbn._mixtures.of_units import MAX_CLUSTERED_ROWS, Clusters, find_clusters
 from skdbn._runtime.products import product_threads
 from skdbn._runtime.progress import progress
 from skdbn._runtime.rows import Rows
@@ -17,6 +16,7 @@ from skdbn._sampling.annealing import Annealer
 from skdbn._training.contrastive import Trainer
 from skdbn._training.curve import Checkpoint, Curve
 from skdbn._training.diagnosis import warn_if_astray
+from skdbn._training.jumping import Jumping
 from skdbn._training.length import (
     FULL_RATE_SHARE,
     auto_updates,
@@ -33,8 +33,6 @@ _MAX_POINTS = 20
 _MAX_SCORED_POINTS = 10
 _UPDATES_PER_SCORED_POINT = 300
 _WATCHING_EFFORT = 1 / 4  # of the updates since the last point; for the final point, of all
-
-_GOOD_ACCEPTANCE = 0.01
 
 # The search for the best length looks after each half as many updates again.
 _FIRST_LOOK = 24
@@ -78,8 +76,8 @@ def train(
     ):
         held_out_rows = held_out.sample(len(held_out), rng) if len(held_out) else None
         curve = Curve(rest.sample(CHAIN_START_ROWS, rng), held_out_rows, Annealer(rng, n_jobs))
-        clusters = clusters_of(layer, rows, rng) if recipe.jumps and total else None
-        run = _Run(layer, recipe, clusters, curve, rng, tick)
+        jumping = Jumping.among(rows, layer, rng) if recipe.jumps and total else None
+        run = _Run(layer, recipe, jumping, curve, rng, tick)
         if n_epochs is None and len(held_out):
             run.finish(rows, run.search(rest, total))
         else:
@@ -88,23 +86,18 @@ def train(
     return Fit(run.trainer, int(np.ceil(round(run.epoch, 6))), curve.as_arrays())
 
 
-def clusters_of(layer: Layer, rows: Rows, rng: np.random.Generator) -> Clusters:
-    """Return the clusters of a sample of the standardised rows."""
-    return find_clusters(layer.machine.visible, rows.sample(MAX_CLUSTERED_ROWS, rng), rng)
-
-
 class _Run:
     def __init__(
         self,
         layer: Layer,
         recipe: Recipe,
-        clusters: Clusters | None,
+        jumping: Jumping | None,
         curve: Curve,
         rng: np.random.Generator,
         tick: Callable[[float], object],
     ) -> None:
         self.recipe = recipe
-        self.clusters = clusters
+        self.jumping = jumping
         self.curve = curve
         self.rng = rng
         self.tick = tick
@@ -117,11 +110,12 @@ class _Run:
 
     def _restart(self, layer: Layer) -> None:
         start = layer.scales.encode(self.curve.train)
-        self.trainer = Trainer(layer, self.recipe, start, self.rng, self.clusters)
+        self.trainer = Trainer(layer, self.recipe, start, self.rng, self.jumping)
+        if self.jumping:
+            self.jumping.restart()
 
     def _record(self, layer: Layer, n_updates: int, effort: int) -> Checkpoint:
-        """The mixture that the chains jump by is a good base for annealing too, if they do."""
-        base = self.trainer.mixture if self.trainer.acceptance > _GOOD_ACCEPTANCE else None
+        base = self.jumping.good_mixture if self.jumping else None
         return self.curve.record(layer, self.epoch, n_updates, effort, base)
 
     def _updates(

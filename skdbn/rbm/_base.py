@@ -139,8 +139,9 @@ class BaseRBM(ConfiguredLayer):
         return self
 
     def _keep_clusters(self, trainer: Trainer) -> None:
-        clusters = trainer.visible_clusters()
-        self._clusters = (clusters.means, clusters.counts) if clusters else None
+        if trainer.jumping:
+            means, counts = trainer.jumping.visible_clusters(trainer.layer)
+            self._clusters = means, counts
 
     def _forget_training(self) -> None:
         self._typical = None

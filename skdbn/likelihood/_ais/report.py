@@ -12,11 +12,22 @@ MIN_EFFECTIVE_CHAINS = 10
 _MAX_RELIABLE_MISSING = 0.2  # nats
 _MAX_ERROR_IF_STUCK = 0.05
 _STUCK_ESS_SHARE = 0.1
+_MAX_ROUNDING_BIAS = 0.05
+_UNIFORM_VARIANCE = 1 / 12  # of a rounding error, in units of the last place squared
 
 
 def error_shares(masses: list[Mass]) -> np.ndarray:
     """Return each region's contribution to the standard error of log Z."""
     return softmax([mass.value for mass in masses]) * [mass.error for mass in masses]
+
+
+def _rounding_bias(region: Region) -> float:
+    """Each step adds two rounding errors to a log-weight. Half their variance inflates its mean."""
+    machine = region.path.machine
+    states = region.run.states
+    sizes = np.abs(machine.hidden_field(states)).sum(axis=1) + np.abs(states @ machine.visible_bias)
+    last_place = np.finfo(np.float32).eps * sizes.mean(dtype=float)
+    return float(region.n_steps * _UNIFORM_VARIANCE * last_place**2)
 
 
 def report(regions: list[Region], missing: np.ndarray, tol: float) -> PartitionEstimate:
@@ -43,6 +54,12 @@ def report(regions: list[Region], missing: np.ndarray, tol: float) -> PartitionE
             "a larger budget, or more n_chains and n_steps if you set them."
         )
         allowance = max(value, forward, reverse, bennett) - value
+    rounding = _rounding_bias(main)
+    if rounding > _MAX_ROUNDING_BIAS:
+        problems.append(
+            f"The energies are so large that float32 rounding may add {rounding:.2f} nats to "
+            "log Z. Use partition=Exact() if the layer is small enough, or a larger sigma."
+        )
     unmeasured = float(logsumexp([0, *missing]))
     if unmeasured > _MAX_RELIABLE_MISSING:
         problems.append(
@@ -54,7 +71,7 @@ def report(regions: list[Region], missing: np.ndarray, tol: float) -> PartitionE
     is_checked = any(len(region.reverse) for region in regions)
     return PartitionEstimate(
         value=value + allowance,
-        std_error=float(np.hypot(error, allowance)),
+        std_error=float(np.linalg.norm([error, allowance, rounding])),
         method="ais",
         reliable=not problems,
         problems=tuple(problems),

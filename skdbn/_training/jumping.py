@@ -1,0 +1,65 @@
+"""When the chains of the negative phase jump between modes, and when scouts look for new ones."""
+
+import numpy as np
+
+from skdbn._machines.chains import Chains
+from skdbn._machines.layer import Layer
+from skdbn._mixtures.of_units import MAX_CLUSTERED_ROWS, Clusters, UnitMixture, find_clusters
+from skdbn._runtime.rows import Rows
+from skdbn._sampling.jumps import jump
+from skdbn._sampling.scouts import Scouts
+
+# A jump costs about two Gibbs steps. One that is hardly ever accepted is offered less often.
+_UPDATES_PER_JUMP = 3
+_UPDATES_PER_VAIN_JUMP = 12
+_USEFUL_ACCEPTANCE = 0.002
+_GOOD_ACCEPTANCE = 0.01
+_ACCEPTANCE_MEMORY = 0.9
+
+# A survey costs about twenty Gibbs steps. They grow rarer for as long as none brings a surprise.
+_UPDATES_PER_SURVEY = 16, 256
+_SURVEY_GROWTH = 1.5
+
+
+class Jumping:
+    """`clusters` are of the standardised rows."""
+
+    def __init__(self, clusters: Clusters, rng: np.random.Generator) -> None:
+        self.clusters = clusters
+        self.scouts = Scouts(clusters.means.shape[1], rng)
+        self.restart()
+
+    @classmethod
+    def among(cls, rows: Rows, layer: Layer, rng: np.random.Generator) -> "Jumping":
+        sample = rows.sample(MAX_CLUSTERED_ROWS, rng)
+        return cls(find_clusters(layer.machine.visible, sample, rng), rng)
+
+    def restart(self) -> None:
+        """Prepare for a layer that is not the last one a step on. The far modes are kept."""
+        self.mixture: UnitMixture | None = None
+        self.acceptance = 1.0  # a running mean
+        self._n_updates = 0
+        self._next_survey = 0
+        self._interval: float = _UPDATES_PER_SURVEY[0]
+
+    @property
+    def good_mixture(self) -> UnitMixture | None:
+        """The mixture, if it is near enough to the machine to be a base for annealing."""
+        return self.mixture if self.acceptance > _GOOD_ACCEPTANCE else None
+
+    def visible_clusters(self, layer: Layer) -> Clusters:
+        return self.clusters._replace(means=layer.scales.encode(self.clusters.means))
+
+    def after_gibbs_steps(self, layer: Layer, chains: Chains, data: np.ndarray) -> None:
+        """Do what is due in this update. `data` is its batch, as visible states."""
+        if self.mixture is None or self._n_updates >= self._next_survey:
+            self.mixture = self.scouts.survey(layer.machine, self.visible_clusters(layer), data)
+            shortest, longest = _UPDATES_PER_SURVEY
+            grown = min(self._interval * _SURVEY_GROWTH, longest)
+            self._interval = shortest if self.scouts.was_surprised else grown
+            self._next_survey = self._n_updates + int(self._interval)
+        is_in_vain = self.acceptance < _USEFUL_ACCEPTANCE
+        if self._n_updates % (_UPDATES_PER_VAIN_JUMP if is_in_vain else _UPDATES_PER_JUMP) == 0:
+            accepted = jump(chains, self.mixture)
+            self.acceptance = accepted + _ACCEPTANCE_MEMORY * (self.acceptance - accepted)
+        self._n_updates += 1
