@@ -436,4 +436,5 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
         log_z = self._machine_partition()
         n_samples = unless_auto(self.n_importance_samples, None)
         options = self.likelihood, n_samples, self._seed, self.n_jobs, self.verbose
-        return normalised(NetScorer(stack, self._codec(), *options)(X, weight), log_z)
+        scorer = NetScorer(stack, self._codec(), self.layers_[-1]._typical, *options)
+        return normalised(scorer(X, weight), log_z)

@@ -50,11 +50,16 @@ class FusedWeigher:
         self, rows: Evidence, streams: np.ndarray, n_samples: int
     ) -> tuple[np.ndarray, float]:
         seeds = branch(streams, n_samples).reshape(-1, n_samples)
-        slope = rows.drive - rows.proposal + self.slope
+        sums = self.draw_and_sum(rows.proposal, rows.drive - rows.proposal, seeds)
+        offset = rows.constant + softplus_sums(rows.proposal, np.zeros(1))
+        return sums + offset[:, None], 0.0
+
+    def draw_and_sum(self, logits: np.ndarray, slope: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+        """Draw y from a row's `logits` for each seed. Return `slope . y` plus the two forms."""
         out = np.empty(seeds.shape)
-        draw_and_weigh(_single(expit(rows.proposal)), slope, self.pairs, self.summed, seeds, out)
-        offset = self.constant + rows.constant + softplus_sums(rows.proposal, np.zeros(1))
-        return out + offset[:, None], 0.0
+        probability = _single(expit(logits))
+        draw_and_weigh(probability, slope + self.slope, self.pairs, self.summed, seeds, out)
+        return out + self.constant
 
 
 def _single(array: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ right when q is a separate recognition network. States have shape (rows, samples
 row gets its own matrix products, and rounding cannot depend on the rows beside it.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -33,6 +34,10 @@ _UNCERTAIN_SHARE = 1 / 4  # of the audit's correction, as measured on nets with 
 _STEPS_PER_SAMPLE = 0.5
 _STEPS_PER_NORMALISER = 12
 
+# Given some rows' numbers, the numbers of some samples of each, a stream for each sample and a
+# number of annealing steps, returns those samples' log-weights with annealed normalisers.
+Reweigh = Callable[[np.ndarray, np.ndarray, np.ndarray, int], np.ndarray]
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -41,6 +46,7 @@ class Evidence:
     drive: np.ndarray  # Wx: the slope of log p(x | y) in y, before its normaliser
     proposal: np.ndarray  # logits of q(y | x)
     constant: np.ndarray
+    components: np.ndarray | None = None  # biases of a mixture that proposes in place of q
 
     @classmethod
     def of(cls, stack: Stack, visible: np.ndarray) -> "Evidence":
@@ -56,7 +62,8 @@ class Evidence:
         return len(self.constant)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Evidence":
-        return Evidence(self.drive[rows], self.proposal[rows], self.constant[rows])
+        components = None if self.components is None else self.components[rows]
+        return Evidence(self.drive[rows], self.proposal[rows], self.constant[rows], components)
 
     def linear_terms(self, hidden: np.ndarray, slope: np.ndarray) -> np.ndarray:
         """Return `constant + slope . hidden`, keeping an outlier's huge slopes out of float32."""
@@ -105,8 +112,31 @@ class ImportanceWeigher:
         if not self.stack.intractable:
             return _log_weights(self.stack, rows, seeds, seeds[:0], 0), 0.0
         log_weights = _log_weights(self.stack, rows, seeds.copy(), branch(streams, n_samples), 0)
-        bias, error = _audit(self.stack, rows, seeds, log_weights, streams)
-        return log_weights - bias[:, None], error
+
+        def reweigh(
+            chosen: np.ndarray, picks: np.ndarray, inner: np.ndarray, n_steps: int
+        ) -> np.ndarray:
+            picked = seeds.reshape(log_weights.shape)[chosen[:, None], picks]
+            return _log_weights(self.stack, rows[chosen], picked.ravel(), inner, n_steps)
+
+        return audited(self.stack, rows, reweigh, log_weights, streams)
+
+
+def quick_log_weights(
+    stack: Stack, rows: Evidence, streams: np.ndarray, n_samples: int
+) -> np.ndarray:
+    """Return log-weights whose estimated normalisers are not audited."""
+    return _log_weights(stack, rows, branch(streams, n_samples), branch(streams, n_samples), 0)
+
+
+def audited(
+    stack: Stack, rows: Evidence, reweigh: Reweigh, log_weights: np.ndarray, streams: np.ndarray
+) -> tuple[np.ndarray, np.ndarray | float]:
+    """Return the log-weights less the bias from estimated normalisers, and each row's error."""
+    if not stack.intractable:
+        return log_weights, 0.0
+    bias, error = _audit(reweigh, rows, log_weights, streams)
+    return log_weights - bias[:, None], error
 
 
 def _log_weights(
@@ -134,27 +164,25 @@ def _log_weights(
 
 
 def _audit(
-    stack: Stack, rows: Evidence, seeds: np.ndarray, log_weights: np.ndarray, streams: np.ndarray
+    reweigh: Reweigh, rows: Evidence, log_weights: np.ndarray, streams: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the log of the factor by which each row's weights are too large, and its error.
 
     A weight divides by an estimated normaliser, so the heavy ones tend to be those whose estimate
-    fell short. Some samples, picked by weight, are drawn again from their `seeds` and weighed
-    with normalisers from two annealing runs, which are lengthened if they disagree.
+    fell short. Some samples, picked by weight, are weighed again with normalisers from two
+    annealing runs, which are lengthened if they disagree.
     """
     n_samples = log_weights.shape[1]
     n_picks = max(_MIN_AUDITED, n_samples // _SAMPLES_PER_AUDIT)
     points = (np.arange(n_picks) + uniforms(streams, 1)) / n_picks
     edges = softmax(log_weights, axis=1).cumsum(axis=1)[:, None, :-1]
     picks = (points[..., None] > edges).sum(axis=2)
-    picked = np.take_along_axis(seeds.reshape(log_weights.shape), picks, axis=1)
     runs = np.empty((2, *picks.shape))
-    pending = np.arange(len(picks))
+    pending = np.arange(len(rows))
     inner = branch(streams, len(runs) * n_picks).reshape(-1, len(runs), n_picks)
     for n_steps in (max(_AUDIT_STEPS, n_samples // _SAMPLES_PER_AUDIT_STEP), _LONG_AUDIT_STEPS):
         for k, run in enumerate(runs):
-            both = picked[pending].ravel(), inner[pending, k].ravel()
-            run[pending] = _log_weights(stack, rows[pending], *both, n_steps)
+            run[pending] = reweigh(pending, picks[pending], inner[pending, k].ravel(), n_steps)
         variance = np.square(runs[0] - runs[1]).mean(axis=1) / 2
         pending = np.flatnonzero(variance > _AUDIT_VARIANCE)
         if not len(pending):

@@ -1,20 +1,22 @@
 """Score rows under a deep belief net, with as many samples as each row needs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from skdbn._codecs.base import Codec
-from skdbn._kernels.random import content_seeds
+from skdbn._kernels.random import branch, content_seeds
 from skdbn._machines.layer import Layer
 from skdbn._machines.stack import Stack
+from skdbn._runtime.blas import single_threaded_blas
 from skdbn._runtime.blocks import BLOCK_ELEMENTS, CACHED_ELEMENTS, row_slices
 from skdbn._runtime.parallel import map_rows_in_parallel
 from skdbn.likelihood._dbn import exact
 from skdbn.likelihood._dbn.chib import ChibWeigher, chain_seconds
 from skdbn.likelihood._dbn.fused import FusedWeigher
 from skdbn.likelihood._dbn.importance import Evidence, ImportanceWeigher, Weigher, sample_seconds
+from skdbn.likelihood._dbn.search import ModeSearch
 from skdbn.likelihood._dbn.tally import RowEstimates, Tally, summary
 from skdbn.likelihood._estimates import shifted, without_sampling
 from skdbn.likelihood._layer import unnormalised_scores
@@ -31,6 +33,7 @@ _TASK_SECONDS = 0.5
 _MAX_ROWS_PER_TASK = 512
 _EXACT_BLOCKS_PER_TASK = 16
 _HASH_SHIFT = np.uint64(12)  # leaves what a float64 can hold
+_SEARCH_SALT = np.uint64(1)  # parts the search's draws from those that are counted
 
 
 @dataclass(frozen=True)
@@ -42,16 +45,18 @@ class _Plan:
     first: int
     most: int
     seed: int
+    search: ModeSearch | None  # if rows may get proposals of their own
 
 
+@dataclass(frozen=True)
 class _Block:
     """Some rows, each with its own random stream."""
 
-    def __init__(self, rows: np.ndarray, plan: _Plan) -> None:
-        visible = plan.codec.encode_for_scoring(rows)
-        self.plan = plan
-        self.evidence = Evidence.of(plan.stack, visible)
-        self.streams = content_seeds(visible, plan.seed)
+    evidence: Evidence
+    streams: np.ndarray
+
+    def __getitem__(self, rows: np.ndarray) -> "_Block":
+        return _Block(self.evidence[rows], self.streams[rows])
 
     def draw(self, weigher: Weigher, chosen: np.ndarray, n_samples: int, tally: Tally) -> None:
         """Add samples for the chosen rows to `tally`, in pieces of bounded size."""
@@ -81,7 +86,33 @@ class _Block:
 
 def _score_block(rows: np.ndarray, plan: _Plan) -> np.ndarray:
     """Return the fields of `RowEstimates` as columns."""
-    block = _Block(rows, plan)
+    visible = plan.codec.encode_for_scoring(rows)
+    block = _Block(Evidence.of(plan.stack, visible), content_seeds(visible, plan.seed))
+    if plan.search:
+        return _searched_estimates(block, plan.search, plan)
+    return _estimates(block, plan)
+
+
+def _searched_estimates(block: _Block, search: ModeSearch, plan: _Plan) -> np.ndarray:
+    """Score each row from the recognition network or, if that is in doubt, from a mixture."""
+    n_rows = len(block.streams)
+    streams = branch(block.streams ^ _SEARCH_SALT, 1)
+    in_doubt = np.empty(n_rows, bool)
+    for part in row_slices(n_rows, search.numbers_per_look, CACHED_ELEMENTS):
+        in_doubt[part] = search.doubts(block.evidence[part], streams[part])
+    columns = np.empty((n_rows, len(RowEstimates._fields)))
+    plain = np.flatnonzero(~in_doubt)
+    columns[plain] = _estimates(block[plain], plan)
+    doubted = np.flatnonzero(in_doubt)
+    mixture_plan = replace(plan, weigher=search.weigher, bound_weigher=plan.weigher)
+    for part in row_slices(len(doubted), search.numbers_per_search):
+        chosen = doubted[part]
+        evidence = search.with_components(block.evidence[chosen], streams[chosen])
+        columns[chosen] = _estimates(_Block(evidence, block.streams[chosen]), mixture_plan)
+    return columns
+
+
+def _estimates(block: _Block, plan: _Plan) -> np.ndarray:
     hashes = block.streams >> _HASH_SHIFT
     tally = bound = block.tally(plan.weigher, plan.first, plan.most)
     if plan.bound_weigher:
@@ -122,6 +153,7 @@ class NetScorer:
 
     stack: Stack
     codec: Codec
+    typical: np.ndarray | None  # visible states of the top layer
     method: str
     n_samples: int | None
     seed: int
@@ -146,6 +178,7 @@ class NetScorer:
         stack = self.stack
         weigher: Weigher = FusedWeigher.of(stack) or ImportanceWeigher(stack.frozen())
         bound_weigher = None
+        search = None
         first, most = _SAMPLES
         seconds = sample_seconds(stack)
         if self.method == "chib":
@@ -153,8 +186,11 @@ class NetScorer:
             weigher = ChibWeigher(stack.frozen())
             first, most = _CHAINS
             seconds = chain_seconds(stack)
+        elif not self.n_samples:
+            with single_threaded_blas():
+                search = ModeSearch.of(stack, self.typical, self.seed)
         counts = self.n_samples or first, self.n_samples or most
-        plan = _Plan(stack, self.codec, weigher, bound_weigher, *counts, self.seed)
+        plan = _Plan(stack, self.codec, weigher, bound_weigher, *counts, self.seed, search)
         rows_per_task = int(np.clip(_TASK_SECONDS / (seconds * plan.most), 1, _MAX_ROWS_PER_TASK))
         half_the_rows = -(-X.shape[0] // 2)  # so that two threads both have work
         width = BLOCK_ELEMENTS // min(rows_per_task, half_the_rows)
