@@ -14,15 +14,14 @@ _SINGLE_FLIPS = 20
 _JOINT_SHARES = np.array([0, 0.25, 0.5], np.float32)
 _MAX_STEPS = 12
 _MIN_GAIN = 1e-3  # nats; less may be rounding
-
-MOVES_PER_STEP = _SINGLE_FLIPS + len(_JOINT_SHARES)
+_MOVES_PER_STEP = _SINGLE_FLIPS + len(_JOINT_SHARES)
 
 
 @dataclass(frozen=True)
 class Modes:
     states: np.ndarray  # shape (rows, modes, units)
     logits: np.ndarray  # of each unit given the others, in the same shape
-    log_joint: np.ndarray  # shape (rows, modes)
+    log_joint: np.ndarray  # shape (rows, modes); minus infinity for a climb that was given up
 
     def joined(self, other: "Modes") -> "Modes":
         return Modes(
@@ -32,27 +31,40 @@ class Modes:
         )
 
 
-def climb(slopes: Slopes, rows: Evidence, starts: np.ndarray) -> Modes:
-    """Take the best move from each of `starts`, of shape (rows, starts, units), until none gains."""
-    n_rows, n_starts, n_units = starts.shape
-    owner = np.arange(n_rows).repeat(n_starts)
-    states = starts.reshape(-1, n_units).copy()
-    logits = np.empty_like(states)
-    values = log_joint(slopes.stack, rows, starts).ravel()
-    width = MOVES_PER_STEP * max(n_units, widest_layer(slopes.stack))
-    climbing = np.arange(len(states))
+def climb(slopes: Slopes, rows: Evidence, starts: np.ndarray, known: Modes | None = None) -> Modes:
+    """Take the best move from each start until none gains, and add the ends to the `known` modes.
+
+    `starts` has shape (rows, starts, units). A climb that meets another is given up.
+    """
+    modes = Modes(starts.copy(), np.zeros_like(starts), log_joint(slopes.stack, rows, starts))
+    modes = known.joined(modes) if known else modes
+    is_climbing = np.zeros(modes.log_joint.shape, bool)
+    is_climbing[:, -starts.shape[1] :] = True
+    width = _MOVES_PER_STEP * max(starts.shape[-1], widest_layer(slopes.stack))
     for steps_left in reversed(range(_MAX_STEPS)):
-        has_moved = np.zeros(len(states), bool)
-        for part in row_slices(len(climbing), width, CACHED_ELEMENTS):
-            at = climbing[part]
-            logits[at], best, value = _look_around(slopes, rows[owner[at]], states[at], values[at])
-            moves = (value > values[at] + _MIN_GAIN) & (steps_left > 0)
-            states[at[moves]] = best[moves]
-            values[at[moves]] = value[moves]
-            has_moved[at] = moves
-        climbing = np.flatnonzero(has_moved)
-    shape = starts.shape
-    return Modes(states.reshape(shape), logits.reshape(shape), values.reshape(shape[:2]))
+        is_repeat = _repeats(modes.states)
+        modes.log_joint[is_repeat] = -np.inf
+        row, mode = np.nonzero(is_climbing & ~is_repeat)
+        if not len(row):
+            break
+        is_climbing[:] = False
+        for part in row_slices(len(row), width, CACHED_ELEMENTS):
+            at = row[part], mode[part]
+            states = modes.states[at]
+            values = modes.log_joint[at]
+            modes.logits[at], best, best_values = _look_around(slopes, rows[at[0]], states, values)
+            moves = (best_values > values + _MIN_GAIN) & (steps_left > 0)
+            modes.states[at] = np.where(moves[:, None], best, states)
+            modes.log_joint[at] = np.where(moves, best_values, values)
+            is_climbing[at] = moves
+    return modes
+
+
+def _repeats(states: np.ndarray) -> np.ndarray:
+    """Tell which states equal an earlier one of their row."""
+    signs = 2 * states - 1
+    is_equal = signs @ signs.transpose(0, 2, 1) == states.shape[-1]
+    return np.tril(is_equal, -1).any(axis=2)
 
 
 def _look_around(

@@ -4,12 +4,12 @@ States are float32, of shape (rows, states, units), with the units of all layers
 layer's hidden one side by side. Each row gets its own matrix products.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from skdbn._kernels.products import row_dots
-from skdbn._machines.conditional import Conditional
 from skdbn._machines.machine import Machine
 from skdbn._machines.stack import Stack
 from skdbn._runtime.blocks import consecutive_slices
@@ -17,7 +17,8 @@ from skdbn._runtime.products import product
 from skdbn.likelihood._dbn.importance import Evidence
 
 _MEAN_FIELD_UPDATES = 4  # of coupled visible units; their mean only steers the search
-_CURVATURE_STATES = 4  # each costs as much as one sample for every hidden unit
+_CURVATURE_STATES = 2  # each costs as much as two samples for every hidden unit
+_LARGEST_DRIVE = 1e30  # that float32 holds with room to spare
 
 
 def layers_of(stack: Stack, units: np.ndarray) -> list[np.ndarray]:
@@ -93,10 +94,12 @@ class Slopes:
                 slopes[-1] += field + _own_slope(machine, layers[k - 1])
                 slopes.append(product(layers[k - 1] - expected, machine.upward))
             else:
-                drive = rows.drive[:, None].astype(np.float32)
+                drive = np.clip(rows.drive[:, None], -_LARGEST_DRIVE, _LARGEST_DRIVE).astype(
+                    np.float32
+                )
                 slopes.append(drive - product(expected, machine.upward))
         top = stack.top
-        slopes[-1] += top.visible_field(_hidden_mean(top, layers[-1]))
+        slopes[-1] += top.visible_field(_hidden_mean(top, top.hidden_drive(layers[-1])))
         slopes[-1] += _own_slope(top, layers[-1])
         return np.concatenate(slopes, axis=-1) + self.curvature * (0.5 - states)
 
@@ -107,9 +110,8 @@ def _own_slope(machine: Machine, visible: np.ndarray) -> np.ndarray | float:
     return 0.0 if pairs is None else product(visible, pairs)
 
 
-def _hidden_mean(machine: Machine, visible: np.ndarray) -> np.ndarray:
-    drive = machine.hidden_drive(visible)
-    flat = drive.reshape(visible[..., 0].size, machine.n_hidden)
+def _hidden_mean(machine: Machine, drive: np.ndarray) -> np.ndarray:
+    flat = drive.reshape(math.prod(drive.shape[:-1]), machine.n_hidden)
     mean = np.empty_like(flat)
     machine.hidden.write_mean(flat, machine.hidden_bias[None], mean)
     return mean.reshape(drive.shape)
@@ -117,7 +119,7 @@ def _hidden_mean(machine: Machine, visible: np.ndarray) -> np.ndarray:
 
 def _visible_mean(machine: Machine, field: np.ndarray) -> np.ndarray:
     """Return the visible units' mean under `field`: by damped mean field, if they are coupled."""
-    conditional: Conditional = machine.conditional
+    conditional = machine.conditional
     mean = machine.visible.mean(field)
     for _ in range(_MEAN_FIELD_UPDATES if conditional.n_terms > 1 else 0):
         mean = (mean + conditional.mean(field, mean)) / 2
@@ -133,6 +135,6 @@ def _normaliser_curvature(machine: Machine, hidden: np.ndarray) -> np.ndarray:
 
 def _top_curvature(top: Machine, visible: np.ndarray) -> np.ndarray:
     """Return the same for the top layer's log marginal, in each of its visible units."""
-    off = top.hidden_field(visible[None]) - visible[:, None] * top.upward
-    rise = top.hidden.mean(off + top.upward) - top.hidden.mean(off)
+    off = top.hidden_drive(visible[None]) - visible[:, None] * top.upward
+    rise = _hidden_mean(top, off + top.upward) - _hidden_mean(top, off)
     return (rise * top.upward).sum(axis=1)

@@ -14,7 +14,7 @@ from skdbn._units.protocols import draw_under
 from skdbn.likelihood._dbn.importance import Evidence
 from skdbn.likelihood._dbn.joint import layers_of, shared_terms
 
-_N_CHAINS = 256
+_N_CHAINS = 128
 _HIDDEN_FIELDS = -3, 3  # from nearly all of the top's hidden units off to nearly all on
 _SETTLING_STEPS = 3  # enough to fall into a mode of the prior, and too few to leave a light one
 _DOWNWARD_SWEEPS = 6  # of a semi-restricted layer below the top

@@ -20,7 +20,7 @@ from skdbn.likelihood._dbn.importance import Evidence, audited, widest_layer
 from skdbn.likelihood._dbn.joint import layers_of, log_joint
 
 N_COMPONENTS = 32  # divides every number of samples that "auto" draws
-_LARGEST_LOGIT = 12.0  # whose rarer state the random numbers' grid of 2**-23 still resolves
+LARGEST_LOGIT = 12.0  # whose rarer state the random numbers' grid of 2**-23 still resolves
 
 
 def recognition_biases(stack: Stack, rows: Evidence) -> np.ndarray:
@@ -28,7 +28,7 @@ def recognition_biases(stack: Stack, rows: Evidence) -> np.ndarray:
 
     A component's first-layer biases include the row's drive, so they are that layer's logits.
     """
-    first = np.clip(rows.proposal, -_LARGEST_LOGIT, _LARGEST_LOGIT)
+    first = np.clip(rows.proposal, -LARGEST_LOGIT, LARGEST_LOGIT)
     upper = [np.tile(machine.hidden_bias, (len(rows), 1)) for machine in stack.recognition[1:]]
     return np.concatenate([first, *upper], axis=1, dtype=np.float32)[:, None]
 
@@ -75,7 +75,7 @@ def draw_states(stack: Stack, biases: np.ndarray, seeds: np.ndarray) -> np.ndarr
 @dataclass(frozen=True)
 class Draws:
     states: np.ndarray  # shape (rows, samples, units)
-    log_components: np.ndarray  # shape (rows, samples, components)
+    log_proposal: np.ndarray  # shape (rows, samples)
     log_weights: np.ndarray  # shape (rows, samples)
 
 
@@ -88,7 +88,8 @@ class MixtureWeigher:
 
     @property
     def numbers_per_sample(self) -> int:
-        return max(widest_layer(self.stack), N_COMPONENTS)
+        n_units = sum(machine.n_hidden for machine in self.stack.directed)
+        return max(widest_layer(self.stack), n_units, N_COMPONENTS)
 
     def __call__(
         self, rows: Evidence, streams: np.ndarray, n_samples: int
@@ -100,7 +101,7 @@ class MixtureWeigher:
         ) -> np.ndarray:
             picked = chosen[:, None], picks
             joint = log_joint(self.stack, rows[chosen], draws.states[picked], inner, n_steps)
-            return joint - log_mean(draws.log_components[picked])
+            return joint - draws.log_proposal[picked]
 
         return audited(self.stack, rows, reweigh, draws.log_weights, streams)
 
@@ -109,12 +110,12 @@ class MixtureWeigher:
         assert rows.components is not None
         seeds = branch(streams, n_samples)
         states = draw_states(self.stack, rows.components, seeds.copy())
-        log_q = log_components(self.stack, rows.components, states)
+        log_proposal = log_mean(log_components(self.stack, rows.components, states))
         if self.fused:
             joint = _fused_log_joint(self.fused, rows, seeds)
         else:
             joint = log_joint(self.stack, rows, states, branch(streams, n_samples))
-        return Draws(states, log_q, joint - log_mean(log_q))
+        return Draws(states, log_proposal, joint - log_proposal)
 
 
 def _fused_log_joint(fused: FusedWeigher, rows: Evidence, seeds: np.ndarray) -> np.ndarray:

@@ -25,6 +25,7 @@ from skdbn.likelihood._dbn.importance import (
 from skdbn.likelihood._dbn.joint import Slopes, log_joint
 from skdbn.likelihood._dbn.landmarks import Landmarks
 from skdbn.likelihood._dbn.mixture import (
+    LARGEST_LOGIT,
     N_COMPONENTS,
     MixtureWeigher,
     biases_about,
@@ -34,19 +35,20 @@ from skdbn.likelihood._dbn.mixture import (
 )
 
 # The quick look
-_PILOT_SAMPLES = 24
+_PILOT_SAMPLES = 16  # they need only give p*(x) to within a nat or two
 _MAX_SPREAD = 2.0  # of the pilot's log-weights; normal ones would need over 4,096 samples
-_SCOUTS = 4  # landmarks that it starts from
+_MAX_SECOND_MOMENT = 12  # of the weights over their mean; more would need over 1,000 samples
+_SCOUTED_LANDMARKS = 3
 _MEAN_FIELD_STEPS = 3
 _MEAN_FIELD_RATE = 0.7  # undamped, units that explain each other away flip in step
 _HEAVY_WEIGHT = 30  # times the mean weight: too rare a state for a row's first samples
 _LIGHT_MODE = 1e-3  # of p*(x); far below what matters, since the quick look only nears a mode
 
 # The search
-_STARTS = 2, 12  # of each kind, in the largest nets and in small ones
-_SECONDS_FOR_STARTS = 6e-5  # nominal, for one sample at each start of a kind
+_STARTS = 1, 12  # of each kind, in the largest nets and in small ones
+_SECONDS_FOR_STARTS = 3e-4  # nominal, for each kind; a climb takes about a sample for each unit
 _ROUNDS = 2
-_EXPLORING_SAMPLES = 256
+_EXPLORING_SAMPLES = 128
 _DEFENSIVE_COMPONENTS = 8  # so no weight is over 4 times what the recognition network gives it
 _STRAY_FLIPS = 0.3  # that a component expects among units it is sure of, for its tails
 _MASS_EXPONENT = 0.5  # below 1, since a mode's mass is known only roughly
@@ -78,34 +80,45 @@ class ModeSearch:
         return _EXPLORING_SAMPLES * self.weigher.numbers_per_sample
 
     def doubts(self, rows: Evidence, streams: np.ndarray) -> np.ndarray:
-        """Tell for each row whether its weights are uneven, or hide a mode that matters."""
+        """Tell for each row whether its weights under q are uneven, or hide a mode that matters."""
         stack = self.stack
-        if self.weigher.fused:
-            pilot = self.weigher.fused(rows, streams, _PILOT_SAMPLES)[0]
-        else:
-            pilot = quick_log_weights(stack, rows, streams, _PILOT_SAMPLES)
-        starts = np.concatenate([self._upward(rows), self.landmarks.best(rows, _SCOUTS)], axis=1)
-        states, logits = self._mean_field(rows, starts)
-        log_share = log_joint(stack, rows, states) - log_mean(pilot)[:, None]
-        log_q = log_components(stack, recognition_biases(stack, rows), states)[..., 0]
-        is_heavy = log_share - log_q > np.log(_HEAVY_WEIGHT)
-        matters = log_share + _log_breadth(logits) > np.log(_LIGHT_MODE)
-        return (pilot.std(axis=1) > _MAX_SPREAD) | (is_heavy & matters).any(axis=1)
+        pilot = self._pilot(rows, streams)
+        states, logits = self._scout(rows)
+        recognition = recognition_biases(stack, rows)
+
+        first = slice(stack.directed[0].n_hidden)
+        log_moment = _log_second_moment(logits[:, 0, first], recognition[:, 0, first])
+        is_uneven = (pilot.std(axis=1) > _MAX_SPREAD) | (log_moment > np.log(_MAX_SECOND_MOMENT))
+
+        log_posterior = log_joint(stack, rows, states) - log_mean(pilot)[:, None]
+        log_q = log_components(stack, recognition, states)[..., 0]
+        is_heavy = log_posterior - log_q > np.log(_HEAVY_WEIGHT)
+        matters = log_posterior + _log_breadth(logits) > np.log(_LIGHT_MODE)
+        return is_uneven | (is_heavy & matters).any(axis=1)
 
     def with_components(self, rows: Evidence, streams: np.ndarray) -> Evidence:
         """Return the rows with their mixtures. Each round climbs from the heaviest samples."""
         stack = self.stack
-        n_starts = int(np.clip(_SECONDS_FOR_STARTS / sample_seconds(stack), *_STARTS))
-        drawn = draw_states(stack, recognition_biases(stack, rows), branch(streams, n_starts))
-        starts = [self._upward(rows), self.landmarks.best(rows, n_starts), drawn]
+        climb_seconds = sample_seconds(stack) * self.landmarks.states.shape[1]
+        n_starts = int(np.clip(_SECONDS_FOR_STARTS / climb_seconds, *_STARTS))
+        starts = [
+            self._scout(rows)[0],
+            self.landmarks.best(rows, n_starts),
+            draw_states(stack, recognition_biases(stack, rows), branch(streams, n_starts)),
+        ]
         modes = climb(self.slopes, rows, np.concatenate(starts, axis=1))
         for _ in range(_ROUNDS):
             draws = self.weigher.draw(self._mixed(rows, modes), streams, _EXPLORING_SAMPLES)
             heaviest = np.argsort(-draws.log_weights, axis=1)[:, :n_starts, None]
-            modes = modes.joined(
-                climb(self.slopes, rows, np.take_along_axis(draws.states, heaviest, axis=1))
-            )
+            samples = np.take_along_axis(draws.states, heaviest, axis=1)
+            modes = climb(self.slopes, rows, samples, modes)
         return self._mixed(rows, modes)
+
+    def _pilot(self, rows: Evidence, streams: np.ndarray) -> np.ndarray:
+        """Return a few log-weights under q."""
+        if self.weigher.fused:
+            return self.weigher.fused(rows, streams, _PILOT_SAMPLES)[0]
+        return quick_log_weights(self.stack, rows, streams, _PILOT_SAMPLES)
 
     def _upward(self, rows: Evidence) -> np.ndarray:
         """Return the likeliest state under the recognition weights, and the generative ones."""
@@ -119,16 +132,18 @@ class ModeSearch:
             passes.append(np.concatenate(layers, axis=-1))
         return np.concatenate(passes, axis=1)
 
-    def _mean_field(self, rows: Evidence, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the states that a few parallel updates lead to, and their logits."""
-        n_units = starts.shape[-1]
+    def _scout(self, rows: Evidence) -> tuple[np.ndarray, np.ndarray]:
+        """Return the states that mean-field updates lead to, and their logits. q's own is first."""
+        starts = self._upward(rows), self.landmarks.best(rows, _SCOUTED_LANDMARKS)
+        mean = np.concatenate(starts, axis=1)
+        n_units = mean.shape[-1]
         no_bias = np.zeros((1, n_units), np.float32)
-        mean = starts.copy()
         target = np.empty_like(mean)
-        for step in range(_MEAN_FIELD_STEPS):
-            logits = self.slopes(rows, mean)
+        logits = self.slopes(rows, mean)
+        for _ in range(_MEAN_FIELD_STEPS - 1):
             activate(logits.reshape(-1, n_units), no_bias, target.reshape(-1, n_units))
             mean += _MEAN_FIELD_RATE * (target - mean)
+            logits = self.slopes(rows, mean)
         return (logits > 0).astype(np.float32), logits
 
     def _mixed(self, rows: Evidence, modes: Modes) -> Evidence:
@@ -137,7 +152,6 @@ class ModeSearch:
         limit = np.log1p(stack.directed[0].n_hidden / _STRAY_FLIPS)
         biases = biases_about(stack, modes.states, modes.logits, limit)
         log_mass = modes.log_joint + _log_breadth(modes.logits)
-        log_mass[_repeats(modes.states)] = -np.inf
         edges = softmax(_MASS_EXPONENT * log_mass, axis=1).cumsum(axis=1)
         n_free = N_COMPONENTS - _DEFENSIVE_COMPONENTS
         points = (np.arange(n_free) + 0.5) / n_free
@@ -152,8 +166,10 @@ def _log_breadth(logits: np.ndarray) -> np.ndarray:
     return softplus_sums(-np.abs(logits), np.zeros(logits.shape[-1], np.float32))
 
 
-def _repeats(states: np.ndarray) -> np.ndarray:
-    """Tell which states equal an earlier one of their row."""
-    signs = 2 * states - 1
-    is_equal = signs @ signs.transpose(0, 2, 1) == states.shape[-1]
-    return np.tril(is_equal, -1).any(axis=2)
+def _log_second_moment(logits: np.ndarray, proposal: np.ndarray) -> np.ndarray:
+    """Return log E_q[(p / q)^2] for independent units with these logits under p and under q."""
+    no_bias = np.zeros(logits.shape[-1], np.float32)
+    p = np.clip(logits, -LARGEST_LOGIT, LARGEST_LOGIT)
+    q = np.ascontiguousarray(proposal)
+    normalisers = softplus_sums(q, no_bias) - 2 * softplus_sums(p, no_bias)
+    return softplus_sums(2 * p - q, no_bias) + normalisers

@@ -83,7 +83,8 @@ def summary(rows: RowEstimates, n_features: int, weight: np.ndarray | None) -> L
             f"{np.median(rows.ess):.1f}), so the score is likely too low, by "
             f"{mean_variance / 2:.2f} nats or more. Try "
             f"n_importance_samples={int(_SUGGESTED_GROWTH * rows.n_samples.max())}, or "
-            "likelihood='chib' if no layer below the top is semi-restricted."
+            "likelihood='chib' if no layer below the top is semi-restricted, and trust the higher "
+            "score: only n_importance_samples='auto' searches for the posterior's modes."
         )
     if normaliser_error > MAX_RELIABLE_BIAS:
         problems.append(
