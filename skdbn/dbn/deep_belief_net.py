@@ -65,7 +65,8 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
         Epochs of wake-sleep on all layers, at a quarter of their learning rates.
     n_importance_samples : int or "auto", default="auto"
         Samples of the hidden states for each scored row (chains, for "chib"). "auto" doubles
-        them from 128, up to 4,096, until that row's standard error is 0.1 nats. At most 10**11.
+        them from 128, up to 4,096, until that row's standard error is 0.1 nats, and searches
+        the row's posterior for modes. A number, at most 10**11, gives the paper's plain estimator.
     likelihood : {"auto", "exact", "importance", "chib"}, default="auto"
         How the hidden states are summed out: by enumeration, by the estimator of Theis et al.,
         or by the slower one of Murray and Salakhutdinov, as a second opinion. "auto" enumerates

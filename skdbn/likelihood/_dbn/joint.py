@@ -86,7 +86,7 @@ class Slopes:
         """Return float32 logits. The `states` may also be means, between 0 and 1."""
         stack = self.stack
         layers = layers_of(stack, states)
-        slopes = []
+        slopes: list[np.ndarray] = []
         for k, machine in enumerate(stack.directed):
             field = machine.visible_field(layers[k])
             expected = _visible_mean(machine, field)

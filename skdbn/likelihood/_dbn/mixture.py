@@ -21,6 +21,7 @@ from skdbn.likelihood._dbn.joint import layers_of, log_joint
 
 N_COMPONENTS = 32  # divides every number of samples that "auto" draws
 LARGEST_LOGIT = 12.0  # whose rarer state the random numbers' grid of 2**-23 still resolves
+_STRAY_FLIPS = 0.3  # that a component expects among the units it is sure of
 
 
 def recognition_biases(stack: Stack, rows: Evidence) -> np.ndarray:
@@ -33,11 +34,12 @@ def recognition_biases(stack: Stack, rows: Evidence) -> np.ndarray:
     return np.concatenate([first, *upper], axis=1, dtype=np.float32)[:, None]
 
 
-def biases_about(stack: Stack, states: np.ndarray, logits: np.ndarray, limit: float) -> np.ndarray:
+def biases_about(stack: Stack, states: np.ndarray, logits: np.ndarray) -> np.ndarray:
     """Return the components that have these `logits` at these `states`.
 
-    The first layer's logits are kept within `limit`.
+    The first layer's logits are limited, so that no unit is certain.
     """
+    limit = np.log1p(stack.directed[0].n_hidden / _STRAY_FLIPS)
     first, *upper = layers_of(stack, logits)
     below = layers_of(stack, states)
     for k, machine in enumerate(stack.recognition[1:]):

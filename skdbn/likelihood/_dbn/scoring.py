@@ -27,6 +27,7 @@ MAX_SAMPLES = 10**11  # about an hour for one row of the smallest net
 
 _ROW_ERROR = 0.1  # nats; a row's samples double until its standard error is below this
 _SAMPLES = 128, 4096  # at first, and at most
+_FIRST_MIXTURE_SAMPLES = 512  # fewer stop before a mixture's rare weights show
 _CHAINS = 8, 64
 _SAMPLES_AT_ONCE = 512
 _TASK_SECONDS = 0.5
@@ -104,7 +105,9 @@ def _searched_estimates(block: _Block, search: ModeSearch, plan: _Plan) -> np.nd
     plain = np.flatnonzero(~in_doubt)
     columns[plain] = _estimates(block[plain], plan)
     doubted = np.flatnonzero(in_doubt)
-    mixture_plan = replace(plan, weigher=search.weigher, bound_weigher=plan.weigher)
+    mixture_plan = replace(
+        plan, weigher=search.weigher, bound_weigher=plan.weigher, first=_FIRST_MIXTURE_SAMPLES
+    )
     for part in row_slices(len(doubted), search.numbers_per_search):
         chosen = doubted[part]
         evidence = search.with_components(block.evidence[chosen], streams[chosen])

@@ -27,6 +27,7 @@ from skdbn.likelihood._dbn.landmarks import Landmarks
 from skdbn.likelihood._dbn.mixture import (
     LARGEST_LOGIT,
     N_COMPONENTS,
+    Draws,
     MixtureWeigher,
     biases_about,
     draw_states,
@@ -35,6 +36,8 @@ from skdbn.likelihood._dbn.mixture import (
 )
 
 # The quick look
+_MAX_ROUGHNESS = 2.0  # beyond it mean field misleads, and most rows are in doubt anyway
+_ROUGHNESS_STATES = 32
 _PILOT_SAMPLES = 16  # they need only give p*(x) to within a nat or two
 _MAX_SPREAD = 2.0  # of the pilot's log-weights; normal ones would need over 4,096 samples
 _MAX_SECOND_MOMENT = 12  # of the weights over their mean; more would need over 1,000 samples
@@ -48,10 +51,15 @@ _LIGHT_MODE = 1e-3  # of p*(x); far below what matters, since the quick look onl
 _STARTS = 1, 12  # of each kind, in the largest nets and in small ones
 _SECONDS_FOR_STARTS = 3e-4  # nominal, for each kind; a climb takes about a sample for each unit
 _ROUNDS = 2
-_EXPLORING_SAMPLES = 128
-_DEFENSIVE_COMPONENTS = 8  # so no weight is over 4 times what the recognition network gives it
-_STRAY_FLIPS = 0.3  # that a component expects among units it is sure of, for its tails
+_EXPLORING_SAMPLES = 256  # in each round
+
+# The mixture
+_DEFENSIVE_COMPONENTS = 4  # so no weight is over 8 times what the recognition network gives it
+_SAMPLE_COMPONENTS = 10
+_MODE_COMPONENTS = N_COMPONENTS - _DEFENSIVE_COMPONENTS - _SAMPLE_COMPONENTS
 _MASS_EXPONENT = 0.5  # below 1, since a mode's mass is known only roughly
+_SHARPNESS = 1.0, 0.6  # of a mode's components in turn: coupled units stray further than alone
+_SAMPLE_PULL = 0.5  # on each logit towards the sample, since all its units are redrawn at once
 
 
 @dataclass(frozen=True)
@@ -60,6 +68,7 @@ class ModeSearch:
     weigher: MixtureWeigher
     landmarks: Landmarks
     slopes: Slopes
+    is_rough: bool  # then every row is in doubt
 
     @classmethod
     def of(cls, stack: Stack, typical: np.ndarray | None, seed: int) -> "ModeSearch":
@@ -67,7 +76,9 @@ class ModeSearch:
         frozen = stack.frozen()
         weigher = MixtureWeigher(frozen, FusedWeigher.of(stack))
         landmarks = Landmarks.of(frozen, typical, seed)
-        return cls(frozen, weigher, landmarks, Slopes.of(frozen, landmarks.states))
+        slopes = Slopes.of(frozen, landmarks.states)
+        roughness = _roughness(slopes, landmarks.states[:_ROUGHNESS_STATES])
+        return cls(frozen, weigher, landmarks, slopes, roughness > _MAX_ROUGHNESS)
 
     @property
     def numbers_per_look(self) -> int:
@@ -81,6 +92,8 @@ class ModeSearch:
 
     def doubts(self, rows: Evidence, streams: np.ndarray) -> np.ndarray:
         """Tell for each row whether its weights under q are uneven, or hide a mode that matters."""
+        if self.is_rough:
+            return np.ones(len(rows), bool)
         stack = self.stack
         pilot = self._pilot(rows, streams)
         states, logits = self._scout(rows)
@@ -107,12 +120,15 @@ class ModeSearch:
             draw_states(stack, recognition_biases(stack, rows), branch(streams, n_starts)),
         ]
         modes = climb(self.slopes, rows, np.concatenate(starts, axis=1))
+        about_modes = self._about_modes(modes, _MODE_COMPONENTS + _SAMPLE_COMPONENTS)
+        rows = self._defended(rows, about_modes)
         for _ in range(_ROUNDS):
-            draws = self.weigher.draw(self._mixed(rows, modes), streams, _EXPLORING_SAMPLES)
-            heaviest = np.argsort(-draws.log_weights, axis=1)[:, :n_starts, None]
-            samples = np.take_along_axis(draws.states, heaviest, axis=1)
-            modes = climb(self.slopes, rows, samples, modes)
-        return self._mixed(rows, modes)
+            draws = self.weigher.draw(rows, streams, _EXPLORING_SAMPLES)
+            heaviest = np.argsort(-draws.log_weights, axis=1)[:, :n_starts]
+            modes = climb(self.slopes, rows, _take(draws.states, heaviest), modes)
+            about_modes = self._about_modes(modes, _MODE_COMPONENTS)
+            rows = self._defended(rows, about_modes, self._about_samples(rows, draws))
+        return rows
 
     def _pilot(self, rows: Evidence, streams: np.ndarray) -> np.ndarray:
         """Return a few log-weights under q."""
@@ -146,19 +162,43 @@ class ModeSearch:
             logits = self.slopes(rows, mean)
         return (logits > 0).astype(np.float32), logits
 
-    def _mixed(self, rows: Evidence, modes: Modes) -> Evidence:
-        """Share the components between the recognition network and the distinct modes."""
-        stack = self.stack
-        limit = np.log1p(stack.directed[0].n_hidden / _STRAY_FLIPS)
-        biases = biases_about(stack, modes.states, modes.logits, limit)
+    def _about_modes(self, modes: Modes, count: int) -> np.ndarray:
+        """Return `count` components, shared among the modes by their masses."""
         log_mass = modes.log_joint + _log_breadth(modes.logits)
-        edges = softmax(_MASS_EXPONENT * log_mass, axis=1).cumsum(axis=1)
-        n_free = N_COMPONENTS - _DEFENSIVE_COMPONENTS
-        points = (np.arange(n_free) + 0.5) / n_free
-        chosen = (points[:, None] > edges[:, None, :-1]).sum(axis=2)
-        about_modes = np.take_along_axis(biases, chosen[..., None], axis=1)
-        defensive = recognition_biases(stack, rows).repeat(_DEFENSIVE_COMPONENTS, axis=1)
-        return replace(rows, components=np.concatenate([defensive, about_modes], axis=1))
+        chosen = _allot(_MASS_EXPONENT * log_mass, count)
+        logits = _take(modes.logits, chosen) * np.resize(_SHARPNESS, count)[:, None]
+        return biases_about(self.stack, _take(modes.states, chosen), logits)
+
+    def _about_samples(self, rows: Evidence, draws: Draws) -> np.ndarray:
+        """Return components about samples picked by weight, to follow units that move together."""
+        states = _take(draws.states, _allot(draws.log_weights, _SAMPLE_COMPONENTS))
+        logits = self.slopes(rows, states) + _SAMPLE_PULL * (2 * states - 1)
+        return biases_about(self.stack, states, logits)
+
+    def _defended(self, rows: Evidence, *components: np.ndarray) -> Evidence:
+        """Return the rows with a mixture of these components and the recognition network."""
+        defensive = recognition_biases(self.stack, rows).repeat(_DEFENSIVE_COMPONENTS, axis=1)
+        return replace(rows, components=np.concatenate([defensive, *components], axis=1))
+
+
+def _roughness(slopes: Slopes, states: np.ndarray) -> float:
+    """Return how far a typical first-layer logit moves among `states`. No row changes that."""
+    n_units = slopes.stack.directed[0].n_hidden
+    no_drive = np.zeros((1, n_units))
+    logits = slopes(Evidence(no_drive, no_drive, np.zeros(1)), states[None])[0, :, :n_units]
+    return float(np.median(logits.std(axis=0)))
+
+
+def _take(states: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """Return the states with these `numbers` from each row."""
+    return np.take_along_axis(states, numbers[..., None], axis=1)
+
+
+def _allot(log_shares: np.ndarray, count: int) -> np.ndarray:
+    """Return `count` column numbers for each row, each as often as its share says."""
+    edges = softmax(log_shares, axis=1).cumsum(axis=1)[:, None, :-1]
+    points = (np.arange(count) + 0.5) / count
+    return (points[:, None] > edges).sum(axis=2)
 
 
 def _log_breadth(logits: np.ndarray) -> np.ndarray:
