@@ -1,4 +1,5 @@
 import warnings
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -89,6 +90,9 @@ def test_lower_bound_is_the_variational_bound():
 )
 def test_wide_nets_adapt_their_samples_row_by_row(kinds):
     nets = [random_net(kinds, [3, 4, 4, 4], 10 * k, 0.15) for k in range(6)]
+    for net in nets:  # bring q nearer to the posterior, so that rows differ in what they need
+        for below, above in pairwise(net):
+            below["intercept_hidden"] = above["intercept_visible"] + 0.6 * below["intercept_hidden"]
     net, X, log_p = wide_problem(nets, 100)
     estimate = log_likelihood(build(net, X), X)
     assert len(set(estimate.n_importance_samples)) > 1
