@@ -65,7 +65,8 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
         Epochs of wake-sleep on all layers, at a quarter of their learning rates.
     n_importance_samples : int or "auto", default="auto"
         Samples of the hidden states for each scored row (chains, for "chib"). "auto" doubles
-        them from 128, up to 4,096, until that row's standard error is 0.1 nats. At most 10**11.
+        them from 128, up to 4,096, until that row's standard error is 0.1 nats, and searches
+        the row's posterior for modes. A number, at most 10**11, gives the paper's plain estimator.
     likelihood : {"auto", "exact", "importance", "chib"}, default="auto"
         How the hidden states are summed out: by enumeration, by the estimator of Theis et al.,
         or by the slower one of Murray and Salakhutdinov, as a second opinion. "auto" enumerates
@@ -436,4 +437,5 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
         log_z = self._machine_partition()
         n_samples = unless_auto(self.n_importance_samples, None)
         options = self.likelihood, n_samples, self._seed, self.n_jobs, self.verbose
-        return normalised(NetScorer(stack, self._codec(), *options)(X, weight), log_z)
+        scorer = NetScorer(stack, self._codec(), self.layers_[-1]._typical, *options)
+        return normalised(scorer(X, weight), log_z)
