@@ -93,6 +93,26 @@ def spread(groups: np.ndarray, n_rows: int) -> np.ndarray:
     return groups if len(groups) in (1, n_rows) else np.repeat(groups, n_rows // len(groups), 0)
 
 
+def _write_uniforms(streams: np.ndarray, out: np.ndarray) -> None:
+    out[:] = uniforms(streams, out.shape[1])
+
+
+@kernel(_write_uniforms)
+def write_uniforms(streams: np.ndarray, out: np.ndarray) -> None:
+    """Write `uniforms`."""
+    for row in range(len(out)):
+        key = next_key(streams, row)
+        for j in range(out.shape[1]):
+            out[row, j] = uniform(key, j)
+
+
+def draw_uniforms(streams: np.ndarray, width: int) -> np.ndarray:
+    """Return `uniforms`, by the compiled loop."""
+    out = np.empty((len(streams), width), f32)
+    write_uniforms(streams, out)
+    return out
+
+
 def _draw_bits(probability: np.ndarray, streams: np.ndarray, out: np.ndarray) -> None:
     out[:] = uniforms(streams, out.shape[1]) < spread(probability, len(out))
 

@@ -6,7 +6,7 @@ Its flip under the hidden marginal crosses that wall, whatever the rest of the s
 
 import numpy as np
 
-from skdbn._kernels.random import uniforms
+from skdbn._kernels.random import draw_uniforms
 from skdbn._machines.chains import Chains
 from skdbn._machines.machine import Machine
 
@@ -25,8 +25,8 @@ def flip_hidden(
     hidden_bias = np.broadcast_to(hidden_bias, chains.hidden.shape)
     field = scale * chains.visible_drive() + visible_bias
     log_sum = machine.visible.log_partition(field)
-    picks = (uniforms(chains.streams, n_flips) * float(machine.n_hidden)).astype(np.intp)
-    thresholds = np.log(uniforms(chains.streams, n_flips))
+    picks = (draw_uniforms(chains.streams, n_flips) * float(machine.n_hidden)).astype(np.intp)
+    thresholds = np.log(draw_uniforms(chains.streams, n_flips))
     for units, threshold in zip(picks.T % machine.n_hidden, thresholds.T, strict=True):
         change = 1 - 2 * chains.hidden[rows, units]
         trial = machine.weights[units]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skdbn._kernels.random import uniforms
+from skdbn._kernels.random import draw_uniforms
 from skdbn._mixtures.starts import kmeans_plusplus
 from skdbn._runtime.blas import single_threaded_blas
 from skdbn._runtime.products import product
@@ -87,7 +87,7 @@ class UnitMixture:
 
     def draw_fields(self, streams: np.ndarray) -> np.ndarray:
         """Return the fields of a component for each stream, drawn by their weights."""
-        return self.fields[np.searchsorted(self._edges, uniforms(streams, 1)[:, 0])]
+        return self.fields[np.searchsorted(self._edges, draw_uniforms(streams, 1)[:, 0])]
 
 
 def find_clusters(units: Units, states: np.ndarray, rng: np.random.Generator) -> Clusters:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from skdbn._kernels.random import uniforms
+from skdbn._kernels.random import draw_uniforms
 from skdbn._machines.chains import Chains
 from skdbn._mixtures.of_units import UnitMixture
 from skdbn._units.protocols import draw_under
@@ -35,7 +35,7 @@ def jump(chains: Chains, mixture: UnitMixture, log_target: LogTarget = _under_ma
     trial_fits = mixture.log_likelihoods(offered)
     log_ratio = log_target(trial, trial_fits) - mixture.log_sum(trial_fits)
     log_ratio -= log_target(chains, fits) - mixture.log_sum(fits)
-    moves = np.flatnonzero(log_ratio > np.log(uniforms(streams, 1)[:, 0]))
+    moves = np.flatnonzero(log_ratio > np.log(draw_uniforms(streams, 1)[:, 0]))
     if len(moves):
         chains.visible[moves] = offered[moves]
         chains.up[moves] = trial.up[moves]

@@ -39,10 +39,13 @@ class Scouts:
         fits = UnitMixture.of(units, Clusters(means, np.ones(len(means)))).log_likelihoods
         own = fits(chains.visible).diagonal()
         data = chains.moved_to(typical)
-        rough_log_z = np.median(data.log_marginal() - known.log_density(data.visible))
-        log_shares = chains.log_marginal() - own - rough_log_z
+        data_weights = data.log_marginal() - known.log_density(data.visible)
+        log_marginal = chains.log_marginal()
+        log_shares = log_marginal - own - np.median(data_weights)  # which is roughly log Z
         is_far = own > known.log_density(chains.visible) + _FAR
-        is_new = own > self._mixture(machine, clusters).log_density(chains.visible) + 2 * _FAR
+        # The mixture misses much of the data too. A surprise is what it misses by far more.
+        log_weights = log_marginal - self._mixture(machine, clusters).log_density(chains.visible)
+        is_new = log_weights > data_weights.max() + _FAR
         self.was_surprised = bool(np.any(is_new & (log_shares > _HEAVY)))
         self._remember(machine, means[is_far], log_shares[is_far])
         return self._mixture(machine, clusters)

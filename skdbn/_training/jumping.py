@@ -9,9 +9,10 @@ from skdbn._runtime.rows import Rows
 from skdbn._sampling.jumps import jump
 from skdbn._sampling.scouts import Scouts
 
-# A jump costs about two Gibbs steps. One that is hardly ever accepted is offered less often.
-_UPDATES_PER_JUMP = 3
-_UPDATES_PER_VAIN_JUMP = 12
+STEPS_PER_JUMP = 2  # Gibbs steps that a jump replaces, at about the same cost
+# A jump that is hardly ever accepted is offered less often.
+_UPDATES_PER_JUMP = 4
+_UPDATES_PER_VAIN_JUMP = 24
 _USEFUL_ACCEPTANCE = 0.002
 _GOOD_ACCEPTANCE = 0.01
 _ACCEPTANCE_MEMORY = 0.9
@@ -47,6 +48,12 @@ class Jumping:
         """The mixture, if it is near enough to the machine to be a base for annealing."""
         return self.mixture if self.acceptance > _GOOD_ACCEPTANCE else None
 
+    @property
+    def is_due(self) -> bool:
+        """Whether the chains jump in this update."""
+        is_in_vain = self.acceptance < _USEFUL_ACCEPTANCE
+        return self._n_updates % (_UPDATES_PER_VAIN_JUMP if is_in_vain else _UPDATES_PER_JUMP) == 0
+
     def visible_clusters(self, layer: Layer) -> Clusters:
         return self.clusters._replace(means=layer.scales.encode(self.clusters.means))
 
@@ -58,8 +65,7 @@ class Jumping:
             grown = min(self._interval * _SURVEY_GROWTH, longest)
             self._interval = shortest if self.scouts.was_surprised else grown
             self._next_survey = self._n_updates + int(self._interval)
-        is_in_vain = self.acceptance < _USEFUL_ACCEPTANCE
-        if self._n_updates % (_UPDATES_PER_VAIN_JUMP if is_in_vain else _UPDATES_PER_JUMP) == 0:
+        if self.is_due:
             accepted = jump(chains, self.mixture)
             self.acceptance = accepted + _ACCEPTANCE_MEMORY * (self.acceptance - accepted)
         self._n_updates += 1

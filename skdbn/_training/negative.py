@@ -40,7 +40,7 @@ class Persistent:
     def n_samples(self, batch_size: int) -> int:
         return self.recipe.n_chains
 
-    def draw(self, batch: np.ndarray, up: np.ndarray) -> Chains:
+    def draw(self, batch: np.ndarray, up: np.ndarray, n_steps: int) -> Chains:
         """Return chains at negative samples. `up` is the batch's drive on the hidden units.
 
         The caller draws their hidden states before the weights change. Going on from those saves
@@ -49,7 +49,7 @@ class Persistent:
         chains = self.chains
         chains.forget()
         chains.draw_visible()
-        chains.run(self.recipe.n_gibbs_steps - 1)
+        chains.run(n_steps - 1)
         return chains
 
 
@@ -59,13 +59,13 @@ class Contrastive(Persistent):
     def n_samples(self, batch_size: int) -> int:
         return batch_size
 
-    def draw(self, batch: np.ndarray, up: np.ndarray) -> Chains:
+    def draw(self, batch: np.ndarray, up: np.ndarray, n_steps: int) -> Chains:
         if len(batch) != len(self.chains.visible):
             self.chains = self._start(batch, len(batch))
         self.chains.visible[:] = batch
         self.chains.up[:] = up
         self.chains.draw_hidden()
-        return super().draw(batch, up)
+        return super().draw(batch, up, n_steps)
 
 
 class Tempered(Persistent):
@@ -86,7 +86,7 @@ class Tempered(Persistent):
     def states(self) -> np.ndarray:
         return np.concatenate([replica.visible for replica in self.replicas])
 
-    def draw(self, batch: np.ndarray, up: np.ndarray) -> Chains:
+    def draw(self, batch: np.ndarray, up: np.ndarray, n_steps: int) -> Chains:
         path = Path.matched_to(self.machine, self.typical)
         for replica in self.replicas:
             replica.refresh()
@@ -94,7 +94,7 @@ class Tempered(Persistent):
         for cold in range(self.parity, N_REPLICAS - 1, 2):
             self._swap(path, cold)
         for replica, t in zip(self.replicas, _LADDER, strict=True):
-            for _ in range(self.recipe.n_gibbs_steps):
+            for _ in range(n_steps):
                 path.step(replica, t)
         return self.chains
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from skdbn._kernels.random import uniforms
+from skdbn._kernels.random import draw_uniforms
 
 # The field for a mean is sought by bisection within this bound, to a part in a billion of it.
 _LARGEST_FIELD = 64.0
@@ -55,7 +55,7 @@ class Elementwise:
         out: np.ndarray,
     ) -> None:
         field = scale * drive.astype(np.float64) + bias
-        out[:] = self.kind.quantile(field, uniforms(streams, self.width).astype(np.float64))
+        out[:] = self.kind.quantile(field, draw_uniforms(streams, self.width).astype(np.float64))
 
     def check_consistent(self) -> None:
         """Refuse functions that disagree, under which the score would be no likelihood."""

@@ -44,6 +44,7 @@ def arguments(n_rows, width, n_groups, seed):
         categorical.add_log_softmax_sums: (field, edges, total),
         gather.gather_rows: (states * means, coupling, out),
         gather.scatter_rows: (states * means, bias[0], field, field.sum(axis=0), coupling),
+        random.write_uniforms: (streams, out),
         random.draw_bits: (means[:n_groups], streams, out),
         random.draw_normal: (field, 0.7, bias, streams, out),
         logistic.activate: (field, bias, out),

@@ -94,7 +94,7 @@ def test_negative_chains_sample_the_model(kind, algorithm):
     fitted = model._layer().frozen()
     sampler = SAMPLERS[algorithm](fitted.machine, model._recipe(fitted, 1), start, rng)
     for _ in range(30):
-        chains = sampler.draw(start, np.zeros((1, 2), np.float32))
+        chains = sampler.draw(start, np.zeros((1, 2), np.float32), 2)
         chains.draw_hidden()
     oracles.assert_frequencies(chains.visible, states, np.exp(oracles.log_p(layer, states)))
 
