@@ -258,3 +258,13 @@ def assert_frequencies(X, states, probabilities, n_errors=4.5):
     expected = len(X) * probabilities
     assert counts.sum() == len(X)
     assert np.all(np.abs(counts - expected) <= n_errors * np.sqrt(expected + 1))
+
+
+def assert_same_moments(first, second):
+    """Compare the means, and the means of all products of two columns."""
+    first, second = (
+        (x[:, :, None] * (1 + x[:, None])).reshape(len(x), -1).astype(float)
+        for x in (first, second)
+    )
+    error = np.sqrt(first.var(axis=0) / len(first) + second.var(axis=0) / len(second))
+    assert np.all(np.abs(first.mean(axis=0) - second.mean(axis=0)) < 4.5 * error)

@@ -17,23 +17,38 @@ def can_flip(machine: Machine) -> bool:
 
 
 def flip_hidden(
-    chains: Chains, n_flips: int, scale: float, visible_bias: np.ndarray, hidden_bias: np.ndarray
+    chains: Chains,
+    n_flips: int,
+    scale: float,
+    visible_bias: np.ndarray,
+    hidden_bias: np.ndarray,
+    usual: np.ndarray,
 ) -> None:
-    """Take Metropolis steps on each chain's random units. The visible states are then stale."""
+    """Take Metropolis-Hastings steps on the hidden states. The visible ones are then stale.
+
+    Half the offers take a unit out of its `usual` state, and half put one back. Where few units are
+    out of it, that gets far more accepted than picking any unit would.
+    """
     machine = chains.machine
-    rows = np.arange(len(chains.hidden))
-    hidden_bias = np.broadcast_to(hidden_bias, chains.hidden.shape)
+    hidden = chains.hidden
+    rows = np.arange(len(hidden))
+    hidden_bias = np.broadcast_to(hidden_bias, hidden.shape)
     field = scale * chains.visible_drive() + visible_bias
     log_sum = machine.visible.log_partition(field)
-    picks = (draw_uniforms(chains.streams, n_flips) * float(machine.n_hidden)).astype(np.intp)
-    thresholds = np.log(draw_uniforms(chains.streams, n_flips))
-    for units, threshold in zip(picks.T % machine.n_hidden, thresholds.T, strict=True):
-        change = 1 - 2 * chains.hidden[rows, units]
+    for _ in range(n_flips):
+        direction, place, level = draw_uniforms(chains.streams, 3).T
+        ranks = ((hidden == usual) == (direction[:, None] < 1 / 2)).cumsum(axis=1)
+        n_eligible = ranks[:, -1]
+        units = (ranks > (place * n_eligible)[:, None]).argmax(axis=1)
+        hastings = n_eligible / (machine.n_hidden - n_eligible + 1)
+        change = 1 - 2 * hidden[rows, units]
         trial = machine.weights[units]
         trial *= scale * change[:, None]
         trial += field
         trial_sum = machine.visible.log_partition(trial)
-        flips = np.flatnonzero(trial_sum - log_sum + change * hidden_bias[rows, units] > threshold)
+        log_ratio = trial_sum - log_sum + change * hidden_bias[rows, units]
+        with np.errstate(divide="ignore"):  # with no eligible unit, nothing is accepted
+            flips = np.flatnonzero(log_ratio + np.log(hastings) > np.log(level))
         field[flips] = trial[flips]
         log_sum[flips] = trial_sum[flips]
-        chains.hidden[flips, units[flips]] += change[flips]
+        hidden[flips, units[flips]] += change[flips]

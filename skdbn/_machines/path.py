@@ -121,7 +121,7 @@ class Path:
         hidden_bias = self._hidden_bias(t)
         chains.draw_hidden(t, hidden_bias)
         if self.n_flips:
-            flip_hidden(chains, self.n_flips, t, visible_bias, hidden_bias)
+            flip_hidden(chains, self.n_flips, t, visible_bias, hidden_bias, self.hidden_base > 0)
         chains.draw_visible(t, visible_bias)
 
     def advance(self, chains: Chains, old: float, new: float, total: np.ndarray) -> None:

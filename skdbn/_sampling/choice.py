@@ -26,8 +26,7 @@ _SMALL_GAP = 0.5  # nats, below which no other path is tried
 # cause does not shrink in a longer run, so the mixture, which has none, is taken at a small loss.
 _MIXTURE_BAR = 1.2
 _FLIPS_BAR = 0.7
-_UNITS_PER_FLIP = 16
-_FLIPS = 2, 8
+_N_FLIPS = 2  # in each step
 
 
 def choose_path(
@@ -52,7 +51,6 @@ def choose_path(
         MixturePath.replacing(plain, UnitMixture.of(machine.visible, clusters)): _MIXTURE_BAR
     }
     if can_flip(machine):
-        n_flips = int(np.clip(machine.n_hidden // _UNITS_PER_FLIP, *_FLIPS))
-        bars[replace(plain, n_flips=n_flips)] = _FLIPS_BAR
+        bars[replace(plain, n_flips=_N_FLIPS)] = _FLIPS_BAR
     gaps = {plain: plain_gap} | {path: gap_of(path) / bar for path, bar in bars.items()}
     return min(gaps, key=gaps.__getitem__)

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import softmax
 
+from skdbn._kernels.random import new_streams
 from skdbn._machines.machine import Machine
+from skdbn._mixtures.of_units import UnitMixture, find_clusters
 from skdbn._runtime.blas import single_threaded_blas
 from skdbn._runtime.blocks import row_slices
 from skdbn._runtime.progress import progress
@@ -14,12 +16,16 @@ from skdbn._sampling import enumeration
 from skdbn._sampling.annealing import Annealer
 from skdbn._sampling.choice import choose_path
 from skdbn._sampling.cost import step_seconds
+from skdbn._sampling.jumps import jump
 from skdbn._sampling.landmarks import Landmarks
-from skdbn._sampling.probes import typical_without_data
+from skdbn._sampling.mixture_path import MixturePath
+from skdbn._sampling.probes import dispersed_states, typical_without_data
 from skdbn._sampling.schedules import linear_schedule
+from skdbn._sampling.scouts import Scouts
 
 _ANNEALING_STEPS = 700
 _GIBBS_STEPS = 300  # after resampling, to part the copies of a chain
+_N_JUMPS = 40
 _MIN_CHAINS = 32
 _MAX_CHAINS = 4096
 
@@ -34,8 +40,8 @@ def sample_visible(
 ) -> Iterator[np.ndarray]:
     """Yield blocks of samples: exact if enumeration is cheap, and otherwise one from each chain.
 
-    Chains started at the data would stay near it. These are annealed from independent units and
-    resampled by their weights, so that each mode gets its share, and then run on.
+    Chains started at the data would stay near it. These are annealed, from a base that holds any
+    heavy far mode too, resampled by their weights so that each mode gets its share, and run on.
     """
     if enumeration.enumeration_work(machine) <= enumeration.CHEAP_WORK:
         yield from enumeration.sample_exactly(machine, n_samples, rng)
@@ -46,10 +52,26 @@ def sample_visible(
         typical, clusters = landmarks
         typical = typical_without_data(machine, rng) if typical is None else typical
         annealer = Annealer(rng, n_jobs, tick)
+        clusters = clusters or find_clusters(machine.visible, typical, rng)
         path = choose_path(machine, typical, clusters, annealer)
+        scouts = Scouts(machine.n_visible, rng)
+        mixture = scouts.survey(machine, clusters, typical, dispersed_states(machine, typical, rng))
+        if scouts.was_surprised:
+            path = MixturePath.replacing(path, mixture)
         for rows in row_slices(n_samples, 1, _MAX_CHAINS):
             count = rows.stop - rows.start
             schedule = linear_schedule(_ANNEALING_STEPS)
             run, log_weights = annealer.forward(path, max(count, _MIN_CHAINS), schedule)
             states = run.states[resample(softmax(log_weights), count, rng)]
-            yield annealer.relax(path, states, _GIBBS_STEPS).states
+            yield annealer.relax(path, _jumped(machine, states, mixture, rng), _GIBBS_STEPS).states
+
+
+def _jumped(
+    machine: Machine, states: np.ndarray, mixture: UnitMixture, rng: np.random.Generator
+) -> np.ndarray:
+    """Even out the modes' shares, in which uneven weights leave noise."""
+    chains = machine.chains(states, new_streams(rng, len(states)))
+    for _ in range(_N_JUMPS):
+        jump(chains, mixture)
+        chains.run(1)
+    return chains.visible

@@ -1,7 +1,7 @@
-"""Look for modes far from the data while a machine trains.
+"""Look for modes far from the data.
 
-Chains can then jump to such a mode as it grows, and the gradient removes it while it is light. A
-mode that was removed tends to come back within a few updates, so those found are remembered.
+In training, chains can then jump to such a mode as it grows, and the gradient removes it while it
+is light. It tends to come back within a few updates, so the modes found are remembered.
 """
 
 import numpy as np
@@ -17,7 +17,7 @@ _N_EACH = 8  # scouts from random visible states, from random hidden ones, and f
 _N_REMEMBERED = 24  # far modes, from each of which a scout starts too
 _SETTLING_STEPS = 8
 _AVERAGING_STEPS = 4
-_FAR_SHARE = 0.25  # of the proposals, if the memory is full
+_LEAST_FAR_WEIGHT = 0.01  # in the mixture, of a mode that is light
 # All in nats.
 _FAR = 5.0  # by which a mode's own component explains it better than all others together
 _FADING = 2.0  # that a remembered mode's rough mass loses at each survey
@@ -31,10 +31,12 @@ class Scouts:
         self.log_shares = np.empty(0)  # the most of Z that each mode has roughly had, less fading
         self.was_surprised = False  # whether the last survey found a heavy mode that was new
 
-    def survey(self, machine: Machine, clusters: Clusters, typical: np.ndarray) -> UnitMixture:
-        """Return the mixture of these clusters and of the far modes of a frozen machine."""
+    def survey(
+        self, machine: Machine, clusters: Clusters, typical: np.ndarray, *more_starts: np.ndarray
+    ) -> UnitMixture:
+        """Look around a frozen machine, and return `mixture`."""
         units = machine.visible
-        chains, means = self._settled(machine, typical)
+        chains, means = self._settled(machine, typical, more_starts)
         known = UnitMixture.of(units, clusters)
         fits = UnitMixture.of(units, Clusters(means, np.ones(len(means)))).log_likelihoods
         own = fits(chains.visible).diagonal()
@@ -44,13 +46,15 @@ class Scouts:
         log_shares = log_marginal - own - np.median(data_weights)  # which is roughly log Z
         is_far = own > known.log_density(chains.visible) + _FAR
         # The mixture misses much of the data too. A surprise is what it misses by far more.
-        log_weights = log_marginal - self._mixture(machine, clusters).log_density(chains.visible)
+        log_weights = log_marginal - self.mixture(machine, clusters).log_density(chains.visible)
         is_new = log_weights > data_weights.max() + _FAR
         self.was_surprised = bool(np.any(is_new & (log_shares > _HEAVY)))
         self._remember(machine, means[is_far], log_shares[is_far])
-        return self._mixture(machine, clusters)
+        return self.mixture(machine, clusters)
 
-    def _settled(self, machine: Machine, typical: np.ndarray) -> tuple[Chains, np.ndarray]:
+    def _settled(
+        self, machine: Machine, typical: np.ndarray, more_starts: tuple[np.ndarray, ...]
+    ) -> tuple[Chains, np.ndarray]:
         """Return scouts that have fallen into a mode, and their means there."""
         rng = self.rng
         units = machine.visible
@@ -63,7 +67,7 @@ class Scouts:
             of_every_density(units, _N_EACH, rng),
             typical[rng.integers(len(typical), size=_N_EACH)],
         ]
-        states = np.vstack(starts)
+        states = np.vstack([*starts, *more_starts])
         chains = machine.chains(states, new_streams(rng, len(states)))
         chains.run(_SETTLING_STEPS)
         means = np.zeros_like(chains.visible)
@@ -88,8 +92,11 @@ class Scouts:
         self.means = means[kept]
         self.log_shares = merged[kept]
 
-    def _mixture(self, machine: Machine, clusters: Clusters) -> UnitMixture:
-        far_count = clusters.counts.sum() * _FAR_SHARE / (1 - _FAR_SHARE) / _N_REMEMBERED
-        counts = np.append(clusters.counts, np.full(len(self.means), far_count))
+    def mixture(self, machine: Machine, clusters: Clusters) -> UnitMixture:
+        """Return the mixture of these clusters and of the remembered modes."""
+        # In units of the clusters' own weight.
+        weights = np.exp(np.clip(self.log_shares, np.log(_LEAST_FAR_WEIGHT), 0))
+        weights /= max(1.0, weights.sum())
+        counts = np.append(clusters.counts, clusters.counts.sum() * weights)
         means = np.vstack([clusters.means, self.means])
         return UnitMixture.of(machine.visible, Clusters(means, counts))

@@ -68,6 +68,7 @@ class Trainer(Learner):
             "moments": self.optimiser.moments,
             "centres": self.optimiser.centres,
             "chains": self.sampler.states,
+            "jumping": self.jumping.state() if self.jumping else None,
         }
 
     def resume(self, state: dict[str, Any]) -> None:

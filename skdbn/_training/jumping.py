@@ -1,5 +1,7 @@
 """When the chains of the negative phase jump between modes, and when scouts look for new ones."""
 
+from typing import Any
+
 import numpy as np
 
 from skdbn._machines.chains import Chains
@@ -19,7 +21,7 @@ _ACCEPTANCE_MEMORY = 0.9
 
 # A survey costs about twenty Gibbs steps. They grow rarer for as long as none brings a surprise.
 _UPDATES_PER_SURVEY = 16, 256
-_SURVEY_GROWTH = 1.5
+_SURVEY_GROWTH = 1.1
 
 
 class Jumping:
@@ -42,6 +44,23 @@ class Jumping:
         self._n_updates = 0
         self._next_survey = 0
         self._interval: float = _UPDATES_PER_SURVEY[0]
+
+    def state(self) -> dict[str, Any]:
+        """Return what `resumed` needs, as plain arrays and numbers."""
+        return {
+            "clusters": tuple(self.clusters),
+            "far_modes": (self.scouts.means, self.scouts.log_shares),
+            "progress": (self.acceptance, self._n_updates, self._next_survey, self._interval),
+        }
+
+    @classmethod
+    def resumed(cls, state: dict[str, Any], layer: Layer, rng: np.random.Generator) -> "Jumping":
+        """Go on from an earlier `state`, on the layer that it left."""
+        new = cls(Clusters(*state["clusters"]), rng)
+        new.scouts.means, new.scouts.log_shares = state["far_modes"]
+        new.acceptance, new._n_updates, new._next_survey, new._interval = state["progress"]
+        new.mixture = new.scouts.mixture(layer.machine, new.visible_clusters(layer))
+        return new
 
     @property
     def good_mixture(self) -> UnitMixture | None:

@@ -164,7 +164,7 @@ class _Run:
             if last.scores.mean() > self.best.scores.mean():
                 self.best = last
             strikes = strikes + 1 if last.overfits(self.best) else 0
-        if not strikes:
+        if strikes < _PATIENCE:
             return total - end
         self._restart(self.best.layer)
         return max(self.best.n_updates // 2, _MIN_FINAL_UPDATES)

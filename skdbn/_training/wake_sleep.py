@@ -14,6 +14,7 @@ from skdbn._runtime.products import product_threads
 from skdbn._runtime.progress import progress
 from skdbn._runtime.rows import Rows
 from skdbn._training.contrastive import Trainer
+from skdbn._training.jumping import Jumping
 from skdbn._training.learner import Learner
 from skdbn._training.length import rate_factor_at
 from skdbn._training.recipe import Recipe
@@ -98,7 +99,8 @@ def fine_tune(
     ):
         start = scales.encode(rows.sample(CHAIN_START_ROWS, rng))
         start = stack.draw_up(start, new_streams(rng, len(start)))[-1]
-        top = Trainer(layers[-1], recipes[-1], start, rng)
+        jumping = Jumping.among(Rows.of(start), layers[-1], rng) if recipes[-1].jumps else None
+        top = Trainer(layers[-1], recipes[-1], start, rng, jumping)
         for done, batch in zip(range(total), rows.batches(batch_size, rng), strict=False):
             factors = [_RATE_SHARE * rate_factor_at(recipe, done / total) for recipe in recipes]
             streams = new_streams(rng, len(batch))

@@ -9,9 +9,9 @@ from skdbn._runtime.warn import warn
 from skdbn.likelihood.results import LikelihoodEstimate, LikelihoodWarning, PartitionEstimate
 
 POOR_MIXING_ADVICE = (
-    "That happens when the training chains do not mix. Retrain with algorithm='pt' (which needs "
-    "Gibbs sampling, not the mean field), more n_gibbs_steps, more weight_decay or a lower "
-    "learning_rate."
+    "That happens when the training chains do not mix. Retrain with algorithm='auto' or 'pt' "
+    "(which need Gibbs sampling, not the mean field), more n_gibbs_steps, more weight_decay or a "
+    "lower learning_rate."
 )
 
 

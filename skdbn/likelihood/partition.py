@@ -85,8 +85,9 @@ class AIS(SavedEstimator):
         most 500 million.
     check : bool, default=True
         Also anneal in reverse, from the data and from far modes that a search finds, and
-        measure those modes. False is the plain forward run, whose `reliable` rests on the spread
-        of the weights alone; with a number of `n_steps`, its schedule is linear.
+        measure those modes. Also start from the data's clusters, or flip hidden units, where that
+        helps. False is the plain forward run, whose `reliable` rests on the spread of the weights
+        alone; with a number of `n_steps`, its schedule is linear.
     tol : float, default=0.02
         Standard error of log Z to aim for, in nats.
     budget : float or "auto", default="auto"

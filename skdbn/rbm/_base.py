@@ -11,12 +11,14 @@ from skdbn._estimator.data import check_rows, finite_array
 from skdbn._estimator.parameters import make_rng, unless_auto
 from skdbn._estimator.weights import weighted_rows
 from skdbn._machines.layer import Layer
+from skdbn._mixtures.of_units import MAX_CLUSTERED_ROWS, find_clusters
 from skdbn._runtime.blocks import dense
 from skdbn._runtime.products import product_threads
 from skdbn._runtime.rows import Rows
 from skdbn._training.contrastive import Trainer
 from skdbn._training.diagnosis import warn_if_units_died
 from skdbn._training.inputs import standardised_rows
+from skdbn._training.jumping import Jumping
 from skdbn._training.schedule import CHAIN_START_ROWS, train
 from skdbn._units.binary_form import BinaryForm
 from skdbn.likelihood._method import partition_method
@@ -132,6 +134,7 @@ class BaseRBM(ConfiguredLayer):
         typical = self._mixed_typical(layer, rows, rng)
         warn_if_units_died(trainer, typical)
         self._store(trainer.layer, trainer.layer.scales.encode(typical), rng)
+        self._keep_clusters(trainer)
         self._training = trainer.state()
         self._n_rows_seen += len(rows)
         self._hidden_samples = trainer.sampler.chains.hidden.astype(bool)
@@ -161,18 +164,30 @@ class BaseRBM(ConfiguredLayer):
         recipe = self._recipe(layer, max(len(rows), self._n_rows_seen))
         rows = rows.as_copies()
         with product_threads(self.n_jobs), np.errstate(all="ignore"):
+            jumping = self._jumping(layer, rows, rng) if recipe.jumps else None
             if self._training:
-                trainer = Trainer(layer, recipe, self._training["chains"], rng)
+                trainer = Trainer(layer, recipe, self._training["chains"], rng, jumping)
                 trainer.resume(self._training)
             else:
                 start = layer.scales.encode(rows.sample(CHAIN_START_ROWS, rng))
-                trainer = Trainer(layer, recipe, start, rng)
+                trainer = Trainer(layer, recipe, start, rng, jumping)
             # A few rows give a noisy gradient, and so a shorter step.
             rate_factor = self._share_of_full_batch(recipe, len(rows)) ** 0.5
             for batch in rows.epoch(recipe.batch_size, rng):
                 trainer.step(batch, rate_factor)
         trainer.check_not_diverged()
         return trainer
+
+    def _jumping(self, layer: Layer, rows: Rows, rng: np.random.Generator) -> Jumping:
+        """Keep the last call's clusters, except each time the calls or the rows have doubled."""
+        state = (self._training or {}).get("jumping")
+        has_doubled = self.n_iter_.bit_count() <= 1 or len(rows) >= self._n_rows_seen
+        if state and not has_doubled:
+            return Jumping.resumed(state, layer, rng)
+        sample = rows.sample(MAX_CLUSTERED_ROWS, rng)
+        if self._typical is not None:
+            sample = np.vstack([sample, layer.scales.decode(self._typical)])
+        return Jumping(find_clusters(layer.machine.visible, sample, rng), rng)
 
     def _mixed_typical(self, layer: Layer, rows: Rows, rng: np.random.Generator) -> np.ndarray:
         """Return standardised rows that sample all chunks so far, each by its size."""

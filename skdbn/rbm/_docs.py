@@ -13,8 +13,8 @@ _PARTS = {
         Most rows in one update. "auto" is 100, or 10 under scikit-learn's rule.
     algorithm : {"auto", "pcd", "cd", "pt"}, default="auto"
         The negative phase: persistent chains, contrastive divergence, or persistent chains with
-        parallel tempering over 8 replicas. "auto" is "pcd", and with `n_iter="auto"` changes to
-        "pt" if the training likelihood collapses and the layer is small enough.
+        parallel tempering over 8 replicas. "auto" is "pcd" whose chains also jump between the
+        data's clusters, and to modes that grow far from the data.
     n_gibbs_steps : int or "auto", default="auto"
         Gibbs steps in one update, the n of CD(n). "auto" is 3 for "pcd" with "adam", else 1.
     n_chains : int or "auto", default="auto"

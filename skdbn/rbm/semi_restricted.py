@@ -37,8 +37,9 @@ class SemiRestrictedRBM(BinaryRBM):
     n_components : int, default=100
         Hidden units. 0 gives the fully visible Boltzmann machine, or Ising model.
     lateral_learning_rate : float or "auto", default="auto"
-        Step size of L. "auto" is a tenth of `learning_rate`, or all of it without hidden units;
-        with Adam it is lower beyond 100 features.
+        Step size of L. "auto" is `learning_rate` without hidden units, and under the default
+        optimizer and algorithm on data. Otherwise, as above another layer, it is a tenth of that.
+        With Adam it is lower beyond 100 features.
     lateral_sampler : {"gibbs", "mean_field"}, default="gibbs"
         How training draws the visible units: a Gibbs sweep, or the damped parallel mean field of
         Theis et al., which ignores correlations and can lower the likelihood by much. Scoring and
@@ -67,6 +68,9 @@ class SemiRestrictedRBM(BinaryRBM):
 
     _min_components = 0
     _parameter_names = (*BinaryRBM._parameter_names, "lateral_")
+
+    # Above another layer, or with given weights, the lateral ones start near their best.
+    _models_data = False
 
     lateral_learning_rate: float | str
     lateral_sampler: str
@@ -114,17 +118,21 @@ class SemiRestrictedRBM(BinaryRBM):
 
     def _recipe(self, layer: Layer, n_rows: int) -> Recipe:
         recipe = super()._recipe(layer, n_rows)
-        rate = self.lateral_learning_rate
-        if isinstance(rate, str):
-            share = min(1, _FEATURES_AT_FULL_RATE / layer.machine.n_visible)
-            share = 1 if recipe.is_plain else share
-            share = _LATERAL_RATE_SHARE * share**2 if self.n_components else share
-            rate = share * recipe.learning_rate
-        recipe = replace(recipe, own_rates={"lateral": float(rate)})
+        recipe = replace(recipe, own_rates=self._own_rates(recipe, layer.machine.n_visible))
         if self.lateral_sampler == "gibbs":
             return recipe
         chains = partial(MeanFieldChains, n_updates=self.n_mean_field_steps, damping=self.damping)
         return replace(recipe, make_chains=chains, jumps=False)
+
+    def _own_rates(self, recipe: Recipe, n_visible: int) -> dict[str, float]:
+        if not isinstance(self.lateral_learning_rate, str):
+            return {"lateral": float(self.lateral_learning_rate)}
+        share = 1 if recipe.is_plain else min(1, _FEATURES_AT_FULL_RATE / n_visible)
+        rate = share * recipe.learning_rate
+        if not self.n_components or (recipe.jumps and not recipe.is_plain and self._models_data):
+            # Hidden units that learned faster would take the pairs' work, and do it worse.
+            return {"lateral": rate, "weights": rate}
+        return {"lateral": _LATERAL_RATE_SHARE * share * rate}
 
     def _start(self, layer: Layer) -> Start:
         # The lateral weights leave so weak a gradient that, without Adam's scaling, weight decay
@@ -133,6 +141,7 @@ class SemiRestrictedRBM(BinaryRBM):
         return replace(start, activity=1 / 2) if self.optimizer == "sgd" else start
 
     def _blank_layer(self, n_features: int, X: Any, weight: Any) -> Layer:
+        self._models_data = X is not None
         n_hidden = self.n_components
         shapes = [(n_hidden, n_features), (n_features,), (n_hidden,), (n_features, n_features)]
         return _lateral_layer(*map(np.zeros, shapes))

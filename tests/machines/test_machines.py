@@ -10,7 +10,7 @@ from skdbn._machines.path import Path
 from skdbn._machines.samples import Centres, Samples
 from skdbn._sampling import enumeration
 from tests import oracles
-from tests.oracles import EVERY_KIND, all_states, build, random_layer
+from tests.oracles import EVERY_KIND, all_states, assert_same_moments, build, random_layer
 
 N = 30_000
 
@@ -27,16 +27,6 @@ def layer(kind):
 
 def streams(n_rows, seed=0):
     return new_streams(np.random.default_rng(seed), n_rows)
-
-
-def assert_same_moments(first, second):
-    """Compare the means, and the means of all products of two columns."""
-    first, second = (
-        (x[:, :, None] * (1 + x[:, None])).reshape(len(x), -1).astype(float)
-        for x in (first, second)
-    )
-    error = np.sqrt(first.var(axis=0) / len(first) + second.var(axis=0) / len(second))
-    assert np.all(np.abs(first.mean(axis=0) - second.mean(axis=0)) < 4.5 * error)
 
 
 def test_scores_and_features_follow_the_documented_energy(kind):

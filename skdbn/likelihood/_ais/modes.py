@@ -1,8 +1,10 @@
 """Tell which far modes can matter, and give the heaviest a region of its own."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.spatial.distance import cdist
+from scipy.special import logsumexp
 
 from skdbn._machines.path import Path
 from skdbn._sampling.annealing import Annealer
@@ -22,6 +24,7 @@ _SCREENING_MARGIN = 10.0  # nats; the short run is noisy
 _N_HARDEST_PROBES = 30
 _N_HEAVIEST_PROBES = 10
 
+_SAME_MODE = 0.7  # the most that a unit's mean differs between two chains in one mode
 _ALIKE_COSINE = 0.6  # between two modes' offsets from the forward chains, to share a base
 _LEAST_DEVIATION = 0.1  # keeps a unit that never varies from deciding that cosine
 _DISTINCT = 8.0  # nats by which a new base must favour its seeds, if it also favours covered ground
@@ -42,6 +45,11 @@ class LocalModes:
     reference: float  # the same measure of the modes that the forward chains reach
 
 
+def _gibbs_only(home: Region) -> Path:
+    """Return a path on which a state stays in its mode."""
+    return replace(home.path, n_flips=0)
+
+
 def local_modes(annealer: Annealer, states: np.ndarray, home: Region, n_steps: int) -> LocalModes:
     """Anneal each state in reverse to a base of its own, which errs towards too much mass.
 
@@ -50,7 +58,7 @@ def local_modes(annealer: Annealer, states: np.ndarray, home: Region, n_steps: i
     n_repeats = int(np.clip(_MIN_LOCAL_CHAINS // len(states), 1, _MAX_REPEATS))
     n_chains = n_repeats * len(states)
     starts = np.concatenate([np.tile(states, (n_repeats, 1)), home.run.states[:_N_REFERENCES]])
-    run = annealer.relax(home.path, starts, _AVERAGING_STEPS)
+    run = annealer.relax(_gibbs_only(home), starts, _AVERAGING_STEPS)
     path = Path.from_means(home.path.machine, run.visible_mean, run.hidden_mean, _AVERAGING_STEPS)
     log_mass = annealer.reverse(path, run.states, linear_schedule(n_steps))
     visible, hidden, mass = (
@@ -64,7 +72,7 @@ def local_modes(annealer: Annealer, states: np.ndarray, home: Region, n_steps: i
 def promising_probes(annealer: Annealer, typical: np.ndarray, home: Region) -> np.ndarray:
     """Search widely, and return the states that are hardest to anneal to and may be heavy."""
     states = dispersed_states(home.path.machine, typical, annealer.rng)
-    states = annealer.relax(home.path, states, _AVERAGING_STEPS).states
+    states = annealer.relax(_gibbs_only(home), states, _AVERAGING_STEPS).states
     hardness = annealer.reverse(home.path, states, linear_schedule(_SCREENING_STEPS))
     modes = local_modes(annealer, states, home, _SCREENING_STEPS)
     is_light = modes.log_mass < modes.reference - _SCREENING_MARGIN
@@ -85,6 +93,19 @@ def missing_log_shares(
     log_ratios = log_weights - log_z
     scale = np.where(log_ratios > FAR, min(modes.reference - _REFERENCE_MARGIN, log_z), log_z)
     return np.minimum(log_ratios - np.log(n_chains), modes.log_mass - scale)
+
+
+def log_share_of_all(means: np.ndarray, log_shares: np.ndarray) -> float:
+    """Return the share of Z in modes like those that these samples fell in, also unseen ones.
+
+    The modes seen hold, by Good and Turing's rule, all but the share of samples that are alone.
+    """
+    if not len(means):
+        return -np.inf
+    first_alike = (cdist(means, means, "chebyshev") < _SAME_MODE).argmax(axis=1)
+    firsts, counts = np.unique(first_alike, return_counts=True)
+    coverage = 1 - np.sum(counts == 1) / (len(means) + 1)
+    return float(logsumexp(log_shares[firsts]) - np.log(coverage))
 
 
 def path_to_heaviest(modes: LocalModes, eligible: np.ndarray, home: Region) -> Path:

@@ -16,6 +16,7 @@ from skdbn.likelihood._ais.modes import (
     FAR,
     NEGLIGIBLE_SHARE,
     local_modes,
+    log_share_of_all,
     missing_log_shares,
     path_to_heaviest,
     promising_probes,
@@ -42,6 +43,7 @@ class _Search:
         self.typical = typical
         self.regions = [self._new_region(path, TUNING.first_chains, TUNING.first_steps)]
         self.missing = np.empty(0)  # log shares of Z that the outliers' modes may hold
+        self.light: list[float] = []  # and those of dismissed modes in which data lies
         self.heavy_splits_left = TUNING.max_heavy_splits
 
     def run(self) -> PartitionEstimate:
@@ -51,7 +53,7 @@ class _Search:
             self._start_reverse_chains(home)
         while self._follow_outliers() or self._follow_heavy_chains() or self._refine():
             pass
-        return report(self.regions, self.missing, self.effort.tol)
+        return report(self.regions, np.append(self.missing, self.light), self.effort.tol)
 
     def _new_region(self, path: Path, n_chains: int, n_steps: int) -> Region:
         schedule = linear_schedule(self.effort.n_steps or n_steps)
@@ -95,7 +97,7 @@ class _Search:
         """Dismiss the outliers whose modes are light. Tell whether the rest led to a new run."""
         masses = weigh(self.regions)
         self.missing = np.empty(0)
-        states, log_weights = self._outliers(masses)
+        states, log_weights, is_data = self._outliers(masses)
         if not len(states):
             return False
         main = self.regions[np.argmax([mass.forward for mass in masses])]
@@ -103,6 +105,9 @@ class _Search:
         modes = local_modes(self.annealer, states, main, n_steps)
         missing = missing_log_shares(modes, log_weights, _log_z(masses), main.n_chains)
         matters = missing > np.log(NEGLIGIBLE_SHARE)
+        # Each is light, but where the data lies in many, they add up.
+        is_light = is_data & ~matters
+        self.light.append(log_share_of_all(modes.visible_mean[is_light], missing[is_light]))
         self._dismiss(masses, ~matters)
         self.missing = missing[matters]
         if not matters.any():
@@ -140,12 +145,13 @@ class _Search:
         region.anneal_reverse(self.annealer)
         return True
 
-    def _outliers(self, masses: list[Mass]) -> tuple[np.ndarray, np.ndarray]:
-        """Return the starts and the log-weights of the reverse chains that are far too heavy."""
-        pairs = list(zip(self.regions, masses, strict=True))
-        states = [region.reverse_starts[mass.outliers] for region, mass in pairs]
-        log_weights = [region.reverse[mass.outliers] for region, mass in pairs]
-        return np.concatenate(states), np.concatenate(log_weights)
+    def _outliers(self, masses: list[Mass]) -> list[np.ndarray]:
+        """Return the far too heavy reverse chains: starts, log-weights, and which are samples."""
+        parts = [
+            [values[mass.outliers] for values in (r.reverse_starts, r.reverse, r.in_equilibrium)]
+            for r, mass in zip(self.regions, masses, strict=True)
+        ]
+        return [np.concatenate(column) for column in zip(*parts, strict=True)]
 
     def _dismiss(self, masses: list[Mass], is_light: np.ndarray) -> None:
         verdicts = np.split(is_light, np.cumsum([mass.outliers.sum() for mass in masses])[:-1])

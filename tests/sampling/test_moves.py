@@ -1,0 +1,75 @@
+"""Jumps, flips and the mixture path, on every type of unit, against the oracles."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from skdbn._kernels.random import new_streams
+from skdbn._machines.flips import can_flip
+from skdbn._machines.path import Path
+from skdbn._mixtures.of_units import UnitMixture, find_clusters
+from skdbn._sampling.annealing import Annealer
+from skdbn._sampling.jumps import jump
+from skdbn._sampling.mixture_path import MixturePath
+from skdbn._sampling.schedules import linear_schedule
+from tests import oracles
+from tests.oracles import EVERY_KIND, assert_same_moments, build, random_layer
+
+N = 20_000
+
+
+class Problem:
+    """A small machine, and a mixture that was fitted to another one."""
+
+    def __init__(self, kind):
+        self.rng = np.random.default_rng(0)
+        self.given = random_layer(kind, 3, 3, strength=1.2)
+        self.model = build(self.given)
+        self.codec = self.model._layer().codec
+        self.machine = self.model._layer().machine.frozen()
+        other = self.exact_states(random_layer(kind, 3, 3, seed=1), 40)
+        units = self.machine.visible
+        self.mixture = UnitMixture.of(units, find_clusters(units, other, self.rng))
+        self.plain = Path.matched_to(self.machine, other)
+
+    def exact_states(self, given, n_rows):
+        return self.codec.encode(oracles.draw(given, n_rows, seed=2)).astype(np.float32)
+
+    def path(self, name):
+        if name == "flips" and not can_flip(self.machine):
+            pytest.skip("coupled visible units cannot be summed out")
+        path = replace(self.plain, n_flips=3 * (name == "flips"))
+        return MixturePath.replacing(path, self.mixture) if name == "mixture" else path
+
+
+@pytest.fixture(scope="module", params=EVERY_KIND)
+def problem(request):
+    return Problem(request.param)
+
+
+def test_jumps_keep_exact_samples_exact(problem):
+    states = problem.exact_states(problem.given, N)
+    chains = problem.machine.chains(states, new_streams(problem.rng, N))
+    accepted = sum(jump(chains, problem.mixture) for _ in range(8))
+    assert 0.2 < accepted < 7.5
+    assert_same_moments(problem.codec.decode(chains.visible), oracles.draw(problem.given, N))
+    np.testing.assert_allclose(chains.up, chains.visible @ problem.machine.upward, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["mixture", "flips"])
+def test_both_directions_are_unbiased(problem, name):
+    path = problem.path(name)
+    log_z = problem.model._machine_partition("auto", 1, 0).value
+    annealer = Annealer(np.random.default_rng(0), 1)
+    schedule = linear_schedule(30)
+    forward = annealer.forward(path, 4000, schedule)[1]
+    reverse = annealer.reverse(path, problem.exact_states(problem.given, 4000), schedule)
+    for ratios in (np.exp(forward - log_z), np.exp(log_z - reverse)):
+        assert abs(ratios.mean() - 1) < 4 * ratios.std() / np.sqrt(4000) < 0.2
+
+
+def test_flips_keep_exact_samples_exact(problem):
+    states = problem.exact_states(problem.given, N)
+    moved = Annealer(problem.rng, 1).relax(problem.path("flips"), states, 3).states
+    assert_same_moments(problem.codec.decode(moved), oracles.draw(problem.given, N))
