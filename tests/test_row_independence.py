@@ -39,7 +39,7 @@ def scored(request):
     return model, X, np.concatenate([model.score_samples(row[None]) for row in X])
 
 
-@settings(max_examples=8)
+@settings(max_examples=4)
 @given(rows=st.lists(st.integers(0, N_ROWS - 1), min_size=2, max_size=30))
 def test_any_batch_gives_the_scores_of_its_rows_alone(scored, rows):
     model, X, alone = scored

@@ -34,7 +34,7 @@ class Normal(skdbn.UnitType):
 
 
 CHECKED = [
-    skdbn.BernoulliRBM(),
+    skdbn.BernoulliRBM(8),
     skdbn.GaussianRBM(4, n_iter=5),
     skdbn.SemiRestrictedRBM(4, n_iter=5),
     skdbn.SemiRestrictedRBM(0, n_iter=5),

@@ -13,7 +13,7 @@ from skdbn._sampling.annealing import Annealer
 from skdbn._sampling.cost import path_seconds
 from skdbn._sampling.mixture_path import MixturePath
 from skdbn._sampling.schedules import linear_schedule, rebalanced, resized
-from skdbn._sampling.weights import effective_size
+from skdbn._sampling.weights import bennett, effective_size
 
 _N_CHAINS = 64
 _STEPS = 100, 2000  # of annealing: the fewest and the most
@@ -74,8 +74,12 @@ class Curve:
         n_updates: int,
         effort: int,
         base: UnitMixture | None = None,
+        samples: np.ndarray | None = None,
     ) -> Checkpoint:
-        """Add a point. `effort`, the updates since the last one, sets the time spent on log Z."""
+        """Add a point. `effort`, the updates since the last one, sets the time spent on log Z.
+
+        `base` is a mixture that is near the machine, and `samples` are chains that jump by it.
+        """
         error = reconstruction_error(layer, self.train[:RECONSTRUCTED_ROWS])
         point = {"epoch": epoch, "reconstruction_error": error}
         self.points.append(point)
@@ -88,14 +92,16 @@ class Curve:
             path = MixturePath.replacing(plain, base)
         affordable = effort / _UPDATES_PER_STEP * path_seconds(plain) / path_seconds(path)
         n_steps = int(np.clip(affordable, *_STEPS))
-        log_z, log_z_error = self._log_partition(layer, path, n_steps)
+        log_z, log_z_error = self._log_partition(layer, path, n_steps, samples)
         shift = layer.codec.log_jacobian - log_z
         scores = machine.log_marginal(layer.scales.encode(self.held_out)) + shift
         point["train_log_likelihood"] = machine.log_marginal(train).mean() + shift
         point["validation_log_likelihood"] = np.nan if self.is_leaked else scores.mean()
         return Checkpoint(layer, n_updates, scores, log_z_error, point["train_log_likelihood"])
 
-    def _log_partition(self, layer: Layer, path: Path, n_steps: int) -> tuple[float, float]:
+    def _log_partition(
+        self, layer: Layer, path: Path, n_steps: int, samples: np.ndarray | None
+    ) -> tuple[float, float]:
         """Enumerate a tiny layer. Otherwise run a short AIS, on the last point's schedule."""
         if enumeration.enumeration_work(path.machine) <= _TINY_WORK:
             exact = layer.astype(np.float64).machine
@@ -104,7 +110,11 @@ class Curve:
         run, log_weights = self.annealer.forward(path, _N_CHAINS, schedule)
         self._schedule = rebalanced(schedule, run.increments, n_steps)
         variance = max(0.0, 1 / effective_size(log_weights) - 1 / _N_CHAINS)
-        return float(log_mean(log_weights)), float(np.sqrt(variance))
+        if samples is None:
+            return float(log_mean(log_weights)), float(np.sqrt(variance))
+        # Both directions together are far steadier where the weights have heavy tails.
+        reverse = self.annealer.reverse(path, samples[:_N_CHAINS], schedule)
+        return bennett(log_weights, reverse), float(np.sqrt(variance))
 
     def as_arrays(self) -> dict[str, np.ndarray]:
         return {name: np.array([point[name] for point in self.points]) for name in self.points[0]}

@@ -32,7 +32,7 @@ CHAIN_START_ROWS = 1000
 _MAX_POINTS = 20
 _MAX_SCORED_POINTS = 10
 _UPDATES_PER_SCORED_POINT = 300
-_WATCHING_EFFORT = 1 / 4  # of the updates since the last point; for the final point, of all
+_WATCHING_EFFORT = 1 / 8  # of the updates since the last point; for the final point, of all
 
 # The search for the best length looks after each half as many updates again.
 _FIRST_LOOK = 24
@@ -116,7 +116,9 @@ class _Run:
 
     def _record(self, layer: Layer, n_updates: int, effort: int) -> Checkpoint:
         base = self.jumping.good_mixture if self.jumping else None
-        return self.curve.record(layer, self.epoch, n_updates, effort, base)
+        has_samples = base is not None and layer is self.trainer.layer
+        samples = self.trainer.sampler.chains.visible if has_samples else None
+        return self.curve.record(layer, self.epoch, n_updates, effort, base, samples)
 
     def _updates(
         self,

@@ -38,7 +38,7 @@ def net():
     return DeepBeliefNet(layers, n_iter=30, random_state=0).fit(DIGITS / 16)
 
 
-@parametrize_with_checks([DBNClassifier()])
+@parametrize_with_checks([DBNClassifier((30,), pretrain_iter=5, max_iter=100)])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 

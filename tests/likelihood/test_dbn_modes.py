@@ -67,8 +67,11 @@ def test_outliers_are_scored_rightly_when_q_has_weights_of_its_own(depth, scale)
 def test_a_mode_that_even_weights_hide_is_found():
     """Few rows have a second mode, in one part of the top layer that no typical state visits."""
     net, X, log_p = far_top(1)
-    estimate = log_likelihood(build(net, X), X)
-    assert build(net, X, n_importance_samples=512).score(X) < log_p.mean() - 3 * estimate.mc_error
+    model = build(net, X)
+    estimate = log_likelihood(model, X)
+    assert (
+        model.set_params(n_importance_samples=512).score(X) < log_p.mean() - 3 * estimate.mc_error
+    )
     assert_right(estimate, log_p)
 
 

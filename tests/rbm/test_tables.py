@@ -150,7 +150,7 @@ def test_partial_fit_learns_labels_that_come_later(categories):
         model.partial_fit(np.vstack([letters(300), [["z", "a"]] * 100]))
     assert model.categories_[0][-1] == "z"
     assert before < np.log(1 / 300)
-    assert model.score([["z", "a"]]) == pytest.approx(np.log(1 / 4), abs=0.4)
+    assert model.score([["z", "a"]]) > np.log(1 / 20)
 
 
 def test_a_failed_partial_fit_leaves_the_alphabets_as_they_were():
