@@ -7,6 +7,7 @@ import pytest
 from skdbn import AIS, DeepBeliefNet, LikelihoodWarning, log_likelihood
 from skdbn.likelihood._dbn import importance
 from skdbn.likelihood._dbn.fused import FusedWeigher
+from skdbn.likelihood._dbn.tally import Tally
 from tests import oracles
 from tests.oracles import build, random_net, wide_problem
 
@@ -150,3 +151,12 @@ def test_the_inflation_by_a_middle_layers_estimated_normaliser_is_removed(monkey
     monkeypatch.setattr(importance, "_audit", lambda stack, rows, *_: (0 * rows.constant,) * 2)
     inflated = build(net, X).score(X)
     assert abs(estimate.mean - log_p.mean()) < 2 * estimate.mc_error < inflated - log_p.mean()
+
+
+def test_the_log_of_the_mean_weight_is_freed_of_its_bias():
+    log_weights = np.random.default_rng(0).normal(-0.18, 0.6, (40_000, 16))  # of mean weight 1
+    tally = Tally(len(log_weights))
+    for half in np.hsplit(log_weights, 2):
+        tally.add(np.arange(len(half)), half, np.zeros(len(half)))
+    error = tally.log_mean.std() / np.sqrt(len(log_weights))
+    assert abs(tally.log_mean.mean()) < 4 * error < np.expm1(0.6**2) / 16 / 2 / 2

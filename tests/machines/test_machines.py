@@ -121,6 +121,15 @@ def test_the_path_ends_at_the_documented_energy(layer):
     assert np.ptp(log_p - oracles.log_p(layer, rows)) < 1e-4
 
 
+def test_the_field_for_a_mean_gives_that_mean_but_for_one_row(layer):
+    fitted = build(layer)._layer()
+    units = fitted.machine.visible
+    mean = fitted.codec.encode(oracles.draw(layer, 50)).mean(axis=0)
+    smoothed = (50 * mean + units.mean(np.zeros(units.width))) / 51
+    expected = np.where(units.is_unbounded, mean, smoothed)
+    np.testing.assert_allclose(units.mean(units.field_for_mean(mean, 50)), expected, atol=1e-6)
+
+
 def test_conditional_draws_give_the_marginal(layer):
     fitted = build(layer)._layer()
     machine = fitted.machine.frozen()

@@ -10,6 +10,7 @@ from skdbn._machines.samples import Samples
 from skdbn._runtime.rows import Rows
 from skdbn._training.inputs import hidden_rows
 from skdbn._training.learner import Learner
+from skdbn._training.length import rate_factor_at
 from skdbn._training.negative import SAMPLERS
 from skdbn._training.optimiser import Optimiser
 from tests import oracles
@@ -127,6 +128,13 @@ def test_adam_is_the_rule_of_kingma_and_ba():
         square = 0.99 * square + 0.01 * slope**2
         expected += [[0.05], [0.15]] * mean / (1 - 0.8**t) / np.sqrt(square / (1 - 0.99**t))
     np.testing.assert_allclose([values["matrix"][0], values["vector"]], expected, atol=1e-4)
+
+
+def test_the_rate_is_constant_at_first_and_then_falls_as_a_square():
+    model = build(random_layer("bernoulli", 3, 2))
+    recipe = model._recipe(model._layer(), 100)
+    factors = [rate_factor_at(recipe, done) for done in (0, 0.4, 0.7, 1)]
+    assert factors == pytest.approx([1, 1, 0.25, 0])
 
 
 def test_early_stopping_beats_training_on():
