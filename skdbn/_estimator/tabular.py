@@ -62,9 +62,29 @@ class TabularMixin:
         if reset:
             table = self._new_table(X, columns, n_rows)
         else:
+            self._check_arguments_are_as_fitted(X, columns)
             table = self._table().extended(columns, _is_named(self.categories, "shared"), n_rows)
         self._table_fields = asdict(table)
         return table.encode(columns), weight
+
+    def _check_arguments_are_as_fitted(self, X: Any, columns: list[Column]) -> None:
+        table = self._table()
+        names = list(X.columns) if hasattr(X, "columns") else None
+        chosen = getattr(self, "categorical_features", "from_dtype")
+        is_same = _is_named(chosen, "from_dtype") or np.array_equal(
+            column_mask(chosen, len(columns), names), table.is_categorical
+        )
+        stated = stated_alphabets(self.categories, table.is_categorical, names) if is_same else []
+        for labels, fitted, is_open in zip(stated, table.alphabets, table.is_open, strict=False):
+            is_same &= labels is None or (labels == fitted and not is_open)
+        if _is_named(self.categories, "shared"):
+            pooled = [table.alphabets[k] for k in np.flatnonzero(table.is_open)]
+            is_same &= all(labels == pooled[0] for labels in pooled)
+        if not is_same:
+            raise ValueError(
+                "categories or categorical_features differs from what the model was fitted with. "
+                "partial_fit cannot change that; call fit."
+            )
 
     def _which_categorical(self, columns: list[Column], names: list[Any] | None) -> np.ndarray:
         if _is_named(self.categorical_features, "from_dtype"):

@@ -121,7 +121,7 @@ class BaseRBM(ConfiguredLayer):
         X, weight = self._read_training(X, sample_weight, reset=is_first)
         self._check_job(X.shape[1], len(Rows.of(X, weight)))
         if not is_first:
-            self._check_resumable()
+            self._prepare_to_resume(X, weight)
         layer = self._blank_layer(X.shape[1], X, weight) if is_first else self._layer()
         partition_method(self.partition, layer.machine)
         rng = make_rng(self.random_state if is_first else self._seed)
@@ -153,7 +153,7 @@ class BaseRBM(ConfiguredLayer):
         self._n_rows_seen = 0
         self.n_iter_ = 0
 
-    def _check_resumable(self) -> None:
+    def _prepare_to_resume(self, X: Any, weight: np.ndarray | None) -> None:
         if self.n_components != len(self.components_):
             raise ValueError(
                 f"n_components is {self.n_components}, but the fitted model has "
@@ -258,7 +258,8 @@ class BaseRBM(ConfiguredLayer):
 
     def _take_data(self, X: Any, rng: np.random.Generator) -> None:
         """Keep some rows of `X` as the typical states, and its column names."""
-        if hasattr(X, "columns") and np.shape(X)[1] == self.n_features_in_:
+        brings_names = hasattr(X, "columns") and not hasattr(self, "feature_names_in_")
+        if brings_names and np.shape(X)[1] == self.n_features_in_:
             validate_data(self, X, reset=True, skip_check_array=True)
         X = self._read(X)
         rows = dense(X[rng.permutation(X.shape[0])[:N_TYPICAL]])

@@ -159,7 +159,8 @@ class FittedLayer(BoltzmannModel):
             The new rows, or the new row. A frame where `sample` gives one.
         """
         if not sparse.issparse(v) and np.ndim(v) == 1:
-            rows = self.gibbs([v], n_steps, random_state)
+            is_named = hasattr(v, "to_frame") and hasattr(self, "feature_names_in_")
+            rows = self.gibbs(v.to_frame().T if is_named else [v], n_steps, random_state)
             return getattr(rows, "iloc", rows)[0]
         X = self._read(v)
         check_integer("n_steps", n_steps, 1)

@@ -60,6 +60,22 @@ class RealValuedRBM(BaseRBM):
         log_sigma = np.where(is_constant & has_several_rows, np.log(SIGMA_FLOOR), 0.0)
         return Diagonal(self._centre, self._unit), Scales(log_sigma)
 
+    def _prepare_to_resume(self, X: Any, weight: np.ndarray | None) -> None:
+        """A column that was constant so far takes its unit from the first chunk that varies."""
+        super()._prepare_to_resume(X, weight)
+        layer = self._layer()
+        if self._typical is None or not layer.scales.parameters() or X.shape[0] < _MIN_REPEATS:
+            return
+        # A column with a rare value looks constant in the typical rows too, but not at its centre.
+        was_constant = ~self._typical[:, : len(self._centre)].any(axis=0)
+        if not was_constant.any():
+            return
+        _, deviation, is_constant = column_moments(X[:, self._real_columns()], weight)
+        has_woken = was_constant & ~is_constant
+        self._unit = np.where(has_woken, deviation, self._unit)
+        scales = Scales(np.where(has_woken, 0, layer.scales.log_sigma))
+        self._adopt(Layer(layer.machine, Diagonal(self._centre, self._unit), scales))
+
     def _real_codecs(self) -> tuple[Diagonal, Scales]:
         sigma = finite_array("sigma_", self.sigma_, self._centre.shape)
         if np.any(sigma <= 0):

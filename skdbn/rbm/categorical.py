@@ -89,7 +89,8 @@ class CategoricalRBM(TabularRBM):
     ) -> "CategoricalRBM":
         """Return a fitted model with weights that were trained anywhere, in any gauge.
 
-        The labels come from the argument `categories`, or else from `X`.
+        The labels come from the argument `categories`, or else from `X`, in sorted order. To copy
+        a fitted model, pass its `categories_`.
 
         Parameters
         ----------

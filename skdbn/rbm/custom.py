@@ -1,6 +1,7 @@
 """The RBM with visible units of the user's own type."""
 
 from abc import ABC, abstractmethod
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -102,6 +103,7 @@ class CustomRBM(BaseRBM):
     """
 
     units: UnitType
+    _fitted_units: UnitType  # a copy, since the kept log Z holds for it alone
 
     def __init__(
         self,
@@ -126,10 +128,10 @@ class CustomRBM(BaseRBM):
         self._keep_arguments(locals())
 
     def _is_discrete(self) -> bool:
-        return self.units.is_discrete
+        return self._fitted_units.is_discrete
 
     def _check_values(self, X: Any, *, scoring: bool) -> None:
-        kind = self._checked_units()
+        kind = self._fitted_units
         for block in dense_blocks(X):
             is_foreign = ~np.isfinite(kind.log_measure(block))
             if is_foreign.any():
@@ -139,20 +141,28 @@ class CustomRBM(BaseRBM):
                     f"{type(kind).__name__} cannot take."
                 )
 
-    def _checked_units(self) -> UnitType:
+    def _take_units(self) -> None:
         if not isinstance(self.units, UnitType):
             raise TypeError(f"units must be an instance of a UnitType; got {self.units!r}.")
-        return self.units
+        Elementwise(self.units, 1).check_consistent()
+        self._fitted_units = deepcopy(self.units)
 
-    def _check_parameters(self, n_visible: int) -> None:
-        super()._check_parameters(n_visible)
-        Elementwise(self._checked_units(), 1).check_consistent()
+    def _read_training(
+        self, X: Any, sample_weight: Any, owner: Any = None, *, reset: bool = True
+    ) -> tuple[Any, np.ndarray | None]:
+        if reset:
+            self._take_units()
+        return super()._read_training(X, sample_weight, owner, reset=reset)
+
+    def _completed(self, X: Any) -> "CustomRBM":
+        self._take_units()
+        return super()._completed(X)
 
     def _blank_layer(self, n_features: int, X: Any, weight: Any) -> Layer:
-        units = Elementwise(self.units, n_features)
+        units = Elementwise(self._fitted_units, n_features)
         return Layer(Bipartite.blank(units, self.n_components), Identity())
 
     def _layer(self) -> Layer:
         n_visible = self.n_features_in_
-        units = Elementwise(self.units, n_visible)
+        units = Elementwise(self._fitted_units, n_visible)
         return Layer(Bipartite.of(units, *self._checked_arrays(n_visible)), Identity())

@@ -83,8 +83,8 @@ class GaussianRBM(RealValuedRBM):
         if not self._learns_sigma:
             checked_sigma(self.sigma, n_visible, "'learn', ")
 
-    def _check_resumable(self) -> None:
-        super()._check_resumable()
+    def _prepare_to_resume(self, X: Any, weight: np.ndarray | None) -> None:
+        super()._prepare_to_resume(X, weight)
         if not self._learns_sigma and np.any(self.sigma_ != self.sigma):
             raise ValueError("sigma differs from the fitted sigma_. Use 'learn', or call fit.")
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from skdbn._estimator.parameters import RandomState
 from skdbn.rbm._docs import fill_docstring
 from skdbn.rbm._tabular import TabularRBM
@@ -80,8 +82,9 @@ class MixedRBM(TabularRBM):
     ) -> "MixedRBM":
         """Return a fitted model with weights that were trained anywhere, in any gauge.
 
-        The columns are read from `X` as `fit` would. Without `X`, pass `categories` with an entry
-        for each column: its labels, or None if it is real.
+        The columns are read from `X` as `fit` would, which sorts labels that are not stated.
+        Without `X`, pass `categories` with an entry for each column: its labels, or None if it is
+        real.
 
         Parameters
         ----------
@@ -95,4 +98,15 @@ class MixedRBM(TabularRBM):
             Ready to score, sample and `partial_fit`.
         """
         model = cls._with_arrays(components, intercept_visible, intercept_hidden, params)
+        if X is None:
+            is_categorical = model._stated_columns()[1]
+            chosen = params.get("categorical_features", is_categorical)
+            chosen = is_categorical if isinstance(chosen, str) else chosen
+            places = np.flatnonzero(chosen) if np.asarray(chosen).dtype == bool else chosen
+            if set(places if np.ndim(places) else ()) != set(np.flatnonzero(is_categorical)):
+                raise ValueError(
+                    "categorical_features disagrees with categories. Without X, categories needs "
+                    "an entry for every column: its labels, or None if it is real."
+                )
+            model.categorical_features = is_categorical.tolist()  # so that a clone reads X alike
         return model._completed_table(X, sigma)

@@ -40,3 +40,11 @@ def test_functions_that_disagree_are_refused(method, claim):
         units.quantile = Binomial(5).quantile
     with pytest.raises(ValueError, match=claim):
         CustomRBM(units, 2).fit([[1, 2]])
+
+
+def test_a_change_of_units_waits_for_the_next_fit():
+    X = np.arange(4)[:, None]
+    model = CustomRBM(Binomial(3), 2, n_iter=2, random_state=0).fit(X)
+    before = model.score(X)
+    model.units.n_trials = 6
+    assert model.score(X) == before != model.fit(X).score(X)

@@ -15,6 +15,7 @@ from skdbn import (
     CategoricalRBM,
     DBNClassifier,
     DeepBeliefNet,
+    GaussianRBM,
     LatentClassModel,
     MixedRBM,
     compare_models,
@@ -189,3 +190,43 @@ def test_a_model_of_numbers_names_the_models_of_labels():
 def test_categories_are_not_ignored_on_columns_of_numbers(model, categories):
     with pytest.raises(ValueError, match="no column is categorical"):
         model(2, categories=categories).fit([[0, 1], [2, 1]])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"categories": "shared"}, {"categories": list("abc")}, {"categorical_features": [0]}],
+    ids=str,
+)
+@pytest.mark.parametrize("kind", [MixedRBM, LatentClassModel])
+def test_partial_fit_refuses_other_categories(kind, change):
+    model = kind(2, random_state=0).partial_fit(letters())
+    with pytest.raises(ValueError, match="partial_fit cannot change that"):
+        model.set_params(**change).partial_fit(letters())
+
+
+@pytest.mark.filterwarnings("ignore:A variance floor")
+@pytest.mark.parametrize("kind", [MixedRBM, GaussianRBM])
+def test_a_column_that_is_constant_in_the_first_chunk_recovers(kind):
+    X = np.random.default_rng(0).normal([0, 2007], 1, (300, 2))
+    model = kind(2, random_state=0).partial_fit(X * [1, 0] + [0, 2007])
+    for _ in range(10):
+        model.partial_fit(X)
+    assert model.score(X) == pytest.approx(-np.log(2 * np.pi * np.e), abs=0.2)
+
+
+def test_columns_in_another_order_are_refused_everywhere():
+    frame = animals()
+    model = MixedRBM(2, **QUICK).fit(frame)
+    assert model.gibbs(frame.iloc[0]).index.equals(frame.columns)
+    with pytest.raises(ValueError, match="same order"):
+        model.gibbs(frame.iloc[0, ::-1])
+    with pytest.raises(ValueError, match="same order"):
+        DeepBeliefNet.from_layers([model], X=frame.iloc[:, ::-1])
+
+
+def test_given_parameters_and_categorical_features_must_agree():
+    given = np.zeros((2, 4)), np.zeros(4), np.zeros(2)
+    with pytest.raises(ValueError, match="disagrees"):
+        MixedRBM.from_parameters(*given, categories=[0, 1], categorical_features=[2])
+    model = MixedRBM.from_parameters(*given, categories=[None, None, [0, 1]], n_iter=1)
+    assert clone(model).fit([[0.5, 2, 0], [1.5, 3, 1]]).is_categorical_.tolist() == [0, 0, 1]
