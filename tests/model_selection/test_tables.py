@@ -81,7 +81,7 @@ def test_models_compare_only_if_the_same_columns_are_discrete():
     assert not compare_models({"labels": Independent([0, 1]), "bits": Coins()}, bits).caveats
     assert not compare_models({"reals": Independent(), "gaussian": Gaussian()}, REALS).caveats
     models = {"a": Independent([0]), "b": TransformedDensity("passthrough", Independent([1]))}
-    with pytest.warns(UserWarning, match=r"b: columns \[1\] \| a: columns \[0\]"):
+    with pytest.warns(UserWarning, match=r"(?=.*a: columns \[0\]).*b: columns \[1\]"):
         compare_models(models, bits)
 
 
