@@ -63,7 +63,7 @@ def lactamase(folder):
         print(f"weight_decay {decay}: {scores[decay]:.1f} nats on held-out families", flush=True)
     mutants = np.tile(data["wild_type"], (len(data["scan_column"]), 1))
     mutants[np.arange(len(mutants)), data["scan_column"]] = data["scan_state"]
-    model.set_params(weight_decay=max(scores, key=scores.get))
+    model.set_params(weight_decay=max(scores, key=scores.get), n_iter=80)  # under three minutes
     sites = LatentClassModel(1, categorical_features=range(X.shape[1]), categories=labels)
     for final in (sites, model):
         seconds = timed_fit(final, X, sample_weight=weight)
