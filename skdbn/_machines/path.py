@@ -59,6 +59,14 @@ class Path:
             self, visible_base=self.visible_base[rows], hidden_base=self.hidden_base[rows]
         )
 
+    def schedule(self, n_steps: int) -> np.ndarray:
+        """Return the values of t to take, before a run has shown where steps are needed."""
+        return np.linspace(0, 1, n_steps + 1)
+
+    @cached_property
+    def usual_hidden(self) -> np.ndarray:
+        return self.hidden_base > 0
+
     @cached_property
     def log_base_sum(self) -> np.ndarray:
         """log Z at t = 0, for each row of the bases."""
@@ -72,6 +80,10 @@ class Path:
 
     def draw_base(self, streams: np.ndarray) -> np.ndarray:
         return draw_under(self.machine.visible, self.visible_base, streams)
+
+    def start_hidden(self, visible: np.ndarray, t: float, streams: np.ndarray) -> np.ndarray:
+        """Return hidden states for `visible` at an end of the path, if `advance` reads any."""
+        return np.empty((len(visible), 0), np.float32)
 
     @cached_property
     def _visible_slope(self) -> np.ndarray:
@@ -115,13 +127,15 @@ class Path:
 
     def step(self, chains: Chains, t: float) -> None:
         """Take a reversible step that leaves the distribution at t unchanged."""
-        self._step_under(chains, t, self.visible_base + t * self._visible_slope)
-
-    def _step_under(self, chains: Chains, t: float, visible_bias: np.ndarray) -> None:
         hidden_bias = self._hidden_bias(t)
         chains.draw_hidden(t, hidden_bias)
+        self._move_visible(chains, t, self.visible_base + t * self._visible_slope, hidden_bias)
+
+    def _move_visible(
+        self, chains: Chains, t: float, visible_bias: np.ndarray, hidden_bias: np.ndarray
+    ) -> None:
         if self.n_flips:
-            flip_hidden(chains, self.n_flips, t, visible_bias, hidden_bias, self.hidden_base > 0)
+            flip_hidden(chains, self.n_flips, t, visible_bias, hidden_bias, self.usual_hidden)
         chains.draw_visible(t, visible_bias)
 
     def advance(self, chains: Chains, old: float, new: float, total: np.ndarray) -> None:

@@ -22,6 +22,7 @@ MAX_CLUSTERED_ROWS = 4000
 _COMPONENTS = 32, 128
 _ROWS_PER_COMPONENT = 8
 _EM_STEPS = 10
+_PRIOR_ROWS = 1.0
 # Real units have variance 1. On rows stretched by this, clusters that far apart stay apart in EM.
 _STRETCH = 4
 _LEAST_COUNT = 0.5  # a component with fewer rows is dropped
@@ -97,7 +98,7 @@ def find_clusters(units: Units, states: np.ndarray, rng: np.random.Generator) ->
     stretch = np.where(units.is_unbounded, _STRETCH, 1).astype(np.float32)
     points = np.ascontiguousarray(states * stretch, np.float32)
     overall = units.mean(units.field_for_mean(points.mean(axis=0, dtype=float), len(points)))
-    prior_rows = 1.0 * ~units.is_unbounded  # a real mean needs no smoothing, which would move it
+    prior_rows = _PRIOR_ROWS * ~units.is_unbounded  # smoothing would only move a real mean
 
     def smoothed(sums: np.ndarray, counts: np.ndarray) -> Clusters:
         return Clusters((sums + prior_rows * overall) / (counts[:, None] + prior_rows), counts)

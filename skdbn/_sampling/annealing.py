@@ -75,14 +75,18 @@ class Annealer:
         windows = np.arange(n_steps) * N_WINDOWS // n_steps
         states = states.astype(np.float32)
         streams = new_streams(self.rng, n_chains)
+        hidden = path.start_hidden(states, schedule[0], streams)
         is_still = schedule[0] == schedule[-1]
         widths = [N_WINDOWS, is_still * machine.n_visible, is_still * machine.n_hidden]
         sums = [np.zeros((n_chains, width)) for width in widths]
         for steps in row_slices(n_steps, 1, steps_per_task):
             stretch = schedule[steps.start : steps.stop + 1], windows[steps]
-            tasks = [(path.for_chains(b), states[b], streams[b], *stretch) for b in blocks]
+            tasks = [
+                (path.for_chains(b), states[b], hidden[b], streams[b], *stretch) for b in blocks
+            ]
             results = run_tasks(_walk, tasks, self.n_jobs, threads_pay=threads_pay)
-            for rows, (states[rows], streams[rows], parts) in zip(blocks, results, strict=True):
+            for rows, (ends, parts) in zip(blocks, results, strict=True):
+                states[rows], hidden[rows], streams[rows] = ends
                 for total, part in zip(sums, parts, strict=True):
                     total[rows] += part[:, : total.shape[1]]
                 work = (rows.stop - rows.start) * (steps.stop - steps.start) * seconds
@@ -104,9 +108,16 @@ def _block_size(n_chains: int, seconds: float) -> int:
 
 
 def _walk(
-    path: Path, states: np.ndarray, streams: np.ndarray, schedule: np.ndarray, windows: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
+    path: Path,
+    states: np.ndarray,
+    hidden: np.ndarray,
+    streams: np.ndarray,
+    schedule: np.ndarray,
+    windows: np.ndarray,
+) -> tuple[list[np.ndarray], list[np.ndarray]]:
     chains = path.machine.chains(states, streams.copy())
+    carried = chains.hidden[:, : hidden.shape[1]]
+    carried[:] = hidden
     increments = np.zeros((N_WINDOWS, len(states)))
     visible_sum = np.zeros_like(chains.visible)
     hidden_sum = np.zeros_like(chains.hidden)
@@ -115,4 +126,4 @@ def _walk(
         if new == old:
             visible_sum += chains.visible
             hidden_sum += chains.hidden
-    return chains.visible, chains.streams, [increments.T, visible_sum, hidden_sum]
+    return [chains.visible, carried, chains.streams], [increments.T, visible_sum, hidden_sum]

@@ -2,6 +2,7 @@
 
 A chain that starts at the data and anneals in reverse outweighs a forward one by the work that both
 dissipate. A wall between modes shows in that gap, although each side's weights may be even.
+Forward chains that start in an empty mode do no harm, so the median stands for the forward side.
 """
 
 from dataclasses import replace
@@ -15,7 +16,6 @@ from skdbn._mixtures.of_units import Clusters, UnitMixture, find_clusters
 from skdbn._sampling.annealing import Annealer
 from skdbn._sampling.cost import path_seconds
 from skdbn._sampling.mixture_path import MixturePath
-from skdbn._sampling.schedules import linear_schedule
 
 _N_CHAINS = 48  # each way
 _RELAXING_STEPS = 20
@@ -39,9 +39,9 @@ def choose_path(
 
     def gap_of(path: Path) -> float:
         n_steps = max(_LEAST_STEPS, int(_PLAIN_STEPS * path_seconds(plain) / path_seconds(path)))
-        schedule = linear_schedule(n_steps)
+        schedule = path.schedule(n_steps)
         _, forward = annealer.forward(path, _N_CHAINS, schedule)
-        return float(annealer.reverse(path, data, schedule).mean() - forward.mean())
+        return float(annealer.reverse(path, data, schedule).mean() - np.median(forward))
 
     plain_gap = gap_of(plain)
     if plain_gap < _SMALL_GAP:

@@ -20,7 +20,6 @@ from skdbn._sampling.jumps import jump
 from skdbn._sampling.landmarks import Landmarks
 from skdbn._sampling.mixture_path import MixturePath
 from skdbn._sampling.probes import dispersed_states, typical_without_data
-from skdbn._sampling.schedules import linear_schedule
 from skdbn._sampling.scouts import Scouts
 
 _ANNEALING_STEPS = 700
@@ -60,7 +59,7 @@ def sample_visible(
             path = MixturePath.replacing(path, mixture)
         for rows in row_slices(n_samples, 1, _MAX_CHAINS):
             count = rows.stop - rows.start
-            schedule = linear_schedule(_ANNEALING_STEPS)
+            schedule = path.schedule(_ANNEALING_STEPS)
             run, log_weights = annealer.forward(path, max(count, _MIN_CHAINS), schedule)
             states = run.states[resample(softmax(log_weights), count, rng)]
             yield annealer.relax(path, _jumped(machine, states, mixture, rng), _GIBBS_STEPS).states

@@ -1,7 +1,5 @@
 """Jumps between modes: Metropolis-Hastings, with proposals from a mixture of the modes."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from skdbn._kernels.random import draw_uniforms
@@ -9,15 +7,8 @@ from skdbn._machines.chains import Chains
 from skdbn._mixtures.of_units import UnitMixture
 from skdbn._units.protocols import draw_under
 
-# Given chains and their components' log-likelihoods, returns log p*(x) less `log_measure`.
-LogTarget = Callable[[Chains, np.ndarray], np.ndarray]
 
-
-def _under_machine(chains: Chains, fits: np.ndarray) -> np.ndarray:
-    return chains.log_marginal()
-
-
-def jump(chains: Chains, mixture: UnitMixture, log_target: LogTarget = _under_machine) -> float:
+def jump(chains: Chains, mixture: UnitMixture) -> float:
     """Offer each chain a state, and return the share of the chains that moved.
 
     The offer is reversible under the mixture q, so it is accepted by the ratio of p / q. Discrete
@@ -32,9 +23,8 @@ def jump(chains: Chains, mixture: UnitMixture, log_target: LogTarget = _under_ma
         left = mixture.fields[mixture.draw_labels(fits, 1.0, streams)]
         np.copyto(offered, chains.visible - left + fields, where=is_real)
     trial = chains.moved_to(offered)
-    trial_fits = mixture.log_likelihoods(offered)
-    log_ratio = log_target(trial, trial_fits) - mixture.log_sum(trial_fits)
-    log_ratio -= log_target(chains, fits) - mixture.log_sum(fits)
+    log_ratio = trial.log_marginal() - mixture.log_density(offered)
+    log_ratio -= chains.log_marginal() - mixture.log_sum(fits)
     moves = np.flatnonzero(log_ratio > np.log(draw_uniforms(streams, 1)[:, 0]))
     if len(moves):
         chains.visible[moves] = offered[moves]

@@ -12,7 +12,6 @@ from skdbn._mixtures.of_units import UnitMixture, find_clusters
 from skdbn._sampling.annealing import Annealer
 from skdbn._sampling.jumps import jump
 from skdbn._sampling.mixture_path import MixturePath
-from skdbn._sampling.schedules import linear_schedule
 from tests import oracles
 from tests.oracles import EVERY_KIND, assert_same_moments, build, random_layer
 
@@ -62,7 +61,7 @@ def test_both_directions_are_unbiased(problem, name):
     path = problem.path(name)
     log_z = problem.model._machine_partition("auto", 1, 0).value
     annealer = Annealer(np.random.default_rng(0), 1)
-    schedule = linear_schedule(30)
+    schedule = path.schedule(30)
     forward = annealer.forward(path, 4000, schedule)[1]
     reverse = annealer.reverse(path, problem.exact_states(problem.given, 4000), schedule)
     for ratios in (np.exp(forward - log_z), np.exp(log_z - reverse)):

@@ -9,7 +9,6 @@ from scipy.special import logsumexp
 from skdbn._machines.path import Path
 from skdbn._sampling.annealing import Annealer
 from skdbn._sampling.probes import dispersed_states
-from skdbn._sampling.schedules import linear_schedule
 from skdbn.likelihood._ais.regions import Region, log_claims, owners
 
 _N_REFERENCES = 24  # forward chains, whose modes are weighed in the same rough way
@@ -60,7 +59,7 @@ def local_modes(annealer: Annealer, states: np.ndarray, home: Region, n_steps: i
     starts = np.concatenate([np.tile(states, (n_repeats, 1)), home.run.states[:_N_REFERENCES]])
     run = annealer.relax(_gibbs_only(home), starts, _AVERAGING_STEPS)
     path = Path.from_means(home.path.machine, run.visible_mean, run.hidden_mean, _AVERAGING_STEPS)
-    log_mass = annealer.reverse(path, run.states, linear_schedule(n_steps))
+    log_mass = annealer.reverse(path, run.states, path.schedule(n_steps))
     visible, hidden, mass = (
         np.median(values[:n_chains].reshape(n_repeats, len(states), *values.shape[1:]), axis=0)
         for values in (run.visible_mean, run.hidden_mean, log_mass)
@@ -73,7 +72,7 @@ def promising_probes(annealer: Annealer, typical: np.ndarray, home: Region) -> n
     """Search widely, and return the states that are hardest to anneal to and may be heavy."""
     states = dispersed_states(home.path.machine, typical, annealer.rng)
     states = annealer.relax(_gibbs_only(home), states, _AVERAGING_STEPS).states
-    hardness = annealer.reverse(home.path, states, linear_schedule(_SCREENING_STEPS))
+    hardness = annealer.reverse(home.path, states, home.path.schedule(_SCREENING_STEPS))
     modes = local_modes(annealer, states, home, _SCREENING_STEPS)
     is_light = modes.log_mass < modes.reference - _SCREENING_MARGIN
     hardest = np.lexsort([-hardness, is_light])[:_N_HARDEST_PROBES]

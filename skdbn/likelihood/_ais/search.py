@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 from skdbn._machines.path import Path
 from skdbn._sampling.annealing import Annealer
 from skdbn._sampling.cost import MIN_CHARGED_CHAINS, path_seconds
-from skdbn._sampling.schedules import linear_schedule, rebalanced
+from skdbn._sampling.schedules import rebalanced
 from skdbn.likelihood._ais.effort import TUNING, Effort
 from skdbn.likelihood._ais.modes import (
     FAR,
@@ -56,7 +56,7 @@ class _Search:
         return report(self.regions, np.append(self.missing, self.light), self.effort.tol)
 
     def _new_region(self, path: Path, n_chains: int, n_steps: int) -> Region:
-        schedule = linear_schedule(self.effort.n_steps or n_steps)
+        schedule = path.schedule(self.effort.n_steps or n_steps)
         n_chains = self.effort.n_chains or n_chains
         return Region(path, schedule, n_chains, self.typical[:0], np.empty(0, bool))
 
@@ -72,7 +72,7 @@ class _Search:
     def _first_run(self, region: Region, share: float) -> None:
         """Run forward until the weights are even enough to judge reverse chains by."""
         if self.effort.check and region.n_steps > 2 * TUNING.first_steps:
-            pilot = linear_schedule(TUNING.first_steps)
+            pilot = region.path.schedule(TUNING.first_steps)
             run, _ = self.annealer.forward(region.path, TUNING.pilot_chains, pilot)
             region.schedule = rebalanced(pilot, run.increments, region.n_steps)
         region.anneal_forward(self.annealer)
