@@ -13,19 +13,22 @@ import numpy as np
 from skdbn._kernels.random import draw_uniforms
 from skdbn._mixtures.starts import kmeans_plusplus
 from skdbn._runtime.blas import single_threaded_blas
+from skdbn._runtime.blocks import CACHED_ELEMENTS, row_slices
 from skdbn._runtime.products import product
 from skdbn._units.categorical import Categorical
 from skdbn._units.protocols import Units
 
 MAX_CLUSTERED_ROWS = 4000
 # More components than visible units would cost more than a Gibbs step, and gain little.
-_COMPONENTS = 32, 128
+_COMPONENTS = 32, 256
 _ROWS_PER_COMPONENT = 8
 _EM_STEPS = 10
-_PRIOR_ROWS = 1.0
+_FINE_PER_COARSE = 16
+_PRIOR_ROWS = 0.2  # at the overall mean, in each component
 # Real units have variance 1. On rows stretched by this, clusters that far apart stay apart in EM.
 _STRETCH = 4
 _LEAST_COUNT = 0.5  # a component with fewer rows is dropped
+_LEAST_PREDICTED = 1.5  # left-out rows; any component may win a single one by chance
 _NEGLIGIBLE_LOGIT = -40  # smaller shares would be slow denormals in the product
 _SHARP_ROWS = 1e5  # the means are smoothed already, so their fields need next to none
 
@@ -72,6 +75,10 @@ class UnitMixture:
         fits -= self._log_partitions
         return fits
 
+    def own_log_likelihoods(self, states: np.ndarray) -> np.ndarray:
+        """Return log q(x_k | k), less `log_measure`, for one state of each component."""
+        return np.einsum("ij,ij->i", states, self.fields) - self._log_partitions
+
     def log_density(self, states: np.ndarray) -> np.ndarray:
         """Return log q(x), less `log_measure`."""
         return self.log_sum(self.log_likelihoods(states))
@@ -92,25 +99,65 @@ class UnitMixture:
 
 
 def find_clusters(units: Units, states: np.ndarray, rng: np.random.Generator) -> Clusters:
-    """Fit the components by a few EM steps. Each gets one more row, at the overall mean."""
-    n_components = int(np.clip(units.width, *_COMPONENTS))
-    n_components = max(1, min(n_components, len(states) // _ROWS_PER_COMPONENT))
+    """Cluster the states at two grains, and keep the components that predict rows left out of them.
+
+    Fine components find small, tight clusters. In a broad cluster they fit noise, and a coarse one
+    is nearer to the machine.
+    """
+    n_fine = min(np.clip(units.width, *_COMPONENTS), len(states) // _ROWS_PER_COMPONENT)
     stretch = np.where(units.is_unbounded, _STRETCH, 1).astype(np.float32)
-    points = np.ascontiguousarray(states * stretch, np.float32)
-    overall = units.mean(units.field_for_mean(points.mean(axis=0, dtype=float), len(points)))
-    prior_rows = _PRIOR_ROWS * ~units.is_unbounded  # smoothing would only move a real mean
-
-    def smoothed(sums: np.ndarray, counts: np.ndarray) -> Clusters:
-        return Clusters((sums + prior_rows * overall) / (counts[:, None] + prior_rows), counts)
-
+    em = _EM(units, np.ascontiguousarray(states * stretch, np.float32))
     with single_threaded_blas():
-        clusters = smoothed(kmeans_plusplus(points, n_components, rng), np.ones(n_components))
+        grains = [em.fit(max(int(size), 1), rng) for size in (n_fine, n_fine // _FINE_PER_COARSE)]
+        fits = np.hstack([em.left_out_fits(grain) for grain in grains])
+    means, counts = map(np.concatenate, zip(*grains, strict=True))
+    for _ in range(_EM_STEPS):
+        counts = _posterior(fits + np.log(counts, dtype=np.float32)).sum(axis=0, dtype=float)
+    is_kept = (counts >= _LEAST_PREDICTED) | (counts == counts.max())
+    return Clusters((means[is_kept] / stretch).astype(np.float32), counts[is_kept])
+
+
+def _posterior(logits: np.ndarray) -> np.ndarray:
+    shares = np.exp(np.maximum(logits - logits.max(axis=1, keepdims=True), _NEGLIGIBLE_LOGIT))
+    return shares / shares.sum(axis=1, keepdims=True)
+
+
+class _EM:
+    def __init__(self, units: Units, points: np.ndarray) -> None:
+        self.units = units
+        self.points = points
+        mean = points.mean(axis=0, dtype=float)
+        self.overall = units.mean(units.field_for_mean(mean, len(points)))
+        self.prior_rows = _PRIOR_ROWS * ~units.is_unbounded  # smoothing would only move a real mean
+
+    def fit(self, n_components: int, rng: np.random.Generator) -> Clusters:
+        centres = kmeans_plusplus(self.points, n_components, rng)
+        clusters = self._smoothed(centres, np.ones(n_components))
         for _ in range(_EM_STEPS):
-            mixture = UnitMixture.of(units, clusters)
-            logits = mixture.log_likelihoods(points) + mixture.log_weights
-            logits -= logits.max(axis=1, keepdims=True)
-            posterior = np.exp(np.maximum(logits, _NEGLIGIBLE_LOGIT))
-            posterior /= posterior.sum(axis=1, keepdims=True)
+            _, posterior = self._expect(clusters)
             posterior = posterior[:, posterior.sum(axis=0) >= _LEAST_COUNT]
-            clusters = smoothed(posterior.T @ points, posterior.sum(axis=0, dtype=float))
-    return Clusters((clusters.means / stretch).astype(np.float32), clusters.counts)
+            clusters = self._smoothed(posterior.T @ self.points, posterior.sum(axis=0, dtype=float))
+        return clusters
+
+    def left_out_fits(self, clusters: Clusters) -> np.ndarray:
+        """Return log q(x | k), with each row taken out of the component that fits it best."""
+        fits, posterior = self._expect(clusters)
+        posterior = posterior.astype(float)  # rounding would push the differences out of range
+        sums, counts = posterior.T @ self.points, posterior.sum(axis=0)
+        for rows in row_slices(len(fits), self.units.width, CACHED_ELEMENTS):
+            best = posterior[rows].argmax(axis=1)
+            shares = posterior[rows].max(axis=1, keepdims=True)
+            others = sums[best] - shares * self.points[rows] + _PRIOR_ROWS * self.overall
+            means = others / (counts[best, None] - shares + _PRIOR_ROWS)
+            without = UnitMixture.of(self.units, Clusters(means, np.ones(len(means))))
+            fits[rows][np.arange(len(best)), best] = without.own_log_likelihoods(self.points[rows])
+        return fits
+
+    def _expect(self, clusters: Clusters) -> tuple[np.ndarray, np.ndarray]:
+        mixture = UnitMixture.of(self.units, clusters)
+        fits = mixture.log_likelihoods(self.points)
+        return fits, _posterior(fits + mixture.log_weights)
+
+    def _smoothed(self, sums: np.ndarray, counts: np.ndarray) -> Clusters:
+        means = (sums + self.prior_rows * self.overall) / (counts[:, None] + self.prior_rows)
+        return Clusters(means, counts)

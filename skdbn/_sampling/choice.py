@@ -48,7 +48,7 @@ def choose_path(
         return plain
     clusters = clusters or find_clusters(machine.visible, typical, annealer.rng)
     bars: dict[Path, float] = {
-        MixturePath.replacing(plain, UnitMixture.of(machine.visible, clusters)): _MIXTURE_BAR
+        MixturePath.of(machine, UnitMixture.of(machine.visible, clusters)): _MIXTURE_BAR
     }
     if can_flip(machine):
         bars[replace(plain, n_flips=_N_FLIPS)] = _FLIPS_BAR

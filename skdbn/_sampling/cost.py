@@ -26,7 +26,8 @@ def path_seconds(path: Path) -> float:
     """Return the nominal time of one step of one chain along the path."""
     n_visible = path.machine.n_visible
     seconds = step_seconds(path.machine) + path.n_flips * (_PER_CHAIN + 2 * _PER_UNIT * n_visible)
-    if path.n_components > 1:  # their softmax is taken three times, and the units get a bias each
-        n_units = 3 * path.n_components + n_visible
-        seconds += _PER_CHAIN + _PER_UNIT * n_units + _PER_COUPLING * path.n_components * n_visible
+    if path.n_components > 1:  # both layers feed three softmaxes, and each chain has its own biases
+        n_units = n_visible + path.machine.n_hidden
+        seconds += _PER_CHAIN + _PER_UNIT * (3 * path.n_components + n_units)
+        seconds += _PER_COUPLING * path.n_components * n_units / 2
     return seconds

@@ -19,7 +19,7 @@ from skdbn._sampling.cost import step_seconds
 from skdbn._sampling.jumps import jump
 from skdbn._sampling.landmarks import Landmarks
 from skdbn._sampling.mixture_path import MixturePath
-from skdbn._sampling.probes import dispersed_states, typical_without_data
+from skdbn._sampling.probes import dispersed_states
 from skdbn._sampling.scouts import Scouts
 
 _ANNEALING_STEPS = 700
@@ -48,15 +48,14 @@ def sample_visible(
     machine = machine.frozen()
     work = max(n_samples, _MIN_CHAINS) * (_ANNEALING_STEPS + _GIBBS_STEPS) * step_seconds(machine)
     with single_threaded_blas(), progress("Sampling", work, verbose) as tick:
-        typical, clusters = landmarks
-        typical = typical_without_data(machine, rng) if typical is None else typical
+        typical = landmarks.typical_states(machine, rng)
         annealer = Annealer(rng, n_jobs, tick)
-        clusters = clusters or find_clusters(machine.visible, typical, rng)
+        clusters = landmarks.clusters or find_clusters(machine.visible, typical, rng)
         path = choose_path(machine, typical, clusters, annealer)
         scouts = Scouts(machine.n_visible, rng)
         mixture = scouts.survey(machine, clusters, typical, dispersed_states(machine, typical, rng))
         if scouts.was_surprised:
-            path = MixturePath.replacing(path, mixture)
+            path = MixturePath.of(machine, mixture, path.n_flips)
         for rows in row_slices(n_samples, 1, _MAX_CHAINS):
             count = rows.stop - rows.start
             schedule = path.schedule(_ANNEALING_STEPS)

@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skdbn._machines.machine import Machine
 from skdbn._mixtures.of_units import Clusters
+from skdbn._sampling.probes import typical_without_data
 
 
 class Landmarks(NamedTuple):
@@ -12,3 +14,6 @@ class Landmarks(NamedTuple):
 
     typical: np.ndarray | None  # like the data
     clusters: Clusters | None  # of more rows than those
+
+    def typical_states(self, machine: Machine, rng: np.random.Generator) -> np.ndarray:
+        return typical_without_data(machine, rng) if self.typical is None else self.typical

@@ -17,6 +17,7 @@ import numpy as np
 
 from skdbn._kernels.products import add_dots
 from skdbn._machines.chains import Chains
+from skdbn._machines.machine import Machine
 from skdbn._machines.path import Path
 from skdbn._mixtures.of_units import UnitMixture
 from skdbn._units.protocols import draw_under
@@ -24,16 +25,15 @@ from skdbn._units.protocols import draw_under
 
 @dataclass(frozen=True, eq=False)
 class MixturePath(Path):
-    """The bases have one row for each component."""
+    """The bases have one row for each component. The chains move by `advance` alone."""
 
     mixture: UnitMixture
 
     @classmethod
-    def replacing(cls, path: Path, mixture: UnitMixture) -> "MixturePath":
-        """Return `path` with the mixture in place of its independent units."""
-        machine = path.machine
+    def of(cls, machine: Machine, mixture: UnitMixture, n_flips: int = 0) -> "MixturePath":
+        """Start each component's hidden units under the field of its mean."""
         hidden_base = machine.hidden_field(machine.visible.mean(mixture.fields)).astype(np.float32)
-        return cls(machine, mixture.fields, hidden_base, mixture, n_flips=path.n_flips)
+        return cls(machine, mixture.fields, hidden_base, mixture, n_flips=n_flips)
 
     @property
     def n_components(self) -> int:

@@ -38,8 +38,7 @@ class Scouts:
         units = machine.visible
         chains, means = self._settled(machine, typical, more_starts)
         known = UnitMixture.of(units, clusters)
-        fits = UnitMixture.of(units, Clusters(means, np.ones(len(means)))).log_likelihoods
-        own = fits(chains.visible).diagonal()
+        own = _each_alone(machine, means).own_log_likelihoods(chains.visible)
         data = chains.moved_to(typical)
         data_weights = data.log_marginal() - known.log_density(data.visible)
         log_marginal = chains.log_marginal()
@@ -82,8 +81,8 @@ class Scouts:
         if not len(means):
             return
         log_shares = np.concatenate([new_shares, self.log_shares - _FADING])
-        fits = UnitMixture.of(machine.visible, Clusters(means, np.ones(len(means)))).log_likelihoods
-        divergences = fits(means).diagonal()[:, None] - fits(means)
+        fits = _each_alone(machine, means).log_likelihoods(means)
+        divergences = fits.diagonal()[:, None] - fits
         is_alike = np.minimum(divergences, divergences.T) < _FAR
         latest = is_alike.argmax(axis=1)
         merged = np.full(len(means), -np.inf)
@@ -100,3 +99,7 @@ class Scouts:
         counts = np.append(clusters.counts, clusters.counts.sum() * weights)
         means = np.vstack([clusters.means, self.means])
         return UnitMixture.of(machine.visible, Clusters(means, counts))
+
+
+def _each_alone(machine: Machine, means: np.ndarray) -> UnitMixture:
+    return UnitMixture.of(machine.visible, Clusters(means, np.ones(len(means))))

@@ -1,6 +1,7 @@
 """The learning curve, and the cheap likelihood that early stopping follows."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from skdbn._sampling import enumeration
 from skdbn._sampling.annealing import Annealer
 from skdbn._sampling.cost import path_seconds
 from skdbn._sampling.mixture_path import MixturePath
-from skdbn._sampling.schedules import linear_schedule, rebalanced, resized
+from skdbn._sampling.schedules import rebalanced, resized
 from skdbn._sampling.weights import bennett, effective_size
 
 _N_CHAINS = 64
@@ -21,6 +22,24 @@ _UPDATES_PER_STEP = 2  # which keeps the curve a small share of the training tim
 _TINY_WORK = 2**20  # of enumeration, which then costs less than that annealing
 RECONSTRUCTED_ROWS = 256
 _SURE_ERRORS = 2
+_RELAXING_STEPS = 10  # which carry the training chains over to an averaged layer
+# The other path is tried once the gap between the two directions is this wide, in nats, and again
+# each time that it has grown by this factor.
+_WIDE_GAP = 1.0
+_GAP_GROWTH = 2
+
+
+class Survey(NamedTuple):
+    """What training knows of the machine's modes."""
+
+    states: np.ndarray
+    mixture: UnitMixture  # by which they jump
+
+
+class _Estimate(NamedTuple):
+    log_z: float
+    error: float
+    gap: float  # the work that the forward and the reverse runs dissipate
 
 
 @dataclass(frozen=True)
@@ -42,10 +61,20 @@ class Checkpoint:
         noise = np.sqrt(loss.var() / len(loss) + self.error**2 + earlier.error**2)
         return bool(loss.mean() > noise and self.train_score > earlier.train_score)
 
+    def holding_decay(self, earlier: "Checkpoint") -> float:
+        """Return the weight decay under which the way from `earlier` would have gained nothing."""
+        growth = (self._squared_weights() - earlier._squared_weights()) / 2
+        return (self.train_score - earlier.train_score) / growth if growth > 0 else 0.0
+
+    def _squared_weights(self) -> float:
+        couplings = [values for values in self.layer.parameters().values() if values.ndim > 1]
+        return float(sum(np.square(values).sum(dtype=float) for values in couplings))
+
     def shortfall(self, earlier: "Checkpoint") -> float:
-        """Return the nats that the training rows surely lost: the mark of chains that are stuck."""
+        """Return the nats that both kinds of rows surely lost: the mark of stuck chains."""
         noise = float(np.hypot(self.error, earlier.error))
-        return earlier.train_score - self.train_score - _SURE_ERRORS * noise
+        held_out_loss = float(np.mean(earlier.scores - self.scores))
+        return min(earlier.train_score - self.train_score, held_out_loss) - _SURE_ERRORS * noise
 
 
 def reconstruction_error(layer: Layer, rows: np.ndarray) -> float:
@@ -64,22 +93,15 @@ class Curve:
     held_out: np.ndarray | None
     annealer: Annealer
     is_leaked: bool = False  # whether training has begun to use the held-out rows
+    prefers_mixture: bool = False  # as the base of annealing: the mark of walls between clusters
     points: list[dict[str, float]] = field(default_factory=list)
-    _schedule: np.ndarray = field(default_factory=lambda: linear_schedule(_STEPS[0]))
+    _schedules: dict[type[Path], np.ndarray] = field(default_factory=dict)  # of the last runs
+    _tolerated_gap: float = _WIDE_GAP
 
     def record(
-        self,
-        layer: Layer,
-        epoch: float,
-        n_updates: int,
-        effort: int,
-        base: UnitMixture | None = None,
-        samples: np.ndarray | None = None,
+        self, layer: Layer, epoch: float, n_updates: int, effort: int, survey: Survey | None = None
     ) -> Checkpoint:
-        """Add a point. `effort`, the updates since the last one, sets the time spent on log Z.
-
-        `base` is a mixture that is near the machine, and `samples` are chains that jump by it.
-        """
+        """Add a point. `effort`, the updates since the last one, sets the time spent on log Z."""
         error = reconstruction_error(layer, self.train[:RECONSTRUCTED_ROWS])
         point = {"epoch": epoch, "reconstruction_error": error}
         self.points.append(point)
@@ -87,12 +109,9 @@ class Curve:
             return Checkpoint(layer, n_updates, np.zeros(1), 0.0, 0.0)
         machine = layer.machine.frozen()
         train = layer.scales.encode(self.train)
-        path = plain = Path.matched_to(machine, train)
-        if base and not machine.visible.is_unbounded.any():  # real clusters are wider than a base
-            path = MixturePath.replacing(plain, base)
-        affordable = effort / _UPDATES_PER_STEP * path_seconds(plain) / path_seconds(path)
-        n_steps = int(np.clip(affordable, *_STEPS))
-        log_z, log_z_error = self._log_partition(layer, path, n_steps, samples)
+        log_z, log_z_error, _ = self._log_partition(
+            layer, Path.matched_to(machine, train), effort, survey
+        )
         shift = layer.codec.log_jacobian - log_z
         scores = machine.log_marginal(layer.scales.encode(self.held_out)) + shift
         point["train_log_likelihood"] = machine.log_marginal(train).mean() + shift
@@ -100,21 +119,40 @@ class Curve:
         return Checkpoint(layer, n_updates, scores, log_z_error, point["train_log_likelihood"])
 
     def _log_partition(
-        self, layer: Layer, path: Path, n_steps: int, samples: np.ndarray | None
-    ) -> tuple[float, float]:
-        """Enumerate a tiny layer. Otherwise run a short AIS, on the last point's schedule."""
-        if enumeration.enumeration_work(path.machine) <= _TINY_WORK:
+        self, layer: Layer, plain: Path, effort: int, survey: Survey | None
+    ) -> _Estimate:
+        """Enumerate a tiny layer. Otherwise run a short AIS, on the path that has done best."""
+        machine = plain.machine
+        if enumeration.enumeration_work(machine) <= _TINY_WORK:
             exact = layer.astype(np.float64).machine
-            return enumeration.log_sum(exact, enumeration.state_blocks(exact)), 0.0
-        schedule = resized(self._schedule, n_steps)
-        run, log_weights = self.annealer.forward(path, _N_CHAINS, schedule)
-        self._schedule = rebalanced(schedule, run.increments, n_steps)
-        variance = max(0.0, 1 / effective_size(log_weights) - 1 / _N_CHAINS)
+            return _Estimate(enumeration.log_sum(exact, enumeration.state_blocks(exact)), 0.0, 0.0)
+        seconds = effort / _UPDATES_PER_STEP * path_seconds(plain)
+        if not survey or machine.visible.is_unbounded.any():  # real clusters are wider than a base
+            return self._anneal(plain, seconds, None)
+        samples = self.annealer.relax(plain, survey.states[:_N_CHAINS], _RELAXING_STEPS).states
+        mixed = MixturePath.of(machine, survey.mixture)
+        path, rival = (mixed, plain) if self.prefers_mixture else (plain, mixed)
+        best = self._anneal(path, seconds / 2, samples)
+        if best.gap > self._tolerated_gap:
+            other = self._anneal(rival, seconds / 2, samples)
+            if other.gap < best.gap:
+                best = other
+                self.prefers_mixture = rival is mixed
+            self._tolerated_gap = max(_WIDE_GAP, _GAP_GROWTH * best.gap)
+        return best
+
+    def _anneal(self, path: Path, seconds: float, samples: np.ndarray | None) -> _Estimate:
+        """Anneal for `seconds` a chain, and also in reverse from any `samples`."""
+        n_steps = int(np.clip(seconds / path_seconds(path), *_STEPS))
+        schedule = resized(self._schedules.get(type(path), path.schedule(n_steps)), n_steps)
+        run, forward = self.annealer.forward(path, _N_CHAINS, schedule)
+        self._schedules[type(path)] = rebalanced(schedule, run.increments, n_steps)
+        error = float(np.sqrt(max(0.0, 1 / effective_size(forward) - 1 / _N_CHAINS)))
         if samples is None:
-            return float(log_mean(log_weights)), float(np.sqrt(variance))
+            return _Estimate(float(log_mean(forward)), error, 0.0)
         # Both directions together are far steadier where the weights have heavy tails.
-        reverse = self.annealer.reverse(path, samples[:_N_CHAINS], schedule)
-        return bennett(log_weights, reverse), float(np.sqrt(variance))
+        reverse = self.annealer.reverse(path, samples, schedule)
+        return _Estimate(bennett(forward, reverse), error, reverse.mean() - np.median(forward))
 
     def as_arrays(self) -> dict[str, np.ndarray]:
         return {name: np.array([point[name] for point in self.points]) for name in self.points[0]}

@@ -6,8 +6,7 @@ import numpy as np
 
 from skdbn._machines.chains import Chains
 from skdbn._machines.layer import Layer
-from skdbn._mixtures.of_units import MAX_CLUSTERED_ROWS, Clusters, UnitMixture, find_clusters
-from skdbn._runtime.rows import Rows
+from skdbn._mixtures.of_units import Clusters, UnitMixture, find_clusters
 from skdbn._sampling.jumps import jump
 from skdbn._sampling.scouts import Scouts
 
@@ -16,7 +15,6 @@ STEPS_PER_JUMP = 2  # Gibbs steps that a jump replaces, at about the same cost
 _UPDATES_PER_JUMP = 4
 _UPDATES_PER_VAIN_JUMP = 24
 _USEFUL_ACCEPTANCE = 0.002
-_GOOD_ACCEPTANCE = 0.01
 _ACCEPTANCE_MEMORY = 0.9
 
 # A survey costs about twenty Gibbs steps. They grow rarer for as long as none brings a surprise.
@@ -33,8 +31,8 @@ class Jumping:
         self.restart()
 
     @classmethod
-    def among(cls, rows: Rows, layer: Layer, rng: np.random.Generator) -> "Jumping":
-        sample = rows.sample(MAX_CLUSTERED_ROWS, rng)
+    def among(cls, sample: np.ndarray, layer: Layer, rng: np.random.Generator) -> "Jumping":
+        """Jump among the clusters of a sample of standardised rows."""
         return cls(find_clusters(layer.machine.visible, sample, rng), rng)
 
     def restart(self) -> None:
@@ -61,11 +59,6 @@ class Jumping:
         new.acceptance, new._n_updates, new._next_survey, new._interval = state["progress"]
         new.mixture = new.scouts.mixture(layer.machine, new.visible_clusters(layer))
         return new
-
-    @property
-    def good_mixture(self) -> UnitMixture | None:
-        """The mixture, if it is near enough to the machine to be a base for annealing."""
-        return self.mixture if self.acceptance > _GOOD_ACCEPTANCE else None
 
     @property
     def is_due(self) -> bool:

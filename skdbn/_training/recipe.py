@@ -28,6 +28,7 @@ class Recipe:
     own_rates: Mapping[str, float] = field(default_factory=dict)  # of some parameters, by name
     gradient_factors: Mapping[str, np.ndarray] = field(default_factory=dict)  # likewise
     make_chains: Callable[[Machine, np.ndarray, np.ndarray], Chains] = gibbs_chains
+    may_raise_decay: bool = False  # once the held-out rows show overfitting
     jumps: bool = False  # whether the chains also jump between modes
     usual_rate: float = np.inf  # what "auto" would be, where a far higher rate kills units
     advice: str = ""  # what else to try if training diverges

@@ -99,7 +99,7 @@ def fine_tune(
     ):
         start = scales.encode(rows.sample(CHAIN_START_ROWS, rng))
         start = stack.draw_up(start, new_streams(rng, len(start)))[-1]
-        jumping = Jumping.among(Rows.of(start), layers[-1], rng) if recipes[-1].jumps else None
+        jumping = Jumping.among(start, layers[-1], rng) if recipes[-1].jumps else None
         top = Trainer(layers[-1], recipes[-1], start, rng, jumping)
         for done, batch in zip(range(total), rows.batches(batch_size, rng), strict=False):
             factors = [_RATE_SHARE * rate_factor_at(recipe, done / total) for recipe in recipes]

@@ -20,7 +20,6 @@ from skdbn._sampling.annealing import Annealer
 from skdbn._sampling.choice import choose_path
 from skdbn._sampling.cost import count_couplings, step_seconds
 from skdbn._sampling.landmarks import Landmarks
-from skdbn._sampling.probes import typical_without_data
 from skdbn.likelihood._ais.effort import Effort, default_budget
 from skdbn.likelihood._ais.search import annealed_log_partition
 from skdbn.likelihood.results import PartitionEstimate
@@ -31,7 +30,7 @@ _MAX_COUNT = 5 * 10**8  # of chains, and of steps
 
 # Measured peaks: a chain's weights by window and its states, and the schedule with its copies.
 _BYTES_PER_CHAIN = 170
-_BYTES_PER_STATE = 8  # in the wider layer
+_BYTES_PER_STATE = 8
 _BYTES_PER_STEP = 28
 _BYTES_PER_COUPLING = 8
 
@@ -127,7 +126,7 @@ class AIS(SavedEstimator):
 
     def _check_fits(self, machine: Machine) -> None:
         n_chains, n_steps = (int(unless_auto(n, 0)) for n in (self.n_chains, self.n_steps))
-        per_chain = _BYTES_PER_CHAIN + _BYTES_PER_STATE * max(machine.weights.shape)
+        per_chain = _BYTES_PER_CHAIN + _BYTES_PER_STATE * sum(machine.weights.shape)
         check_job_fits(
             n_chains * per_chain
             + n_steps * _BYTES_PER_STEP
@@ -149,11 +148,10 @@ class AIS(SavedEstimator):
         rng = np.random.default_rng(seed)
         machine = machine.frozen()
         with single_threaded_blas(), progress("Annealing (at most)", work, verbose) as tick:
-            typical, clusters = landmarks
-            typical = typical_without_data(machine, rng) if typical is None else typical
+            typical = landmarks.typical_states(machine, rng)
             annealer = Annealer(rng, n_jobs, tick)
             if self.check:
-                path = choose_path(machine, typical, clusters, annealer)
+                path = choose_path(machine, typical, landmarks.clusters, annealer)
             else:
                 path = Path.matched_to(machine, typical)
             return annealed_log_partition(path, typical, effort, annealer)

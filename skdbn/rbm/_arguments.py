@@ -157,6 +157,7 @@ class ConfiguredLayer(FittedLayer):
             optimizer=settings.optimizer,
             momentum=float(unless_auto(settings.momentum, _MOMENTUM[settings.optimizer])),
             weight_decay=float(unless_auto(self.weight_decay, prior)),
+            may_raise_decay=is_adam and self.weight_decay == "auto",
             jumps=self.algorithm == "auto",
             usual_rate=usual_rate if is_adam else np.inf,
         )

@@ -11,7 +11,7 @@ from skdbn._estimator.data import check_rows, finite_array
 from skdbn._estimator.parameters import make_rng, unless_auto
 from skdbn._estimator.weights import weighted_rows
 from skdbn._machines.layer import Layer
-from skdbn._mixtures.of_units import MAX_CLUSTERED_ROWS, find_clusters
+from skdbn._mixtures.of_units import MAX_CLUSTERED_ROWS
 from skdbn._runtime.blocks import dense
 from skdbn._runtime.products import product_threads
 from skdbn._runtime.rows import Rows
@@ -187,7 +187,7 @@ class BaseRBM(ConfiguredLayer):
         sample = rows.sample(MAX_CLUSTERED_ROWS, rng)
         if self._typical is not None:
             sample = np.vstack([sample, layer.scales.decode(self._typical)])
-        return Jumping(find_clusters(layer.machine.visible, sample, rng), rng)
+        return Jumping.among(sample, layer, rng)
 
     def _mixed_typical(self, layer: Layer, rows: Rows, rng: np.random.Generator) -> np.ndarray:
         """Return standardised rows that sample all chunks so far, each by its size."""

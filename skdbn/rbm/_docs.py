@@ -6,7 +6,7 @@ _PARTS = {
     "training_parameters": """
     n_iter : int or "auto", default="auto"
         Epochs. "auto" trains for up to about 200 (more on small data, fewer on large), and
-        stops early if the likelihood of held-out rows falls. The last epochs use all rows.
+        ends sooner if the likelihood of held-out rows falls. The last epochs use all rows.
     learning_rate : float or "auto", default="auto"
         Step size. "auto" depends on the optimizer and the size of the layer.
     batch_size : int or "auto", default="auto"
@@ -28,7 +28,8 @@ _PARTS = {
         is 0.3.
     weight_decay : float or "auto", default="auto"
         Strength of the L2 penalty on the couplings, per row. "auto" is 0 for "sgd", and for
-        "adam" a weak Gaussian prior, whose share falls as rows are added.
+        "adam" a weak Gaussian prior, whose share falls as rows are added; it is raised if
+        `n_iter="auto"` sees overfitting.
     validation_fraction : float or "auto", default="auto"
         Share of the rows held out to track the likelihood. "auto" is a tenth, at most 2,000
         rows, if `n_iter="auto"`, and otherwise none.

@@ -39,7 +39,7 @@ class Problem:
         if name == "flips" and not can_flip(self.machine):
             pytest.skip("coupled visible units cannot be summed out")
         path = replace(self.plain, n_flips=3 * (name == "flips"))
-        return MixturePath.replacing(path, self.mixture) if name == "mixture" else path
+        return MixturePath.of(path.machine, self.mixture) if name == "mixture" else path
 
 
 @pytest.fixture(scope="module", params=EVERY_KIND)
@@ -72,3 +72,18 @@ def test_flips_keep_exact_samples_exact(problem):
     states = problem.exact_states(problem.given, N)
     moved = Annealer(problem.rng, 1).relax(problem.path("flips"), states, 3).states
     assert_same_moments(problem.codec.decode(moved), oracles.draw(problem.given, N))
+
+
+def test_outer_clusters_keep_their_chains_along_the_mixture_path():
+    """Hidden biases that the components shared would favour some clusters on the way."""
+    weights = np.kron(np.eye(2), np.full(40, 6.0))
+    given = {"components": weights, "intercept_visible": np.full(80, -3.0)}
+    given["intercept_hidden"] = np.full(2, -120.0)
+    machine = build(given)._layer().machine.frozen()
+    rng = np.random.default_rng(0)
+    clusters = find_clusters(machine.visible, oracles.draw(given, 800).astype(np.float32), rng)
+    path = MixturePath.of(machine, UnitMixture.of(machine.visible, clusters))
+    run, log_weights = Annealer(rng, 1).forward(path, 1000, path.schedule(100))
+    hidden = machine.hidden_mean(run.states).round()
+    oracles.assert_frequencies(hidden, oracles.all_states(2), np.full(4, 1 / 4))
+    assert log_weights.mean() == pytest.approx(oracles.log_z(given), abs=0.3)

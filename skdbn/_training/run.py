@@ -1,0 +1,127 @@
+"""The state of one fit, and the stretches of updates that it is made of."""
+
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from skdbn._machines.layer import Layer
+from skdbn._runtime.rows import Rows
+from skdbn._training.balance import FEWEST_CHAINS, MOST_CHAINS, balance
+from skdbn._training.contrastive import Trainer
+from skdbn._training.curve import Checkpoint, Curve, Survey
+from skdbn._training.jumping import Jumping
+from skdbn._training.length import rate_factor_at
+from skdbn._training.recipe import Recipe
+
+# Points of the learning curve. One with a likelihood costs an annealing run.
+_MAX_POINTS = 20
+_MAX_SCORED_POINTS = 10
+_UPDATES_PER_SCORED_POINT = 300
+_WATCHING_EFFORT = 1 / 8  # of the updates since the last point; for the final point, of all
+
+_N_AVERAGED = 8  # layers, from the later half of the updates before a look
+
+_MIN_BALANCED_UPDATES = 200  # a shorter fit costs less than balancing it would
+_UPDATES_PER_BALANCING_CHAIN = 16  # a chain costs about half an update
+
+
+class Run:
+    def __init__(
+        self,
+        layer: Layer,
+        recipe: Recipe,
+        jumping: Jumping | None,
+        curve: Curve,
+        rng: np.random.Generator,
+        tick: Callable[[float], object],
+    ) -> None:
+        self.jumping = jumping
+        self.curve = curve
+        self.rng = rng
+        self.tick = tick
+        self.epoch = 0.0
+        self._n_updates = 0
+        self._was_unbalanced = False
+        self.restart(layer, recipe)
+        self.trainer.check_not_diverged()
+        if not np.isfinite(np.square(curve.train).sum()):
+            raise ValueError("X / sigma overflows float32: sigma must be near the scale of X.")
+        self.start = curve.record(layer.astype(np.float32), 0, 0, 0)
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.trainer.recipe
+
+    def restart(self, layer: Layer, recipe: Recipe) -> None:
+        """Go on from `layer`, with new chains and a new optimiser."""
+        start = layer.scales.encode(self.curve.train)
+        self.trainer = Trainer(layer, recipe, start, self.rng, self.jumping)
+        if self.jumping:
+            self.jumping.restart()
+
+    def follow_schedule(self, rows: Rows, n_updates: int, begun: float = 0.0) -> Checkpoint:
+        """Take `n_updates`, from the point `begun` of the rate's schedule to its end."""
+        batches = rows.batches(self.recipe.batch_size, self.rng)
+        n_points = min(n_updates // rows.n_batches(self.recipe.batch_size), _MAX_POINTS)
+        if self.curve.held_out is not None:
+            n_points = min(n_points, n_updates // _UPDATES_PER_SCORED_POINT, _MAX_SCORED_POINTS)
+        edges = np.linspace(0, n_updates, max(n_points, 1) + 1).astype(int)
+        last = self.start
+        for start, stop in pairwise(np.unique(edges).tolist()):
+            first, end = (begun + (1 - begun) * k / n_updates for k in (start, stop))
+            self._updates(rows, batches, stop - start, (first, end))
+            if stop == n_updates:
+                self._balance_finally(rows)
+            effort = int(_WATCHING_EFFORT * (n_updates if stop == n_updates else stop - start))
+            last = self._record(self.trainer.layer, effort)
+        return last
+
+    def look(self, rows: Rows, batches: Iterator[np.ndarray], n_updates: int) -> Checkpoint:
+        """Train on at the full rate, and score the mean of the later layers, free of step noise."""
+        parameters = self.trainer.layer.parameters()
+        means = {name: np.zeros_like(values) for name, values in parameters.items()}
+        self._updates(rows, batches, n_updates // 2)
+        for count in np.diff(np.linspace(n_updates // 2, n_updates, _N_AVERAGED + 1).astype(int)):
+            self._updates(rows, batches, int(count))
+            for name, values in parameters.items():
+                means[name] += values / _N_AVERAGED
+        average = self.trainer.layer.with_parameters(means)
+        if self.curve.prefers_mixture:  # or the clusters' swinging masses would drown the gains
+            self._balance(average, rows, FEWEST_CHAINS)
+        return self._record(average, n_updates)
+
+    def _updates(
+        self,
+        rows: Rows,
+        batches: Iterator[np.ndarray],
+        n_updates: int,
+        span: tuple[float, float] = (0, 0),
+    ) -> None:
+        """Take updates that cover `span` of the rate's schedule."""
+        recipe = self.recipe
+        for done in np.linspace(*span, n_updates, endpoint=False).tolist():
+            self.trainer.step(next(batches), rate_factor_at(recipe, done))
+            self.tick(1)
+        self._n_updates += n_updates
+        self.epoch += n_updates / rows.n_batches(recipe.batch_size)
+        self.trainer.check_not_diverged()
+
+    def _record(self, layer: Layer, effort: int) -> Checkpoint:
+        mixture = self.jumping.mixture if self.jumping else None
+        survey = Survey(self.trainer.sampler.states, mixture) if mixture else None
+        return self.curve.record(layer, self.epoch, self._n_updates, effort, survey)
+
+    def _balance(self, layer: Layer, rows: Rows, n_chains: int) -> None:
+        if self.jumping:
+            clusters = self.jumping.visible_clusters(layer)
+            self._was_unbalanced |= balance(layer, rows, clusters, n_chains, self.curve.annealer)
+
+    def _balance_finally(self, rows: Rows) -> None:
+        """Spend the most chains only on a model that has shown a need."""
+        if self._n_updates < _MIN_BALANCED_UPDATES:
+            return
+        affordable = self._n_updates // _UPDATES_PER_BALANCING_CHAIN
+        self._balance(self.trainer.layer, rows, min(max(affordable, FEWEST_CHAINS), MOST_CHAINS))
+        if self._was_unbalanced:
+            self._balance(self.trainer.layer, rows, MOST_CHAINS)

@@ -1,0 +1,76 @@
+"""Early stopping: a fit whose length, and weight decay, are chosen on held-out rows."""
+
+from dataclasses import replace
+
+from sklearn.exceptions import ConvergenceWarning
+
+from skdbn._runtime.rows import Rows
+from skdbn._runtime.warn import warn
+from skdbn._training.curve import Checkpoint
+from skdbn._training.length import FULL_RATE_SHARE
+from skdbn._training.run import Run
+from skdbn.likelihood._estimates import POOR_MIXING_ADVICE
+
+_FIRST_LOOK = 24  # updates; each later look comes after half as many again
+_PATIENCE = 2  # looks that overfit
+# The updates that follow the best checkpoint, as a multiple of those before it.
+_SHARE_AFTER_BEST = 0.5
+_SHARE_UNDER_DECAY = 2
+_MIN_FINAL_UPDATES = 12
+
+# Nats by which the end is surely worse than the best checkpoint.
+_COLLAPSE = 0.5
+_SETBACK = 0.05
+
+
+def stop_early(run: Run, rest: Rows, all_rows: Rows, total: int) -> None:
+    """Train on `rest` until the held-out rows suffer, then let the rate fall on all rows."""
+    end = int(FULL_RATE_SHARE * total)
+    best, overfitted = _search(run, rest, end)
+    n_updates = _go_back(run, best, overfitted) if overfitted else total - end
+    run.curve.is_leaked = True
+    last = run.follow_schedule(all_rows, n_updates, FULL_RATE_SHARE)
+    _undo_collapse(run, last, max(best, run.start, key=lambda point: point.train_score))
+
+
+def _search(run: Run, rows: Rows, end: int) -> tuple[Checkpoint, Checkpoint | None]:
+    """Return the best checkpoint, and the last one if it overfits. A doubt outlasts `end`."""
+    batches = rows.batches(run.recipe.batch_size, run.rng)
+    best = last = run.start
+    strikes = 0
+    while (last.n_updates < end or strikes) and strikes < _PATIENCE:
+        n_more = max(_FIRST_LOOK, last.n_updates // 2)
+        n_left = end - last.n_updates
+        last = run.look(rows, batches, min(n_more, n_left) if n_left > 0 else n_more)
+        best = max(best, last, key=lambda point: point.scores.mean())
+        strikes = strikes + 1 if last.overfits(best) else 0
+    return best, last if strikes else None
+
+
+def _go_back(run: Run, best: Checkpoint, overfitted: Checkpoint) -> int:
+    """Restart at the best checkpoint, and return the updates still to take.
+
+    Stopping there would also stop the weights that have more to learn. The decay that holds the
+    weights at their overall size lets those grow while the others shrink.
+    """
+    recipe = run.recipe
+    share = _SHARE_AFTER_BEST
+    decay = overfitted.holding_decay(best)
+    if recipe.may_raise_decay and decay > recipe.weight_decay:
+        recipe = replace(recipe, weight_decay=decay)
+        share = _SHARE_UNDER_DECAY
+    run.restart(best.layer, recipe)
+    return max(int(share * best.n_updates), _MIN_FINAL_UPDATES)
+
+
+def _undo_collapse(run: Run, last: Checkpoint, best: Checkpoint) -> None:
+    """Chains that cannot jump, as those of CD or the mean field, may lead the weights astray."""
+    lost = last.shortfall(best)
+    if lost > (_COLLAPSE if run.jumping else _SETBACK):
+        run.restart(best.layer, run.recipe)
+    if lost > _COLLAPSE:
+        warn(
+            "The likelihood collapsed late in training, so the best earlier weights are kept. "
+            f"{POOR_MIXING_ADVICE}",
+            ConvergenceWarning,
+        )

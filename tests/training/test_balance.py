@@ -1,0 +1,71 @@
+"""The clusters' shares are measured, and put right, where no chain crosses between them."""
+
+import numpy as np
+import pytest
+from scipy.special import softmax
+
+from skdbn._mixtures.of_units import find_clusters
+from skdbn._runtime.rows import Rows
+from skdbn._sampling.annealing import Annealer
+from skdbn._training.balance import MOST_CHAINS, _best_tilt, balance
+from tests import oracles
+from tests.oracles import build, random_layer
+
+
+def walled(kind, shares):
+    """Return a layer whose one hidden unit parts two far clusters, which have these shares."""
+    layer = random_layer(kind, 100, 1, strength=1.5)
+    if kind == "bernoulli":
+        layer["components"] *= 2
+        layer["intercept_visible"] -= layer["components"][0] / 2
+    layer["intercept_hidden"] += np.diff(np.log(shares) - oracles.log_hidden_marginal(layer))
+    return layer
+
+
+def balanced(given, X):
+    """Return whether `balance` saw a sure gain, and the layer after it."""
+    rng = np.random.default_rng(0)
+    model = build(given)
+    layer = model._layer().astype(np.float32)
+    states = layer.codec.encode(X).astype(np.float32)
+    clusters = find_clusters(layer.machine.visible, states, rng)
+    rows = Rows.of(layer.scales.decode(states))
+    has_risen = balance(layer, rows, clusters, MOST_CHAINS, Annealer(rng, 1))
+    model._adopt(layer.astype(np.float64))
+    return has_risen, given | oracles.parameters_of(model)
+
+
+@pytest.mark.parametrize("kind", ["bernoulli", "gaussian", "categorical"])
+@pytest.mark.parametrize("share", [0.9, 0.05])
+def test_a_cluster_gets_the_share_that_it_has_in_the_data(kind, share):
+    truth = walled(kind, [0.3, 0.7])
+    X = oracles.draw(truth, 3000)
+    has_risen, layer = balanced(walled(kind, [share, 1 - share]), X)
+    assert has_risen
+    assert softmax(oracles.log_hidden_marginal(layer))[0] == pytest.approx(0.3, abs=0.04)
+    assert oracles.log_p(layer, X).mean() > oracles.log_p(truth, X).mean() - 0.1
+
+
+@pytest.mark.parametrize("kind", ["bernoulli", "gaussian", "categorical"])
+def test_a_lost_cluster_comes_back(kind):
+    """Not to its full share: so large a change of the biases also moves the clusters' means."""
+    X = oracles.draw(walled(kind, [0.3, 0.7]), 3000)
+    lost = walled(kind, [1e-4, 1 - 1e-4])
+    _, layer = balanced(lost, X)
+    assert 0.15 < softmax(oracles.log_hidden_marginal(layer))[0] < 0.35
+    assert oracles.log_p(layer, X).mean() > oracles.log_p(lost, X).mean() + 1.5
+
+
+def test_a_layer_whose_chains_mix_is_left_alone():
+    given = random_layer("bernoulli", 40, 3, strength=0.2)
+    has_risen, layer = balanced(given, oracles.draw(random_layer("bernoulli", 40, 3, 1), 1000))
+    assert not has_risen
+    np.testing.assert_allclose(layer["intercept_visible"], given["intercept_visible"], atol=1e-6)
+
+
+def test_the_tilt_of_a_gaussian_is_its_offset_over_its_variance():
+    offsets = np.linspace(-30, 30, 2001)[:, None]
+    log_weights = np.log(softmax(-((offsets[:, 0] - 2) ** 2) / (2 * 9)))
+    tilt, gain = _best_tilt(offsets, log_weights)
+    assert tilt == pytest.approx([-2 / 9], rel=0.01)
+    assert gain == pytest.approx(2**2 / (2 * 9), rel=0.01)

@@ -1,0 +1,39 @@
+"""What a fit does once the held-out rows show overfitting."""
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_digits
+
+from skdbn import AIS, BernoulliRBM
+from skdbn._training.curve import Checkpoint
+from tests.oracles import build, random_layer
+
+
+def checkpoint(given, train_score, scores=(0.0,), error=0.0):
+    return Checkpoint(build(given)._layer(), 0, np.array(scores), error, train_score)
+
+
+def test_the_holding_decay_levels_the_penalised_likelihood():
+    early, late = (random_layer("bernoulli", 5, 3, strength=strength) for strength in (0.5, 1.5))
+    decay = checkpoint(late, -2.0).holding_decay(checkpoint(early, -3.0))
+    penalties = [decay / 2 * np.square(layer["components"]).sum() for layer in (early, late)]
+    assert -3.0 - penalties[0] == pytest.approx(-2.0 - penalties[1])
+    assert checkpoint(early, -2.0).holding_decay(checkpoint(late, -3.0)) == 0
+
+
+def test_a_loss_on_held_out_rows_alone_is_overfitting_and_on_all_rows_a_collapse():
+    layer = random_layer("bernoulli", 5, 3)
+    best = checkpoint(layer, -3.0, [-4.0, -4.0])
+    overfitted = checkpoint(layer, -2.0, [-5.0, -5.2])
+    collapsed = checkpoint(layer, -6.0, [-6.0, -6.0], error=0.25)
+    assert overfitted.overfits(best) and not collapsed.overfits(best)
+    assert overfitted.shortfall(best) < 0
+    assert collapsed.shortfall(best) == pytest.approx(2 - 2 * 0.25)
+
+
+def test_only_an_automatic_decay_is_raised_and_that_beats_stopping():
+    X, test = np.split(np.random.default_rng(0).permutation(load_digits().data > 7), [200])
+    model = BernoulliRBM(64, partition=AIS(tol=0.03), random_state=0)
+    raised = model.fit(X).score(test)
+    stated = model.set_params(weight_decay=0.0015).fit(X).score(test)  # where "auto" starts
+    assert raised > stated + 0.1
