@@ -86,7 +86,10 @@ def build(net, X=None, random_state=0, **params):
 
 def parameters_of(rbm):
     names = ["components", "intercept_visible", "intercept_hidden", "sigma", "lateral"]
-    return {name: getattr(rbm, f"{name}_") for name in names if hasattr(rbm, f"{name}_")}
+    layer = {name: getattr(rbm, f"{name}_") for name in names if hasattr(rbm, f"{name}_")}
+    if isinstance(rbm, skdbn.CategoricalRBM):
+        layer["categories"] = [list(labels) for labels in rbm.categories_]
+    return layer
 
 
 def columns_of(layer):

@@ -10,8 +10,8 @@ from skdbn.likelihood._dbn.ascent import climb
 from skdbn.likelihood._dbn.importance import Evidence
 from skdbn.likelihood._dbn.search import ModeSearch
 from tests import oracles
-from tests.benchmarks.calibration import far_top
 from tests.oracles import build, random_net
+from tests.problems import far_top
 
 pytestmark = pytest.mark.filterwarnings("ignore::skdbn.LikelihoodWarning")
 

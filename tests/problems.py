@@ -1,0 +1,173 @@
+"""Recipes for wide models with exact answers. Each gives a net, rows and their log-likelihoods.
+
+A model is several small ones side by side, so it is too wide to enumerate and yet exactly known.
+The small ones are trained on scikit-learn's digits and photographs, or drawn at random.
+"""
+
+from functools import partial
+
+import numpy as np
+from scipy.special import logit
+from sklearn.datasets import load_digits, load_sample_images
+
+from skdbn import (
+    BernoulliRBM,
+    CategoricalRBM,
+    DeepBeliefNet,
+    GaussianRBM,
+    SemiRestrictedRBM,
+)
+from skdbn.images import PatchPreprocessor, sample_patches
+from tests import oracles
+
+N_ROWS = 100
+N_BLOCKS = 6
+GREYS = [0, 1, 2, 3]
+WELL = {"n_iter": 100}
+BADLY = {"n_iter": 60, "algorithm": "cd", "optimizer": "sgd", "learning_rate": 0.08}
+BADLY_REAL = {**BADLY, "n_iter": 15, "learning_rate": 0.01}
+
+
+def block_seeds(seed, n_blocks=N_BLOCKS):
+    """Return seeds that no other block, layer or `seed` shares."""
+    return range(1000 * seed, 1000 * seed + 10 * n_blocks, 10)
+
+
+def digit_greys(width, seed):
+    pixels = load_digits().data
+    rng = np.random.default_rng(seed)
+    busy = np.flatnonzero(np.abs((pixels > 7).mean(axis=0) - 0.5) < 0.48)
+    return rng.permutation(np.minimum(pixels // 4, 3)[:, np.roll(busy, rng.integers(64))[:width]])
+
+
+def digit_bits(width, seed):
+    return 1.0 * (digit_greys(width, seed) > 1)
+
+
+def patches(width, seed):
+    pixels = sample_patches(load_sample_images().images, 3, 3000, random_state=seed)
+    return PatchPreprocessor().fit_transform(pixels)[:, :width]
+
+
+def clustered_bits(width, seed):
+    rng = np.random.default_rng(seed)
+    centres = rng.random((4, width)) < 0.5
+    rows = centres[rng.choice(4, 1500, p=rng.dirichlet(np.ones(4)))]
+    return 1.0 * (rows ^ (rng.random(rows.shape) < 0.05))
+
+
+def trained(read, width, layers, seed=0, scale=1):
+    """The rows are training rows, times `scale`."""
+    nets, rows = [], []
+    for own_seed in block_seeds(seed):
+        X = read(width, own_seed)
+        model = DeepBeliefNet(layers, random_state=own_seed).fit(X)
+        nets.append([oracles.parameters_of(layer) for layer in model.layers_])
+        rows.append(scale * X[:N_ROWS])
+    return oracles.wide_problem(nets, N_ROWS, rows=rows)
+
+
+def random(kinds, sizes, strength, seed=0, n_blocks=N_BLOCKS):
+    nets = [oracles.random_net(kinds, sizes, own, strength) for own in block_seeds(seed, n_blocks)]
+    return oracles.wide_problem(nets, N_ROWS, 1000 * seed)
+
+
+def far_mode(*args, seed=0, **kwargs):
+    return oracles.far_mode_problem(*args, seed=1000 * seed, **kwargs)
+
+
+def far_top(n_units, seed=0):
+    """Return a two-layer net whose top layer has a far mode."""
+    seeds = range(3 * seed, 3 * seed + 3)
+    below = oracles.random_layer("bernoulli", 12, 12, seed, 0.1)
+    below["components"] += 6 * np.eye(12)
+    below["intercept_visible"] -= 3
+    below["intercept_hidden"] -= 4
+    tops = [oracles.random_layer("semi", 12, 4, own, 0.15) for own in seeds]
+    for top in tops:
+        top["intercept_visible"] -= 1.5
+    rows = [oracles.draw([below, top], N_ROWS, own) for own, top in zip(seeds, tops, strict=True)]
+    tops[0] = oracles.with_far_mode(tops[0], n_units, 3.0, strength=20)
+    return oracles.wide_problem([[below, top] for top in tops], N_ROWS, rows=rows)
+
+
+def light_modes(kind, n_topics, seed=0):
+    """Return independent topics, each one hidden unit that is on in 0.5% to 3% of the rows."""
+    rng = np.random.default_rng(seed)
+    topics = []
+    for own in block_seeds(seed, n_topics):
+        topic = oracles.random_layer(kind, rng.integers(6, 12), 1, own, strength=4.0)
+        if kind != "gaussian":
+            topic["intercept_visible"] -= topic["components"][0] / 2
+        off, on = oracles.log_hidden_marginal(topic)
+        topic["intercept_hidden"] += logit(rng.uniform(0.005, 0.03)) - (on - off)
+        topics.append([topic])
+    return oracles.wide_problem(topics, 10 * N_ROWS, 1000 * seed)
+
+
+def misleading_q(kinds, seed=0):
+    """Return a net whose recognition network is sure of wrong states in one block."""
+    nets = [oracles.random_net(kinds, [6, 8, 5], own, 0.6) for own in block_seeds(seed, 4)]
+    nets[0][0]["intercept_hidden"] += np.resize([5, -5], 8)  # these biases enter q, and not p
+    return oracles.wide_problem(nets, N_ROWS, 1000 * seed)
+
+
+def catalogue():
+    """Return each recipe's kind of training, and its function of a `seed`, by name."""
+    B, G, S = BernoulliRBM, GaussianRBM, SemiRestrictedRBM
+    C = partial(CategoricalRBM, categories=GREYS)
+    bits = partial(partial, trained, digit_bits)
+    greys = partial(partial, trained, digit_greys)
+    reals = partial(partial, trained, patches, 8)
+    models = {}
+    for quality, binary, real in [("well", WELL, WELL), ("badly", BADLY, BADLY_REAL)]:
+        first = G(10, **real) if quality == "well" else G(10, sigma=0.5, **real)
+        upper = binary if quality == "well" else real
+        recipes = {
+            "Bernoulli": bits(40, [B(10, **binary)]),
+            "Gaussian": reals([first]),
+            "Categorical": greys(20, [C(10, **binary)]),
+            "Semi-restricted": bits(12, [S(8, **binary)]),
+            "Fully visible": bits(12, [S(0, **binary)]),
+            "Bernoulli, 2 layers": bits(10, [B(8, **binary), B(10, **upper)]),
+            "Gaussian, 2 layers": reals([first, S(8, **upper)]),
+            "Gaussian, 3 layers": reals([first, S(8, **upper), S(8, **upper)]),
+        }
+        models |= {f"{name}, {quality} trained": (quality, make) for name, make in recipes.items()}
+    well = {
+        "Bernoulli, 3 layers": bits(10, [B(n, **WELL) for n in (6, 10, 10)]),
+        "Categorical, 2 layers": greys(10, [C(8, **WELL), B(8, **WELL)]),
+        "Bernoulli, on clusters": partial(trained, clustered_bits, 16, [B(6, **WELL)]),
+        "Gaussian, 2 layers, on outliers": reals([G(10, **WELL), S(8, **WELL)], scale=4),
+    }
+    hard = {**BADLY, "n_iter": 400}
+    badly = {
+        "Bernoulli, overtrained by CD(1)": bits(40, [B(12, **hard)]),
+        "Semi-restricted, overtrained by CD(1)": bits(12, [S(10, **hard)]),
+        "Gaussian, narrow, by CD(1)": reals([G(12, sigma=0.25, algorithm="cd", n_iter=150)]),
+    }
+    far = partial(partial, far_mode)
+    built = {
+        "Bernoulli, strong random weights": partial(random, ["bernoulli"], [20, 10], 1.5),
+        "Categorical, strong random weights": partial(random, ["many labels"], [8, 10], 1.5),
+        "Mixed, random weights": partial(random, ["mixed"], [9, 8], 0.6),
+        "Semi-restricted, 2 layers, random": partial(random, ["semi"] * 2, [6, 5, 5], 0.3),
+        "Bernoulli, single-unit far mode": far("bernoulli", 1),
+        "Bernoulli, collective far mode": far("bernoulli", 6, nats=0.5),
+        "Gaussian, single-unit far mode": far("gaussian", 1, nats=0.0, strength=60),
+        "Gaussian, collective far mode": far("gaussian", 6, strength=40),
+        "Gaussian, rarely reached mode": far("gaussian", 1, strength=16),
+        "Semi-restricted, single-unit far mode": far("semi", 1, strength=20),
+        "Semi-restricted, collective far mode": far("semi", 6, nats=1.0, strength=20),
+        "2 layers, far mode in the top": partial(far_top, 1),
+        "Bernoulli, many light modes": partial(light_modes, "bernoulli", 60),
+        "Gaussian, many light modes": partial(light_modes, "gaussian", 40),
+        "Categorical, many light modes": partial(light_modes, "categorical", 40),
+        "Gaussian, multimodal posteriors": partial(
+            random, ["gaussian", "semi"], [6, 8, 5], 1.0, n_blocks=4
+        ),
+        "Bernoulli, misleading q": partial(misleading_q, ["bernoulli", "semi"]),
+    }
+    models |= {f"{name}, well trained": ("well", make) for name, make in well.items()}
+    models |= {name: ("badly", make) for name, make in badly.items()}
+    return models | {name: ("built", make) for name, make in built.items()}
