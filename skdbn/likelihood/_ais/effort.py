@@ -76,7 +76,7 @@ class Tuning:
     forecast_margin: float = 1.3
     usable_share: float = 0.95  # of what is left
     exhausted_growth: float = 0.3  # with less affordable, the budget counts as spent
-    alarm_share: float = 2 / 3  # of the largest reliable error, above which `limit` is drawn on
+    alarm_share: float = 2 / 3  # of the most that is reliable, above which `limit` is drawn on
     worst_region_favour: float = 1.5  # its share of the work, over its share of the error
     worst_region_share: float = 0.3  # the least of that work
     min_added_chains: float = 1 / 4  # as a share of those there are

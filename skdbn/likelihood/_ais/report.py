@@ -9,7 +9,7 @@ from skdbn.likelihood.results import PartitionEstimate
 
 MAX_RELIABLE_ERROR = 0.15
 MIN_EFFECTIVE_CHAINS = 10
-_MAX_RELIABLE_MISSING = 0.2  # nats
+MAX_RELIABLE_MISSING = 0.2  # nats
 _MAX_ERROR_IF_STUCK = 0.05
 _STUCK_ESS_SHARE = 0.1
 _MAX_ROUNDING_BIAS = 0.05
@@ -61,7 +61,7 @@ def report(regions: list[Region], missing: np.ndarray, tol: float) -> PartitionE
             "log Z. Use partition=Exact() if the layer is small enough, or a larger sigma."
         )
     unmeasured = float(logsumexp([0, *missing]))
-    if unmeasured > _MAX_RELIABLE_MISSING:
+    if unmeasured > MAX_RELIABLE_MISSING:
         problems.append(
             "Gibbs chains found modes that the annealing does not reach, and that may add "
             f"{unmeasured:.2f} nats to log Z; the score allows for that. A larger "

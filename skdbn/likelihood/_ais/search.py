@@ -23,7 +23,12 @@ from skdbn.likelihood._ais.modes import (
     split_off,
 )
 from skdbn.likelihood._ais.regions import Mass, Region, owners, weigh
-from skdbn.likelihood._ais.report import MAX_RELIABLE_ERROR, error_shares, report
+from skdbn.likelihood._ais.report import (
+    MAX_RELIABLE_ERROR,
+    MAX_RELIABLE_MISSING,
+    error_shares,
+    report,
+)
 from skdbn.likelihood.results import PartitionEstimate
 
 
@@ -161,7 +166,10 @@ class _Search:
             region.keep_reverse_chains(~dismissed)
 
     def _lengthen_for_outliers(self) -> bool:
+        """Draw on the `limit` only for modes that could make the estimate unreliable."""
         masses = weigh(self.regions)
+        is_alarming = logsumexp([0, *self.missing]) > TUNING.alarm_share * MAX_RELIABLE_MISSING
+        seconds = self.effort.limit if is_alarming else self.effort.budget
         for region, mass in zip(self.regions, masses, strict=True):
             if self.effort.n_steps or not mass.outliers.any():
                 continue
@@ -170,7 +178,7 @@ class _Search:
             share = TUNING.home_retry_share if is_home else TUNING.satellite_retry_share
             helps = region.steps_help
             most_steps = TUNING.most_steps_if_they_help if helps else TUNING.most_steps_otherwise
-            affordable = share * self._runs_left(region, self.effort.limit)
+            affordable = share * self._runs_left(region, seconds)
             factor = min(most_steps / region.n_steps, affordable)
             if factor >= TUNING.min_retry_growth and not is_far:
                 self._rerun(
