@@ -8,6 +8,7 @@ from skdbn._codecs.base import Codec
 
 # The smallest learned sigma, as a share of its column's standard deviation.
 SIGMA_FLOOR = 0.02
+_LOG_FLOOR = float(np.log(SIGMA_FLOOR))
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +70,7 @@ class Scales(Codec):
 
     def project(self) -> None:
         """Bring the parameters back within their limits after a step."""
-        np.maximum(self.log_sigma, np.log(SIGMA_FLOOR), out=self.log_sigma)
+        np.maximum(self.log_sigma, _LOG_FLOOR, out=self.log_sigma)
 
 
 NO_SCALES = Scales(np.empty(0))

@@ -95,7 +95,7 @@ class UnitMixture:
 
     def draw_fields(self, streams: np.ndarray) -> np.ndarray:
         """Return the fields of a component for each stream, drawn by their weights."""
-        return self.fields[np.searchsorted(self._edges, draw_uniforms(streams, 1)[:, 0])]
+        return self.fields.take(self._edges.searchsorted(draw_uniforms(streams, 1)[:, 0]), axis=0)
 
 
 def find_clusters(units: Units, states: np.ndarray, rng: np.random.Generator) -> Clusters:

@@ -18,16 +18,18 @@ def jump(chains: Chains, mixture: UnitMixture) -> float:
     streams = chains.streams
     fits = mixture.log_likelihoods(chains.visible)
     fields = mixture.draw_fields(streams)
-    offered = draw_under(mixture.units, fields, streams)
-    if (is_real := mixture.units.is_unbounded).any():
-        left = mixture.fields[mixture.draw_labels(fits, 1.0, streams)]
-        np.copyto(offered, chains.visible - left + fields, where=is_real)
+    is_real = mixture.units.is_unbounded
+    n_real = np.count_nonzero(is_real)
+    offered = fields if n_real == len(is_real) else draw_under(mixture.units, fields, streams)
+    if n_real:
+        left = mixture.fields.take(mixture.draw_labels(fits, 1.0, streams), axis=0)
+        offered = np.where(is_real, chains.visible - left + fields, offered)
     trial = chains.moved_to(offered)
     log_ratio = trial.log_marginal() - mixture.log_density(offered)
     log_ratio -= chains.log_marginal() - mixture.log_sum(fits)
-    moves = np.flatnonzero(log_ratio > np.log(draw_uniforms(streams, 1)[:, 0]))
+    (moves,) = (log_ratio > np.log(draw_uniforms(streams, 1)[:, 0])).nonzero()
     if len(moves):
-        chains.visible[moves] = offered[moves]
-        chains.up[moves] = trial.up[moves]
+        chains.visible[moves] = offered.take(moves, axis=0)
+        chains.up[moves] = trial.up.take(moves, axis=0)
         chains.forget()
     return len(moves) / len(offered)

@@ -7,7 +7,7 @@ import numpy as np
 from skdbn._machines.layer import Layer
 from skdbn._machines.products import Drive
 from skdbn._machines.samples import Samples
-from skdbn._training.jumping import STEPS_PER_JUMP, Jumping
+from skdbn._training.jumping import Jumping
 from skdbn._training.learner import Learner
 from skdbn._training.negative import SAMPLERS
 from skdbn._training.recipe import Recipe
@@ -42,8 +42,8 @@ class Trainer(Learner):
         hidden_units.write_mean(up.values, self._hidden_bias, samples.hidden[samples.positive])
 
         n_steps = self.recipe.n_gibbs_steps
-        if self.jumping and self.jumping.is_due:
-            n_steps = max(1, n_steps - STEPS_PER_JUMP)
+        if self.jumping:
+            n_steps = max(1, n_steps - self.jumping.n_steps_replaced)
         chains = self.sampler.draw(data, up.values, n_steps)
         if self.jumping:
             self.jumping.after_gibbs_steps(self.layer, chains, data)

@@ -52,14 +52,17 @@ class Checkpoint:
     error: float
     train_score: float
 
-    def overfits(self, earlier: "Checkpoint") -> bool:
-        """Tell whether the held-out rows clearly lost while the training rows gained.
+    def overfits(self, earlier: "Checkpoint", n_rows: int) -> bool:
+        """Tell whether the held-out rows clearly lost while the `n_rows` training rows gained.
 
-        If both lost, the cause is the noise of the steps, which the falling rate will cure.
+        If both lost, the cause is the noise of the steps, which the falling rate will cure. So it
+        is if the parameters are too few for overfitting to cost a loss that shows (Akaike, 1974).
         """
         loss = earlier.scores - self.scores
         noise = np.sqrt(loss.var() / len(loss) + self.error**2 + earlier.error**2)
-        return bool(loss.mean() > noise and self.train_score > earlier.train_score)
+        n_parameters = sum(values.size for values in self.layer.parameters().values())
+        possible_loss = min(loss.mean(), n_parameters / (2 * n_rows))
+        return bool(possible_loss > noise and self.train_score > earlier.train_score)
 
     def holding_decay(self, earlier: "Checkpoint") -> float:
         """Return the weight decay under which the way from `earlier` would have gained nothing."""
@@ -97,6 +100,7 @@ class Curve:
     points: list[dict[str, float]] = field(default_factory=list)
     _schedules: dict[type[Path], np.ndarray] = field(default_factory=dict)  # of the last runs
     _tolerated_gap: float = _WIDE_GAP
+    _last_gap: float = 0.0
 
     def record(
         self, layer: Layer, epoch: float, n_updates: int, effort: int, survey: Survey | None = None
@@ -139,11 +143,15 @@ class Curve:
                 best = other
                 self.prefers_mixture = rival is mixed
             self._tolerated_gap = max(_WIDE_GAP, _GAP_GROWTH * best.gap)
+        self._last_gap = best.gap
         return best
 
     def _anneal(self, path: Path, seconds: float, samples: np.ndarray | None) -> _Estimate:
         """Anneal for `seconds` a chain, and also in reverse from any `samples`."""
-        n_steps = int(np.clip(seconds / path_seconds(path), *_STEPS))
+        fewest, most = _STEPS
+        if samples is not None and self._last_gap < _WIDE_GAP:
+            fewest //= 2  # for each direction
+        n_steps = int(np.clip(seconds / path_seconds(path), fewest, most))
         schedule = resized(self._schedules.get(type(path), path.schedule(n_steps)), n_steps)
         run, forward = self.annealer.forward(path, _N_CHAINS, schedule)
         self._schedules[type(path)] = rebalanced(schedule, run.increments, n_steps)

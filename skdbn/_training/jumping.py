@@ -1,5 +1,6 @@
 """When the chains of the negative phase jump between modes, and when scouts look for new ones."""
 
+from bisect import bisect
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,15 @@ from skdbn._mixtures.of_units import Clusters, UnitMixture, find_clusters
 from skdbn._sampling.jumps import jump
 from skdbn._sampling.scouts import Scouts
 
-STEPS_PER_JUMP = 2  # Gibbs steps that a jump replaces, at about the same cost
-# A jump that is hardly ever accepted is offered less often.
-_UPDATES_PER_JUMP = 4
-_UPDATES_PER_VAIN_JUMP = 24
-_USEFUL_ACCEPTANCE = 0.002
+_STEPS_PER_JUMP = 2  # Gibbs steps that a jump replaces, at about the same cost
+_GOOD_ACCEPTANCE = 0.05  # above it, jumps renew the chains faster than one more Gibbs step would
+# A jump is offered less often if it is hardly ever accepted, or so often that fewer will do.
+_ACCEPTANCES = 0.002, 0.2
+_UPDATES_PER_JUMP = 24, 4, 8  # below those, between them, and above
 _ACCEPTANCE_MEMORY = 0.9
 
 # A survey costs about twenty Gibbs steps. They grow rarer for as long as none brings a surprise.
-_UPDATES_PER_SURVEY = 16, 256
+_UPDATES_PER_SURVEY = 32, 256
 _SURVEY_GROWTH = 1.1
 
 
@@ -63,8 +64,12 @@ class Jumping:
     @property
     def is_due(self) -> bool:
         """Whether the chains jump in this update."""
-        is_in_vain = self.acceptance < _USEFUL_ACCEPTANCE
-        return self._n_updates % (_UPDATES_PER_VAIN_JUMP if is_in_vain else _UPDATES_PER_JUMP) == 0
+        return self._n_updates % _UPDATES_PER_JUMP[bisect(_ACCEPTANCES, self.acceptance)] == 0
+
+    @property
+    def n_steps_replaced(self) -> int:
+        """How many Gibbs steps this update can do without."""
+        return _STEPS_PER_JUMP if self.is_due else int(self.acceptance > _GOOD_ACCEPTANCE)
 
     def visible_clusters(self, layer: Layer) -> Clusters:
         return self.clusters._replace(means=layer.scales.encode(self.clusters.means))

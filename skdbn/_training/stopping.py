@@ -43,7 +43,7 @@ def _search(run: Run, rows: Rows, end: int) -> tuple[Checkpoint, Checkpoint | No
         n_left = end - last.n_updates
         last = run.look(rows, batches, min(n_more, n_left) if n_left > 0 else n_more)
         best = max(best, last, key=lambda point: point.scores.mean())
-        strikes = strikes + 1 if last.overfits(best) else 0
+        strikes = strikes + 1 if last.overfits(best, len(rows)) else 0
     return best, last if strikes else None
 
 

@@ -26,7 +26,9 @@ def test_a_loss_on_held_out_rows_alone_is_overfitting_and_on_all_rows_a_collapse
     best = checkpoint(layer, -3.0, [-4.0, -4.0])
     overfitted = checkpoint(layer, -2.0, [-5.0, -5.2])
     collapsed = checkpoint(layer, -6.0, [-6.0, -6.0], error=0.25)
-    assert overfitted.overfits(best) and not collapsed.overfits(best)
+    assert overfitted.overfits(best, n_rows=100) and not collapsed.overfits(best, n_rows=100)
+    # 23 parameters can cost 0.01 nats on these rows, far less than the noise of 0.07.
+    assert not overfitted.overfits(best, n_rows=1000)
     assert overfitted.shortfall(best) < 0
     assert collapsed.shortfall(best) == pytest.approx(2 - 2 * 0.25)
 
