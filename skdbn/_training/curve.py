@@ -27,6 +27,8 @@ _RELAXING_STEPS = 10  # which carry the training chains over to an averaged laye
 # each time that it has grown by this factor.
 _WIDE_GAP = 1.0
 _GAP_GROWTH = 2
+# By Markov's inequality, a forward run is this many nats above log Z less than once in twenty.
+_MARKOV_MARGIN = 3.0
 
 
 class Survey(NamedTuple):
@@ -40,6 +42,7 @@ class _Estimate(NamedTuple):
     log_z: float
     error: float
     gap: float  # the work that the forward and the reverse runs dissipate
+    floor: float = -np.inf  # of log Z, which the forward run proves
 
 
 @dataclass(frozen=True)
@@ -113,7 +116,7 @@ class Curve:
             return Checkpoint(layer, n_updates, np.zeros(1), 0.0, 0.0)
         machine = layer.machine.frozen()
         train = layer.scales.encode(self.train)
-        log_z, log_z_error, _ = self._log_partition(
+        log_z, log_z_error, *_ = self._log_partition(
             layer, Path.matched_to(machine, train), effort, survey
         )
         shift = layer.codec.log_jacobian - log_z
@@ -137,14 +140,17 @@ class Curve:
         mixed = MixturePath.of(machine, survey.mixture)
         path, rival = (mixed, plain) if self.prefers_mixture else (plain, mixed)
         best = self._anneal(path, seconds / 2, samples)
+        floor = best.floor
         if best.gap > self._tolerated_gap:
             other = self._anneal(rival, seconds / 2, samples)
+            floor = max(floor, other.floor)
             if other.gap < best.gap:
                 best = other
                 self.prefers_mixture = rival is mixed
             self._tolerated_gap = max(_WIDE_GAP, _GAP_GROWTH * best.gap)
         self._last_gap = best.gap
-        return best
+        # Bennett's ratio takes the chains for samples. It is far too low if they shun a heavy mode.
+        return best._replace(log_z=max(best.log_z, floor))
 
     def _anneal(self, path: Path, seconds: float, samples: np.ndarray | None) -> _Estimate:
         """Anneal for `seconds` a chain, and also in reverse from any `samples`."""
@@ -160,7 +166,9 @@ class Curve:
             return _Estimate(float(log_mean(forward)), error, 0.0)
         # Both directions together are far steadier where the weights have heavy tails.
         reverse = self.annealer.reverse(path, samples, schedule)
-        return _Estimate(bennett(forward, reverse), error, reverse.mean() - np.median(forward))
+        gap = reverse.mean() - np.median(forward)
+        floor = float(log_mean(forward)) - _MARKOV_MARGIN
+        return _Estimate(bennett(forward, reverse), error, gap, floor)
 
     def as_arrays(self) -> dict[str, np.ndarray]:
         return {name: np.array([point[name] for point in self.points]) for name in self.points[0]}

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from skdbn._mixtures.of_units import find_clusters
+from skdbn._mixtures.of_units import UnitMixture, find_clusters
 from skdbn._runtime.rows import Rows
 from skdbn._sampling.annealing import Annealer
 from skdbn._training.balance import MOST_CHAINS, _best_tilt, balance
+from skdbn._training.curve import Curve, Survey
 from tests import oracles
 from tests.oracles import build, random_layer
 
@@ -61,6 +62,24 @@ def test_a_layer_whose_chains_mix_is_left_alone():
     has_risen, layer = balanced(given, oracles.draw(random_layer("bernoulli", 40, 3, 1), 1000))
     assert not has_risen
     np.testing.assert_allclose(layer["intercept_visible"], given["intercept_visible"], atol=1e-6)
+
+
+def test_the_learning_curve_counts_a_heavy_cluster_that_no_chain_is_in():
+    """Or that point would pass for the best of the fit, which would then go back to it."""
+    rng = np.random.default_rng(0)
+    X = oracles.draw(walled("bernoulli", [0.8, 0.2]), 400).astype(np.float32)
+    given = walled("bernoulli", [np.exp(-40), 1])
+    idle = {"components": np.zeros((30, 100)), "intercept_hidden": np.zeros(30)}  # too many to sum
+    layer = build(
+        given | {name: np.concatenate([given[name], idle[name]]) for name in idle}
+    )._layer()
+    units = layer.machine.visible
+    stuck = oracles.draw(walled("bernoulli", [1, 1e-9]), 64).astype(np.float32)
+    survey = Survey(stuck, UnitMixture.of(units, find_clusters(units, X, rng)))
+    point = Curve(X, X, Annealer(rng, 1), prefers_mixture=True).record(
+        layer.frozen(), 0, 0, 0, survey
+    )
+    assert point.train_score == pytest.approx(oracles.log_p(given, X).mean(), abs=4)
 
 
 def test_the_tilt_of_a_gaussian_is_its_offset_over_its_variance():
