@@ -8,14 +8,20 @@ Forward chains that start in an empty mode do no harm, so the median stands for 
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import log_softmax
 
+from skdbn._kernels.random import new_streams
 from skdbn._machines.flips import can_flip
 from skdbn._machines.machine import Machine
 from skdbn._machines.path import Path
 from skdbn._mixtures.of_units import Clusters, UnitMixture, find_clusters
+from skdbn._runtime.sums import log_mean
 from skdbn._sampling.annealing import Annealer
 from skdbn._sampling.cost import path_seconds
 from skdbn._sampling.mixture_path import MixturePath
+from skdbn._sampling.probes import dispersed_states
+from skdbn._sampling.scouts import Scouts
+from skdbn._units.protocols import draw_under
 
 _N_CHAINS = 48  # each way
 _RELAXING_STEPS = 20
@@ -27,6 +33,7 @@ _SMALL_GAP = 0.5  # nats, below which no other path is tried
 _MIXTURE_BAR = 1.2
 _FLIPS_BAR = 0.7
 _N_FLIPS = 2  # in each step
+_CHAINS_PER_COMPONENT = 4
 
 
 def choose_path(
@@ -53,4 +60,24 @@ def choose_path(
     if can_flip(machine):
         bars[replace(plain, n_flips=_N_FLIPS)] = _FLIPS_BAR
     gaps = {plain: plain_gap} | {path: gap_of(path) / bar for path, bar in bars.items()}
-    return min(gaps, key=gaps.__getitem__)
+    best = min(gaps, key=gaps.__getitem__)
+    if not isinstance(best, MixturePath):
+        return best
+    # Behind such walls the machine's modes need not be the data's, nor have the data's shares.
+    starts = dispersed_states(machine, typical, annealer.rng)
+    mixture = Scouts(machine.n_visible, annealer.rng).survey(machine, clusters, typical, starts)
+    return reweighted(MixturePath.of(machine, mixture), annealer)
+
+
+def reweighted(path: MixturePath, annealer: Annealer) -> MixturePath:
+    """Move the components' weights halfway to the masses that a few chains from each find.
+
+    However wrong those are, no component loses more than half its chains.
+    """
+    mixture = path.mixture
+    fields = mixture.fields.repeat(_CHAINS_PER_COMPONENT, axis=0)
+    starts = draw_under(mixture.units, fields, new_streams(annealer.rng, len(fields)))
+    log_ratios = annealer.run(path, starts, path.schedule(_LEAST_STEPS)).log_ratios
+    log_masses = mixture.log_weights + log_mean(log_ratios.reshape(-1, _CHAINS_PER_COMPONENT))
+    log_weights = np.logaddexp(log_softmax(log_masses), mixture.log_weights) - np.log(2)
+    return replace(path, mixture=replace(mixture, log_weights=log_weights.astype(np.float32)))

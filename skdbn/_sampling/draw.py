@@ -52,10 +52,14 @@ def sample_visible(
         annealer = Annealer(rng, n_jobs, tick)
         clusters = landmarks.clusters or find_clusters(machine.visible, typical, rng)
         path = choose_path(machine, typical, clusters, annealer)
-        scouts = Scouts(machine.n_visible, rng)
-        mixture = scouts.survey(machine, clusters, typical, dispersed_states(machine, typical, rng))
-        if scouts.was_surprised:
-            path = MixturePath.of(machine, mixture, path.n_flips)
+        if isinstance(path, MixturePath):
+            mixture = path.mixture
+        else:
+            scouts = Scouts(machine.n_visible, rng)
+            starts = dispersed_states(machine, typical, rng)
+            mixture = scouts.survey(machine, clusters, typical, starts)
+            if scouts.was_surprised:
+                path = MixturePath.of(machine, mixture, path.n_flips)
         for rows in row_slices(n_samples, 1, _MAX_CHAINS):
             count = rows.stop - rows.start
             schedule = path.schedule(_ANNEALING_STEPS)

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from skdbn._mixtures.of_units import UnitMixture, find_clusters
+from skdbn._mixtures.of_units import Clusters, UnitMixture, find_clusters
 from skdbn._runtime.rows import Rows
 from skdbn._sampling.annealing import Annealer
+from skdbn._sampling.choice import reweighted
+from skdbn._sampling.mixture_path import MixturePath
 from skdbn._training.balance import MOST_CHAINS, _best_tilt, balance
 from skdbn._training.curve import Curve, Survey
 from tests import oracles
@@ -80,6 +82,16 @@ def test_the_learning_curve_counts_a_heavy_cluster_that_no_chain_is_in():
         layer.frozen(), 0, 0, 0, survey
     )
     assert point.train_score == pytest.approx(oracles.log_p(given, X).mean(), abs=4)
+
+
+@pytest.mark.parametrize("kind", ["bernoulli", "gaussian", "categorical"])
+def test_the_annealing_base_moves_halfway_to_the_shares_that_the_machine_has(kind):
+    rng = np.random.default_rng(0)
+    layer = build(walled(kind, [0.9, 0.1]))._layer().frozen()
+    means = layer.machine.visible.mean(layer.machine.visible_field(np.float32([[0], [1]])))
+    mixture = UnitMixture.of(layer.machine.visible, Clusters(means, np.array([1.0, 99.0])))
+    path = reweighted(MixturePath.of(layer.machine, mixture), Annealer(rng, 1))
+    np.testing.assert_allclose(np.exp(path.mixture.log_weights), [0.455, 0.545], atol=0.03)
 
 
 def test_the_tilt_of_a_gaussian_is_its_offset_over_its_variance():
