@@ -7,11 +7,11 @@ from sklearn.model_selection import GridSearchCV
 
 from skdbn import AIS, BernoulliRBM, Exact, LikelihoodWarning, log_likelihood
 from skdbn._machines.path import Path
-from skdbn._sampling.annealing import Run
+from skdbn._sampling.annealing import Annealer, Run
 from skdbn._sampling.weights import bennett
 from skdbn.likelihood._ais import search
 from skdbn.likelihood._ais.effort import Tuning
-from skdbn.likelihood._ais.regions import Region
+from skdbn.likelihood._ais.regions import Region, hand_over_strays, weigh
 from skdbn.likelihood._ais.report import report
 from tests import oracles
 from tests.oracles import KINDS, build, far_mode_problem, random_layer, wide_problem
@@ -154,3 +154,29 @@ def test_heavy_tails_are_trusted_only_if_more_steps_thin_them(earlier_variance, 
     estimate = report([region], np.empty(0), 0.02)
     assert 0.05 < estimate.std_error < 0.15
     assert estimate.reliable == reliable
+
+
+def test_a_reverse_chain_that_fell_back_into_a_counted_mode_is_not_taken_for_a_new_one():
+    layer = random_layer("bernoulli", 60, 5, strength=0.3)
+    layer["intercept_visible"] -= 1.5
+    usual = oracles.draw(layer, 100).astype(np.float32)
+    machine = build(oracles.with_far_mode(layer, 1, nats=-2))._layer().machine.frozen()
+    far = 1 - usual.mean(axis=0, keepdims=True).round()
+    annealer = Annealer(np.random.default_rng(0), 1)
+    home, satellite = regions = [
+        Region(
+            Path.matched_to(machine, states),
+            np.linspace(0, 1, 101),
+            64,
+            usual[:3],
+            np.ones(3, bool),
+        )
+        for states in (usual, far.repeat(20, axis=0))
+    ]
+    for region in regions:
+        region.anneal_forward(annealer)
+        region.anneal_reverse(annealer)
+    assert weigh(regions)[1].outliers.all()
+    hand_over_strays(regions, annealer)
+    assert (len(home.reverse), len(satellite.reverse)) == (6, 0)
+    assert not weigh(regions)[0].outliers.any()

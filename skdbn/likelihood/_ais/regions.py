@@ -82,6 +82,11 @@ class Region:
             self.reverse_starts = annealer.relax(self.path, self.reverse_starts, n_steps).states
             self.reverse = annealer.reverse(self.path, self.reverse_starts, self.schedule)
 
+    def add_reverse_chains(self, annealer: Annealer, states: np.ndarray) -> None:
+        self.reverse_starts = np.concatenate([self.reverse_starts, states])
+        self.in_equilibrium = np.append(self.in_equilibrium, np.zeros(len(states), bool))
+        self.reverse = np.append(self.reverse, annealer.reverse(self.path, states, self.schedule))
+
     def keep_reverse_chains(self, kept: np.ndarray) -> None:
         self.reverse_starts = self.reverse_starts[kept]
         self.in_equilibrium = self.in_equilibrium[kept]
@@ -96,6 +101,23 @@ def log_claims(regions: list[Region], states: np.ndarray) -> np.ndarray:
 
 def owners(regions: list[Region], states: np.ndarray) -> np.ndarray:
     return log_claims(regions, states).argmax(axis=0)
+
+
+def hand_over_strays(regions: list[Region], annealer: Annealer) -> None:
+    """Anneal again, on its owner's path, each outlier that Gibbs steps took out of its region.
+
+    On its old path, a chain that fell back into a counted mode would look like a new mode.
+    """
+    states, new_owners = [], []
+    for k, (region, mass) in enumerate(zip(regions, weigh(regions), strict=True)):
+        owner = owners(regions, region.reverse_starts)
+        is_stray = mass.outliers & (owner != k)
+        states.append(region.reverse_starts[is_stray])
+        new_owners.append(owner[is_stray])
+        region.keep_reverse_chains(~is_stray)
+    strays, owner = np.concatenate(states), np.concatenate(new_owners)
+    for k in np.unique(owner):
+        regions[k].add_reverse_chains(annealer, strays[owner == k])
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from skdbn.likelihood._ais.modes import (
     promising_probes,
     split_off,
 )
-from skdbn.likelihood._ais.regions import Mass, Region, owners, weigh
+from skdbn.likelihood._ais.regions import Mass, Region, hand_over_strays, owners, weigh
 from skdbn.likelihood._ais.report import (
     MAX_RELIABLE_ERROR,
     MAX_RELIABLE_MISSING,
@@ -100,6 +100,8 @@ class _Search:
 
     def _follow_outliers(self) -> bool:
         """Dismiss the outliers whose modes are light. Tell whether the rest led to a new run."""
+        if len(self.regions) > 1:
+            hand_over_strays(self.regions, self.annealer)
         masses = weigh(self.regions)
         self.missing = np.empty(0)
         states, log_weights, is_data = self._outliers(masses)
