@@ -29,8 +29,8 @@ _CHECK_CHAINS = 150  # about what the check adds, for the progress bar
 _MAX_COUNT = 5 * 10**8  # of chains, and of steps
 
 # Measured peaks: a chain's weights by window and its states, and the schedule with its copies.
-_BYTES_PER_CHAIN = 170
-_BYTES_PER_STATE = 8
+_BYTES_PER_CHAIN = 160
+_BYTES_PER_STATE = 6
 _BYTES_PER_STEP = 28
 _BYTES_PER_COUPLING = 8
 
