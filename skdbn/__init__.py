@@ -19,6 +19,7 @@ from skdbn.rbm.bernoulli import BernoulliRBM
 from skdbn.rbm.categorical import CategoricalRBM
 from skdbn.rbm.custom import CustomRBM, UnitType
 from skdbn.rbm.gaussian import GaussianRBM
+from skdbn.rbm.mean_covariance import MeanCovarianceRBM
 from skdbn.rbm.mixed import MixedRBM
 from skdbn.rbm.semi_restricted import SemiRestrictedRBM
 
@@ -37,6 +38,7 @@ __all__ = [
     "LatentClassModel",
     "LikelihoodEstimate",
     "LikelihoodWarning",
+    "MeanCovarianceRBM",
     "MixedRBM",
     "MoB",
     "MoEC",

@@ -54,6 +54,11 @@ class Scales(Codec):
     def log_jacobian(self) -> float:
         return -float(self.log_sigma.sum())
 
+    @property
+    def is_sane(self) -> bool:
+        """Whether no scale has overflowed."""
+        return bool(np.exp(-self.log_sigma).all())
+
     def parameters(self) -> dict[str, np.ndarray]:
         return {"log_sigma": self.log_sigma} if len(self.log_sigma) else {}
 
@@ -68,8 +73,8 @@ class Scales(Codec):
         residual = scaled - field[:, : len(self.log_sigma)]
         np.matmul(share, residual * scaled, out=out["log_sigma"])
 
-    def project(self) -> None:
-        """Bring the parameters back within their limits after a step."""
+    def finish_step(self, steps: dict[str, np.ndarray]) -> None:
+        """Bring the parameters back within their limits."""
         np.maximum(self.log_sigma, _LOG_FLOOR, out=self.log_sigma)
 
 

@@ -69,6 +69,12 @@ def uniforms(streams: np.ndarray, width: int) -> np.ndarray:
     return _uniform(_scramble(streams)[:, None], np.arange(width)[None, :])
 
 
+def normals(streams: np.ndarray, width: int) -> np.ndarray:
+    """Return what `normal` gives for two keys of each row, for all rows and columns."""
+    radius = np.sqrt(-2 * np.log(uniforms(streams, width)))
+    return radius * np.sin(np.pi * (uniforms(streams, width) - 0.5))
+
+
 def new_streams(rng: np.random.Generator, n_rows: int) -> np.ndarray:
     """Return independent streams."""
     return rng.integers(2**64, size=n_rows, dtype=u64)
@@ -131,9 +137,7 @@ def draw_bits(probability: np.ndarray, streams: np.ndarray, out: np.ndarray) -> 
 def _draw_normal(
     field: np.ndarray, scale: float, bias: np.ndarray, streams: np.ndarray, out: np.ndarray
 ) -> None:
-    radius = np.sqrt(-2 * np.log(uniforms(streams, out.shape[1])))
-    angle = np.pi * (uniforms(streams, out.shape[1]) - 0.5)
-    out[:] = scale * field + spread(bias, len(out)) + radius * np.sin(angle)
+    out[:] = scale * field + spread(bias, len(out)) + normals(streams, out.shape[1])
 
 
 @kernel(_draw_normal)

@@ -7,9 +7,11 @@ import numpy as np
 
 from skdbn._codecs.base import Chain, Codec
 from skdbn._codecs.diagonal import NO_SCALES, Scales
+from skdbn._codecs.linear import Filters
 from skdbn._machines.couplings import Arrays
 from skdbn._machines.machine import Machine
 from skdbn._machines.samples import Centres, Samples
+from skdbn._units.outputs import TiedOutputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +20,7 @@ class Layer:
 
     machine: Machine
     standardiser: Codec
-    scales: Scales = NO_SCALES
+    scales: Scales | Filters = NO_SCALES
 
     @property
     def codec(self) -> Codec:
@@ -34,9 +36,18 @@ class Layer:
             {name: parameters[name] for name in part.parameters()}
             for part in (self.machine, self.scales)
         )
-        return Layer(
-            self.machine.with_parameters(machine), self.standardiser, replace(self.scales, **scales)
-        )
+        return self._with(self.machine.with_parameters(machine), replace(self.scales, **scales))
+
+    def _with(self, machine: Machine, scales: Scales | Filters) -> "Layer":
+        """Return a layer of these, of which the machine is new."""
+        if isinstance(machine.visible, TiedOutputs):  # which depend on the filters
+            machine.visible = TiedOutputs(scales.parameters().get("filters", machine.visible.filters.astype(machine.weights.dtype)))
+        return Layer(machine, self.standardiser, scales)
+
+    @property
+    def penalised(self) -> list[str]:
+        """The parameters on which weight decay acts."""
+        return [name for name, values in self.machine.parameters().items() if values.ndim > 1]
 
     def astype(self, dtype: Any) -> "Layer":
         """Return a copy with parameters of this type."""
@@ -45,14 +56,14 @@ class Layer:
 
     def frozen(self) -> "Layer":
         """Return a float32 copy that is ready to sample and train."""
-        scales = Scales(self.scales.log_sigma.astype(np.float32))
-        return Layer(self.machine.frozen(), self.standardiser, scales)
+        scales = {name: a.astype(np.float32) for name, a in self.scales.parameters().items()}
+        return self._with(self.machine.frozen(), replace(self.scales, **scales))
 
     def gradient(self, samples: Samples, centres: Centres | None, out: Arrays) -> None:
         """Write the gradient of the samples' difference in mean -E, by parameter."""
         self.machine.gradient(samples, centres, out)
         if self.scales.parameters():
-            field = self.machine.visible_field(samples.hidden)
+            field = self.machine.slope_field(samples)
             self.scales.gradient(samples.visible, field, samples.share, out)
 
     def finish_step(self, steps: Arrays, centres: Centres | None) -> None:
@@ -60,4 +71,6 @@ class Layer:
         self.machine.finish_step(steps, centres)
         self.machine.update_upward()
         if self.scales.parameters():
-            self.scales.project()
+            self.scales.finish_step(steps)
+            if isinstance(self.machine.visible, TiedOutputs):
+                self.machine.visible.update()

@@ -96,7 +96,7 @@ class Path:
     @cached_property
     def _real_share(self) -> np.ndarray:
         """The share of each hidden unit's squared weights that lead to real-valued units."""
-        is_real = self.machine.visible.is_unbounded
+        is_real = self.machine.visible.is_unit_gaussian
         if is_real.all() or not is_real.any():
             return np.full(self.machine.n_hidden, is_real.mean(), np.float32)
         squares = np.square(self.machine.weights, dtype=np.float64) + np.finfo(float).tiny

@@ -105,7 +105,7 @@ def find_clusters(units: Units, states: np.ndarray, rng: np.random.Generator) ->
     is nearer to the machine.
     """
     n_fine = min(np.clip(units.width, *_COMPONENTS), len(states) // _ROWS_PER_COMPONENT)
-    stretch = np.where(units.is_unbounded, _STRETCH, 1).astype(np.float32)
+    stretch = np.where(units.is_unit_gaussian, _STRETCH, 1).astype(np.float32)
     em = _EM(units, np.ascontiguousarray(states * stretch, np.float32))
     with single_threaded_blas():
         grains = [em.fit(max(int(size), 1), rng) for size in (n_fine, n_fine // _FINE_PER_COARSE)]
@@ -115,6 +115,11 @@ def find_clusters(units: Units, states: np.ndarray, rng: np.random.Generator) ->
         counts = _posterior(fits + np.log(counts, dtype=np.float32)).sum(axis=0, dtype=float)
     is_kept = (counts >= _LEAST_PREDICTED) | (counts == counts.max())
     return Clusters((means[is_kept] / stretch).astype(np.float32), counts[is_kept])
+
+
+def refitted(clusters: Clusters, units: Units, states: np.ndarray) -> Clusters:
+    """Return the clusters after one step of EM on these states."""
+    return _EM(units, np.ascontiguousarray(states, np.float32)).step(clusters)
 
 
 def _posterior(logits: np.ndarray) -> np.ndarray:
@@ -128,16 +133,19 @@ class _EM:
         self.points = points
         mean = points.mean(axis=0, dtype=float)
         self.overall = units.mean(units.field_for_mean(mean, len(points)))
-        self.prior_rows = _PRIOR_ROWS * ~units.is_unbounded  # smoothing would only move a real mean
+        self.prior_rows = _PRIOR_ROWS * ~units.is_unit_gaussian  # smoothing would only move a real mean
 
     def fit(self, n_components: int, rng: np.random.Generator) -> Clusters:
         centres = kmeans_plusplus(self.points, n_components, rng)
         clusters = self._smoothed(centres, np.ones(n_components))
         for _ in range(_EM_STEPS):
-            _, posterior = self._expect(clusters)
-            posterior = posterior[:, posterior.sum(axis=0) >= _LEAST_COUNT]
-            clusters = self._smoothed(posterior.T @ self.points, posterior.sum(axis=0, dtype=float))
+            clusters = self.step(clusters)
         return clusters
+
+    def step(self, clusters: Clusters) -> Clusters:
+        _, posterior = self._expect(clusters)
+        posterior = posterior[:, posterior.sum(axis=0) >= _LEAST_COUNT]
+        return self._smoothed(posterior.T @ self.points, posterior.sum(axis=0, dtype=float))
 
     def left_out_fits(self, clusters: Clusters) -> np.ndarray:
         """Return log q(x | k), with each row taken out of the component that fits it best."""

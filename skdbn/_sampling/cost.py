@@ -2,6 +2,7 @@
 
 from skdbn._machines.machine import Machine
 from skdbn._machines.path import Path
+from skdbn._units.protocols import TiedUnits
 
 # Fitted to one core of a laptop, in seconds.
 _PER_CHAIN = 2e-7
@@ -19,13 +20,20 @@ def count_couplings(machine: Machine) -> int:
 def step_seconds(machine: Machine) -> float:
     """Return the nominal time of one Gibbs step of one chain."""
     n_units = machine.n_visible + machine.n_hidden
-    return _PER_CHAIN + _PER_UNIT * n_units + _PER_COUPLING * count_couplings(machine)
+    seconds = _PER_CHAIN + _PER_UNIT * n_units + _PER_COUPLING * count_couplings(machine)
+    return seconds + _solving_seconds(machine)
+
+
+def _solving_seconds(machine: Machine) -> float:
+    units = machine.visible
+    return _PER_COUPLING * units.n_products if isinstance(units, TiedUnits) else 0.0
 
 
 def path_seconds(path: Path) -> float:
     """Return the nominal time of one step of one chain along the path."""
     n_visible = path.machine.n_visible
-    seconds = step_seconds(path.machine) + path.n_flips * (_PER_CHAIN + 2 * _PER_UNIT * n_visible)
+    flip_seconds = _PER_CHAIN + 2 * _PER_UNIT * n_visible + _solving_seconds(path.machine)
+    seconds = step_seconds(path.machine) + path.n_flips * flip_seconds
     if path.n_components > 1:  # both layers feed three softmaxes, and each chain has its own biases
         n_units = n_visible + path.machine.n_hidden
         seconds += _PER_CHAIN + _PER_UNIT * (3 * path.n_components + n_units)

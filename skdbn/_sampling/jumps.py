@@ -18,7 +18,7 @@ def jump(chains: Chains, mixture: UnitMixture) -> float:
     streams = chains.streams
     fits = mixture.log_likelihoods(chains.visible)
     fields = mixture.draw_fields(streams)
-    is_real = mixture.units.is_unbounded
+    is_real = mixture.units.is_unit_gaussian
     n_real = np.count_nonzero(is_real)
     offered = fields if n_real == len(is_real) else draw_under(mixture.units, fields, streams)
     if n_real:

@@ -81,7 +81,7 @@ def _scrambled(units: Units, typical: np.ndarray, rng: np.random.Generator) -> n
     states = typical[rng.integers(len(typical), size=_N_EACH)]
     field = np.linspace(1, -1, _N_EACH)[:, None] * units.field_for_mean(states, _SMOOTHING_ROWS)
     noise = np.geomspace(*_NOISE_SCALES, _N_EACH)[:, None] * rng.standard_normal(field.shape)
-    return draw_under(units, field + units.is_unbounded * noise, new_streams(rng, _N_EACH))
+    return draw_under(units, field + units.is_unit_gaussian * noise, new_streams(rng, _N_EACH))
 
 
 def typical_without_data(machine: Machine, rng: np.random.Generator) -> np.ndarray:

@@ -1,13 +1,15 @@
 """When the chains of the negative phase jump between modes, and when scouts look for new ones."""
 
 from bisect import bisect
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from skdbn._codecs.linear import Filters
 from skdbn._machines.chains import Chains
 from skdbn._machines.layer import Layer
-from skdbn._mixtures.of_units import Clusters, UnitMixture, find_clusters
+from skdbn._mixtures.of_units import Clusters, UnitMixture, find_clusters, refitted
 from skdbn._sampling.jumps import jump
 from skdbn._sampling.scouts import Scouts
 
@@ -34,6 +36,8 @@ class Jumping:
     @classmethod
     def among(cls, sample: np.ndarray, layer: Layer, rng: np.random.Generator) -> "Jumping":
         """Jump among the clusters of a sample of standardised rows."""
+        if isinstance(layer.scales, Filters):
+            return FollowingJumping.among(sample, layer, rng)
         return cls(find_clusters(layer.machine.visible, sample, rng), rng)
 
     def restart(self) -> None:
@@ -86,3 +90,24 @@ class Jumping:
             accepted = jump(chains, self.mixture)
             self.acceptance = accepted + _ACCEPTANCE_MEMORY * (self.acceptance - accepted)
         self._n_updates += 1
+
+
+class FollowingJumping(Jumping):
+    """For learned filters. `clusters` are of the visible states, and follow `sample` as it turns."""
+
+    sample: np.ndarray
+
+    @classmethod
+    def among(cls, sample: np.ndarray, layer: Layer, rng: np.random.Generator) -> "Jumping":
+        new = cls(find_clusters(layer.machine.visible, layer.scales.encode(sample), rng), rng)
+        new.sample = sample
+        return new
+
+    def visible_clusters(self, layer: Layer) -> Clusters:
+        self.clusters = refitted(self.clusters, layer.machine.visible, layer.scales.encode(self.sample))
+        return self.clusters
+
+    def after_gibbs_steps(self, layer: Layer, chains: Chains, data: np.ndarray) -> None:
+        if self.mixture and self.is_due:  # tied units change their normalisers with the filters
+            self.mixture = replace(self.mixture)
+        super().after_gibbs_steps(layer, chains, data)

@@ -16,21 +16,21 @@ class Learner:
     def __init__(self, layer: Layer, recipe: Recipe) -> None:
         self.layer = layer.frozen()
         self.recipe = recipe
-        parameters = self.layer.parameters()
-        self.optimiser = Optimiser(
-            parameters, recipe.optimizer, recipe.momentum, recipe.weight_decay
-        )
+        self._coordinates = recipe.coordinates(self.layer)
+        parameters = self._coordinates.parameters()
+        rule = recipe.optimizer, recipe.momentum, recipe.weight_decay
+        self.optimiser = Optimiser(parameters, *rule, self._coordinates.penalised)
         self._rates = dict.fromkeys(parameters, recipe.learning_rate) | dict(recipe.own_rates)
 
     def update(self, samples: Samples, rate_factor: float = 1.0) -> None:
         """Raise the probability of the positive samples against the negative ones."""
         gradient = self.optimiser.gradient
         centres = None if self.recipe.is_plain else self._centres(samples)
-        self.layer.gradient(samples, centres, gradient)
+        self._coordinates.gradient(samples, centres, gradient)
         for name, factor in self.recipe.gradient_factors.items():
             gradient[name] *= factor
         self.optimiser.step(self._rates, rate_factor)
-        self.layer.finish_step(gradient, centres)
+        self._coordinates.finish_step(gradient, centres)
 
     def _centres(self, samples: Samples) -> Centres:
         rows = samples.positive
@@ -39,11 +39,9 @@ class Learner:
 
     def check_not_diverged(self) -> None:
         """Raise ValueError if a parameter or a scale is NaN or absurdly large."""
-        layer = self.layer
         with np.errstate(all="ignore"):
-            ones = np.ones(layer.machine.n_visible, np.float32)
-            arrays = [*layer.parameters().values(), layer.scales.encode(ones)]
-            largest = np.max([np.abs(values).max(initial=0) for values in arrays])
-            if largest < _LARGEST_SANE_PARAMETER and layer.scales.encode(ones).all():
+            arrays = self._coordinates.parameters()
+            sizes = [np.abs(values).max(initial=0) for values in arrays.values()]
+            if np.max(sizes) < _LARGEST_SANE_PARAMETER and self.layer.scales.is_sane:
                 return
         raise ValueError(f"Training diverged: the parameters overflowed. {self.recipe.remedy}")

@@ -1,12 +1,33 @@
 """How one layer is trained."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from typing import Protocol
 
 import numpy as np
 
 from skdbn._machines.chains import Chains
+from skdbn._machines.couplings import Arrays
+from skdbn._machines.layer import Layer
 from skdbn._machines.machine import Machine
+from skdbn._machines.samples import Centres, Samples
+
+
+class Coordinates(Protocol):
+    """The arrays in which a frozen layer takes its steps. A `Layer` is its own."""
+
+    @property
+    def penalised(self) -> Collection[str]: ...
+
+    def parameters(self) -> Arrays: ...
+
+    def gradient(self, samples: Samples, centres: Centres | None, out: Arrays) -> None: ...
+
+    def finish_step(self, steps: Arrays, centres: Centres | None) -> None: ...
+
+
+def own_coordinates(layer: Layer) -> Coordinates:
+    return layer
 
 
 def gibbs_chains(machine: Machine, visible: np.ndarray, streams: np.ndarray) -> Chains:
@@ -28,8 +49,10 @@ class Recipe:
     own_rates: Mapping[str, float] = field(default_factory=dict)  # of some parameters, by name
     gradient_factors: Mapping[str, np.ndarray] = field(default_factory=dict)  # likewise
     make_chains: Callable[[Machine, np.ndarray, np.ndarray], Chains] = gibbs_chains
+    coordinates: Callable[[Layer], Coordinates] = own_coordinates
     may_raise_decay: bool = False  # once the held-out rows show overfitting
     jumps: bool = False  # whether the chains also jump between modes
+    balances: bool = True  # whether, with jumps, the visible biases are tilted in the end
     usual_rate: float = np.inf  # what "auto" would be, where a far higher rate kills units
     advice: str = ""  # what else to try if training diverges
 

@@ -113,7 +113,7 @@ class Run:
         return self.curve.record(layer, self.epoch, self._n_updates, effort, survey)
 
     def _balance(self, layer: Layer, rows: Rows, n_chains: int) -> None:
-        if self.jumping:
+        if self.jumping and self.recipe.balances:
             clusters = self.jumping.visible_clusters(layer)
             self._was_unbalanced |= balance(layer, rows, clusters, n_chains, self.curve.annealer)
 

@@ -41,3 +41,45 @@ class Start:
         machine.hidden_bias[is_blank] = logit(self.activity)
         machine.visible_bias -= self.activity * noise.sum(axis=0)
         return layer
+
+
+import os
+def E(n, d): return float(os.environ.get(n, d))
+class GateStart:
+    def set_biases(self, blank, rows, prior, rng):
+        self.rows = rows.as_copies().sample(5000, rng)
+
+    def with_symmetry_broken(self, layer, rng):
+        from skdbn._kernels.gated import split
+        from skdbn._machines.student import Student
+        if layer.machine.weights.any():
+            return layer
+        layer = layer.astype(np.float64)
+        F, D = layer.scales.filters.shape
+        X = self.rows.astype(float)
+        def orth(A):
+            u, _, v = np.linalg.svd(A, full_matrices=False)
+            return u @ v
+        A = orth(np.eye(D) + E("ROT", 0) * rng.standard_normal((D, D)))
+        for _ in range(int(E("ICA", 30))):
+            g = np.tanh(X @ A.T)
+            A = orth(g.T @ X / len(X) - (1 - g**2).mean(0)[:, None] * A)
+        A = np.vstack([A] + [orth(rng.standard_normal((D, D))) for _ in range(F // D)])[:F]
+        layer.scales.filters[:] = A
+        m = layer.machine
+        H = m.n_hidden
+        W, P = split(m.weights)
+        b, l = split(m.visible_bias)
+        l[:] = E("L0", 0.1) * D / F
+        logs = E("PS", 1) * rng.standard_normal(P.shape) + E("LS", 0.5) * rng.standard_normal((H, 1))
+        pool = np.exp(logs)
+        pool *= (1 - E("L0", 0.1)) * D / F / pool.sum(0) * E("PG", 2)
+        W[:] = E("WS", 0.3) / np.sqrt(H) * rng.standard_normal(W.shape)
+        if isinstance(m, Student):
+            m.shapes[:] = E("SH", 0.5)
+            m.pooling[:] = pool / 2 / m.shapes[:, None]
+        else:
+            P[:] = pool
+        m.hidden_bias[:] = P.sum(1) / 2 + E("C0", 0)
+        b[:] = -W.sum(0) / 2
+        return layer.astype(np.float64)

@@ -23,7 +23,7 @@ class Binary:
     draw_given_mean = staticmethod(draw_bits)
 
     @property
-    def is_unbounded(self) -> np.ndarray:
+    def is_unit_gaussian(self) -> np.ndarray:
         return np.zeros(self.width, bool)
 
     def log_measure(self, states: np.ndarray) -> float:

@@ -26,7 +26,7 @@ class Categorical:
         return len(self.sizes) / self.width
 
     @property
-    def is_unbounded(self) -> np.ndarray:
+    def is_unit_gaussian(self) -> np.ndarray:
         return np.zeros(self.width, bool)
 
     def log_measure(self, states: np.ndarray) -> float:

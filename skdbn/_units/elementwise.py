@@ -26,8 +26,8 @@ class Elementwise:
     density = 1.0
 
     @property
-    def is_unbounded(self) -> np.ndarray:
-        return np.zeros(self.width, bool)  # nothing is known of the values that the type allows
+    def is_unit_gaussian(self) -> np.ndarray:
+        return np.zeros(self.width, bool)
 
     def log_measure(self, states: np.ndarray) -> np.ndarray:
         return self.kind.log_measure(states.astype(np.float64)).sum(axis=-1)

@@ -18,7 +18,7 @@ class Gaussian:
     draw = staticmethod(draw_normal)
 
     @property
-    def is_unbounded(self) -> np.ndarray:
+    def is_unit_gaussian(self) -> np.ndarray:
         return np.ones(self.width, bool)
 
     def log_measure(self, states: np.ndarray) -> np.ndarray:

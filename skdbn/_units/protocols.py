@@ -28,8 +28,8 @@ class Units(Protocol):
         """The largest share of a state's numbers that can be other than zero."""
 
     @property
-    def is_unbounded(self) -> np.ndarray:
-        """Which of a state's numbers can take any real value."""
+    def is_unit_gaussian(self) -> np.ndarray:
+        """Which of a state's numbers are Gaussian with variance 1, whatever their field."""
 
     def log_measure(self, states: np.ndarray) -> np.ndarray | float: ...
 
@@ -66,6 +66,15 @@ class HasBinaryForm(Protocol):
 
     def summed_out(self, weights: np.ndarray, bias: np.ndarray) -> BinaryForm:
         """Return `log_partition(y @ weights + bias)` as a function of y."""
+
+
+@runtime_checkable
+class TiedUnits(Protocol):
+    """Units that share fewer degrees of freedom, so that a draw or a sum is a linear solve."""
+
+    @property
+    def n_products(self) -> int:
+        """What that costs, in multiplications of a dense product."""
 
 
 class HiddenUnits(Units, HasBinaryForm, Protocol):

@@ -27,8 +27,8 @@ class SideBySide:
         return sum(units.density * units.width for units in self.groups) / self.width
 
     @property
-    def is_unbounded(self) -> np.ndarray:
-        return np.concatenate([units.is_unbounded for units in self.groups])
+    def is_unit_gaussian(self) -> np.ndarray:
+        return np.concatenate([units.is_unit_gaussian for units in self.groups])
 
     def _split(self, values: np.ndarray) -> Iterator[tuple[Units, np.ndarray]]:
         for units, place in zip(self.groups, self._places, strict=True):

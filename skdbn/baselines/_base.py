@@ -32,7 +32,7 @@ from skdbn._runtime.progress import progress
 from skdbn._runtime.rows import Blocks, as_counts
 from skdbn._runtime.warn import warn
 from skdbn.baselines._docs import with_shared_docs
-from skdbn.baselines._whitening import Whitening, fit_whitening
+from skdbn._estimator.whitening import Whitening, fit_whitening
 
 Self = TypeVar("Self", bound="Baseline")
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skdbn.baselines._ica_marginal import Marginal
-from skdbn.baselines._whitening import MAX_VALUE
+from skdbn._estimator.whitening import MAX_VALUE
 
 # The narrowest and the widest term, in standard deviations of their source.
 MIN_WIDTH = 3e-3

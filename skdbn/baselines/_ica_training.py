@@ -15,7 +15,7 @@ from skdbn._mixtures.em import Advance, Run
 from skdbn._runtime.rows import Blocks
 from skdbn.baselines._ica_layer import MAX_WIDTH, MIN_WIDTH, Layer
 from skdbn.baselines._ica_marginal import LOG_ROOT_TWO_PI
-from skdbn.baselines._whitening import nearest_rotation
+from skdbn._estimator.whitening import nearest_rotation
 
 # Progress is judged over this many steps, since one L-BFGS step may gain little by chance.
 _WINDOW = 5

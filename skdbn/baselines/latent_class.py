@@ -16,7 +16,7 @@ from skdbn._runtime.blocks import dense
 from skdbn._runtime.rows import Blocks, Rows, as_counts
 from skdbn.baselines._docs import with_shared_docs
 from skdbn.baselines._mixture import Mixture
-from skdbn.baselines._whitening import standardize
+from skdbn._estimator.whitening import standardize
 
 # Stepwise EM moves by the batch's share of all rows so far, to this power. It converges for any
 # power in (0.5, 1]. At 1 it would be a plain average, which never forgets its poor first E steps.

@@ -15,7 +15,7 @@ from skdbn._runtime.rows import Blocks, Rows
 from skdbn.baselines._base import saved_fields
 from skdbn.baselines._docs import with_shared_docs
 from skdbn.baselines._mixture import Mixture
-from skdbn.baselines._whitening import standardize
+from skdbn._estimator.whitening import standardize
 
 
 @with_shared_docs

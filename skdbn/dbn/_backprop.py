@@ -122,7 +122,8 @@ class Backprop:
     ) -> None:
         self.network = network.astype(np.float32)
         parameters = {str(k): values for k, values in enumerate(self.network.arrays())}
-        self._optimiser = Optimiser(parameters, "adam", _MOMENTUM, weight_decay)
+        matrices = [name for name, values in parameters.items() if values.ndim > 1]
+        self._optimiser = Optimiser(parameters, "adam", _MOMENTUM, weight_decay, matrices)
         gradients = list(self._optimiser.gradient.values())
         n_layers = len(network.weights)
         self._gradient = Network(gradients[:n_layers], gradients[n_layers:])

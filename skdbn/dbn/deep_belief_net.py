@@ -295,6 +295,7 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
         return self
 
     def _fine_tune(self, rows: Rows, n_iter: int, rng: np.random.Generator) -> None:
+        rows = self.layers_[0]._smoothed(rows, rng)
         layers = [estimator._layer() for estimator in self.layers_]
         layers[-1] = self.layers_[-1]._start(layers[-1]).with_symmetry_broken(layers[-1], rng)
         pairs = zip(self.layers_, layers, strict=True)

@@ -45,6 +45,10 @@ class BaseRBM(ConfiguredLayer):
         """Return the width of a visible state."""
         return n_features
 
+    def _smoothed(self, rows: Rows, rng: np.random.Generator) -> Rows:
+        """Return the standardised rows as training is to see them."""
+        return rows
+
     def _read_training(
         self, X: Any, sample_weight: Any, owner: Any = None, *, reset: bool = True
     ) -> tuple[Any, np.ndarray | None]:
@@ -83,6 +87,7 @@ class BaseRBM(ConfiguredLayer):
         """Train a blank layer, whose marginal starts as `prior` if it can."""
         partition_method(self.partition, blank.machine)
         rng = make_rng(self.random_state)
+        rows = self._smoothed(rows, rng)
         n_epochs = unless_auto(self._with_defaults().n_iter, None)
         start = self._start(blank)
         start.set_biases(blank, rows, prior, rng)
@@ -125,7 +130,7 @@ class BaseRBM(ConfiguredLayer):
         layer = self._blank_layer(X.shape[1], X, weight) if is_first else self._layer()
         partition_method(self.partition, layer.machine)
         rng = make_rng(self.random_state if is_first else self._seed)
-        rows = layer_rows(layer, X, weight)
+        rows = self._smoothed(layer_rows(layer, X, weight), rng)
         start = self._start(layer)
         if is_first:
             start.set_biases(layer, rows, None, rng)

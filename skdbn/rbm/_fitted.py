@@ -220,7 +220,7 @@ class FittedLayer(BoltzmannModel):
         That energy has |x - b|^2 / 2 for real units, where the machine's has |x|^2 / 2 - b'x.
         """
         layer = self._layer()
-        real_bias = layer.machine.visible_bias[layer.machine.visible.is_unbounded]
+        real_bias = layer.machine.visible_bias[layer.machine.visible.is_unit_gaussian]
         offset = -layer.codec.log_jacobian - float(real_bias @ real_bias) / 2
         values = {name: getattr(estimate, name) for name in _ESTIMATES_OF_LOG_Z}
         return replace(estimate, **{k: v + offset for k, v in values.items() if v is not None})

@@ -112,7 +112,7 @@ class RealValuedRBM(BaseRBM):
 
     def _start(self, layer: Layer) -> Start:
         start = super()._start(layer)
-        is_real = layer.machine.visible.is_unbounded
+        is_real = layer.machine.visible.is_unit_gaussian
         activity = min(start.activity, _MAX_ACTIVITY) if is_real.any() else start.activity
         if self.optimizer == "sgd":
             return replace(start, activity=activity)

@@ -126,7 +126,7 @@ def test_the_field_for_a_mean_gives_that_mean_but_for_one_row(layer):
     units = fitted.machine.visible
     mean = fitted.codec.encode(oracles.draw(layer, 50)).mean(axis=0)
     smoothed = (50 * mean + units.mean(np.zeros(units.width))) / 51
-    expected = np.where(units.is_unbounded, mean, smoothed)
+    expected = np.where(units.is_unit_gaussian, mean, smoothed)
     np.testing.assert_allclose(units.mean(units.field_for_mean(mean, 50)), expected, atol=1e-6)
 
 

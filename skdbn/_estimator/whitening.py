@@ -1,4 +1,4 @@
-"""The coordinates in which the full-covariance baselines work, whatever the data's units."""
+"""The coordinates in which the full-covariance models work, whatever the data's units."""
 
 from typing import Any, NamedTuple
 

@@ -1,0 +1,103 @@
+"""Codecs that mix real columns: a fixed whitening, and learned filters."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skdbn._codecs.base import Codec
+from skdbn._kernels.gated import split, with_squares
+from skdbn._runtime.products import product
+
+_MAX_VALUE = 1e100  # in standard deviations: squares then stay finite under any precision
+
+
+@dataclass(frozen=True, eq=False)
+class Whitener(Codec):
+    """x = (row - centre) / unit @ matrix, in float64."""
+
+    centre: np.ndarray
+    unit: np.ndarray
+    matrix: np.ndarray
+
+    def encode(self, rows: np.ndarray) -> np.ndarray:
+        return np.clip((rows - self.centre) / self.unit, -_MAX_VALUE, _MAX_VALUE) @ self.matrix
+
+    def decode(self, states: np.ndarray) -> np.ndarray:
+        return self.centre + np.linalg.solve(self.matrix.T, states.T).T * self.unit
+
+    @property
+    def log_jacobian(self) -> float:
+        return float(np.linalg.slogdet(self.matrix)[1] - np.log(self.unit).sum())
+
+    def on_rows(self, filters: np.ndarray) -> np.ndarray:
+        """Return the filters that do to centred rows what these do to white ones."""
+        return filters @ self.matrix.T / self.unit
+
+    def on_white(self, filters: np.ndarray) -> np.ndarray:
+        """Undo `on_rows`."""
+        return np.linalg.solve(self.matrix, (filters * self.unit).T).T.copy()
+
+
+@dataclass(frozen=True, eq=False)
+class Filters(Codec):
+    """z = Ax, for Gaussian units of variance 1. A'A is their learned precision."""
+
+    filters: np.ndarray  # A: filters x features
+
+    def encode(self, rows: np.ndarray) -> np.ndarray:
+        return product(rows, self.filters.T.copy())
+
+    def decode(self, states: np.ndarray) -> np.ndarray:
+        return states @ np.linalg.pinv(self.filters.astype(np.float64)).T
+
+    @property
+    def log_jacobian(self) -> float:
+        """With more filters than features, the units' density is one of x already."""
+        n_filters, n_features = self.filters.shape
+        return float(np.linalg.slogdet(self.filters)[1]) if n_filters == n_features else 0.0
+
+    @property
+    def is_sane(self) -> bool:
+        """Whether the filters still span all features."""
+        return bool(np.linalg.matrix_rank(self.filters) == self.filters.shape[1])
+
+    def parameters(self) -> dict[str, np.ndarray]:
+        return {"filters": self.filters}
+
+    def gradient(
+        self, states: np.ndarray, field: np.ndarray, share: np.ndarray, out: dict[str, np.ndarray]
+    ) -> None:
+        """Write the gradient in S, where the filters become (1 + S) A (Cardoso and Laheld, 1996).
+
+        As in `Scales`, the negative samples supply the Jacobian's part.
+        """
+        np.matmul((field - states).T * share, states, out=out["filters"])
+
+    def finish_step(self, steps: dict[str, np.ndarray]) -> None:
+        """Turn the step S, which was added, into the change of A that it stands for."""
+        step = steps["filters"]
+        np.subtract(self.filters, step, out=self.filters)
+        np.add(self.filters, step @ self.filters, out=self.filters)
+
+
+@dataclass(frozen=True, eq=False)
+class SquaredFilters(Filters):
+    """(z, -z**2 / 2), for units whose field holds their precision."""
+
+    def encode(self, rows: np.ndarray) -> np.ndarray:
+        return with_squares(super().encode(rows))
+
+    def decode(self, states: np.ndarray) -> np.ndarray:
+        return super().decode(split(states)[0])
+
+    def gradient(
+        self, states: np.ndarray, field: np.ndarray, share: np.ndarray, out: dict[str, np.ndarray]
+    ) -> None:
+        """Write the gradient in A times A'A (Amari, 1998), which needs no inverse."""
+        outputs = split(states)[0]
+        linear, precision = split(field)
+        slope = (linear - precision * outputs) * share[:, None]
+        np.matmul(slope.T, outputs @ self.filters, out=out["filters"])
+
+    def finish_step(self, steps: dict[str, np.ndarray]) -> None:
+        """The step is one of A itself."""
