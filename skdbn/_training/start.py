@@ -70,16 +70,22 @@ class GateStart:
         H = m.n_hidden
         W, P = split(m.weights)
         b, l = split(m.visible_bias)
-        l[:] = E("L0", 0.1) * D / F
-        logs = E("PS", 1) * rng.standard_normal(P.shape) + E("LS", 0.5) * rng.standard_normal((H, 1))
-        pool = np.exp(logs)
-        pool *= (1 - E("L0", 0.1)) * D / F / pool.sum(0) * E("PG", 2)
-        W[:] = E("WS", 0.3) / np.sqrt(H) * rng.standard_normal(W.shape)
+        Z = X @ A.T
+        shapes = np.exp(E("PS", 1) * rng.standard_normal(P.shape))
+        shapes /= shapes.sum(1, keepdims=True)
+        lo, hi = np.quantile(Z**2 @ shapes.T + 1e-6, [E("Q", .01), 1 - E("Q", .01)], axis=0)
+        v = lo * (hi / lo) ** ((np.arange(H) + .5) / H)
+        span = np.log(hi / lo).mean()
+        l[:] = E("L0", 1) * D / F / hi.mean()
+        each = D / 2 * span / H
+        U = E("WS", 0.3) * rng.standard_normal(W.shape) / np.sqrt(F)
         if isinstance(m, Student):
-            m.shapes[:] = E("SH", 0.5)
-            m.pooling[:] = pool / 2 / m.shapes[:, None]
+            m.shapes[:] = E("SH", 1) * D / 2 / H
+            m.pooling[:] = 2 * shapes / (v * (lo / hi) ** .5 )[:, None]
+            W[:] = U
+            m.hidden_bias[:] = E("C0", -2)
         else:
-            P[:] = pool
-        m.hidden_bias[:] = P.sum(1) / 2 + E("C0", 0)
-        b[:] = -W.sum(0) / 2
+            P[:] = 2 * shapes * ((1 + each) / v)[:, None]
+            W[:] = U * np.sqrt(P + .3)
+            m.hidden_bias[:] = np.log(np.expm1(each)) + E("C0", 0)
         return layer.astype(np.float64)
