@@ -33,6 +33,8 @@ class Diagonal(Codec):
 class Scales(Codec):
     """Learned standard deviations of the Gaussian units, which come first in a state."""
 
+    is_linear = True
+
     log_sigma: np.ndarray
 
     def encode(self, rows: np.ndarray) -> np.ndarray:

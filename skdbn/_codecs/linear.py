@@ -42,6 +42,8 @@ class Whitener(Codec):
 class Filters(Codec):
     """z = Ax, for Gaussian units of variance 1. A'A is their learned precision."""
 
+    is_linear = True
+
     filters: np.ndarray  # A: filters x features
 
     def encode(self, rows: np.ndarray) -> np.ndarray:
@@ -83,6 +85,8 @@ class Filters(Codec):
 @dataclass(frozen=True, eq=False)
 class SquaredFilters(Filters):
     """(z, -z**2 / 2), for units whose field holds their precision."""
+
+    is_linear = False
 
     def encode(self, rows: np.ndarray) -> np.ndarray:
         return with_squares(super().encode(rows))

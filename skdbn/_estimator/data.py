@@ -27,6 +27,8 @@ _ROUNDING_STEPS = 4
 # A floor that holds for fewer rows than this, such as a lone outlier, does not decide the score.
 NOTABLE_FLOOR_SHARE = 0.02
 
+_MAX_COLUMNS_NAMED = 10
+
 
 def check_not_masked(values: Any, name: str = "X") -> None:
     """Refuse masked cells, since NumPy's conversions would read the values under the mask."""
@@ -159,6 +161,17 @@ def column_moments(
 
 def _summed(shares: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return np.einsum("i,ij->j", shares, rows)  # BLAS would round by its number of threads
+
+
+def feature_names(estimator: Any) -> np.ndarray:
+    """Return the names of a fitted estimator's columns, or else their numbers."""
+    return getattr(estimator, "feature_names_in_", np.arange(estimator.n_features_in_))
+
+
+def named_columns(names: np.ndarray) -> str:
+    """Return the first few of these names, for a message."""
+    more = " and others" * (len(names) > _MAX_COLUMNS_NAMED)
+    return f"columns {names[:_MAX_COLUMNS_NAMED].tolist()}{more}"
 
 
 def warn_floor(what: str) -> None:

@@ -96,7 +96,7 @@ def fit_whitening(X: Any, weight: np.ndarray | None) -> Whitening:
 
 def nearest_rotation(matrix: np.ndarray) -> np.ndarray:
     """Return the orthogonal factor of the polar decomposition."""
-    left, _, right = np.linalg.svd(matrix)
+    left, _, right = np.linalg.svd(matrix, full_matrices=False)
     return left @ right
 
 

@@ -181,7 +181,9 @@ def _subtract_products(root: Any, a: Any, b: Any, count: Any, n: Any, rest: Any)
             rest[lane] -= root[i, lane] * root[j, lane]
 
 
-def _draw_gamma(shapes: np.ndarray, rates: np.ndarray, streams: np.ndarray, out: np.ndarray) -> None:
+def _draw_gamma(
+    shapes: np.ndarray, rates: np.ndarray, streams: np.ndarray, out: np.ndarray
+) -> None:
     n_rows, width = out.shape
     deviates = normals(streams, _MAX_TRIES * width).reshape(n_rows, _MAX_TRIES, width)
     levels = uniforms(streams, _MAX_TRIES * width).reshape(deviates.shape)

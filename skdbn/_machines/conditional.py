@@ -13,7 +13,7 @@ class Conditional(Protocol):
     """What a directed layer of a deep belief net is, beside its weights."""
 
     @property
-    def n_terms(self) -> int:
+    def n_terms(self) -> float:
         """How many terms `log_sum` adds up: 1 if it has a closed form."""
 
     def own_term(self, visible: np.ndarray) -> np.ndarray | float:

@@ -1,6 +1,6 @@
 """A machine together with the way that rows of data reach it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -36,12 +36,13 @@ class Layer:
             {name: parameters[name] for name in part.parameters()}
             for part in (self.machine, self.scales)
         )
-        return self._with(self.machine.with_parameters(machine), replace(self.scales, **scales))
+        return self._with(self.machine.with_parameters(machine), scales)
 
-    def _with(self, machine: Machine, scales: Scales | Filters) -> "Layer":
-        """Return a layer of these, of which the machine is new."""
-        if isinstance(machine.visible, TiedOutputs):  # which depend on the filters
-            machine.visible = TiedOutputs(scales.parameters().get("filters", machine.visible.filters.astype(machine.weights.dtype)))
+    def _with(self, machine: Machine, arrays: Arrays) -> "Layer":
+        """Return the layer of a new machine, whose scales hold these arrays."""
+        scales = type(self.scales)(**arrays) if arrays else self.scales
+        if isinstance(machine.visible, TiedOutputs) and isinstance(scales, Filters):
+            machine.visible = TiedOutputs(scales.filters)
         return Layer(machine, self.standardiser, scales)
 
     @property
@@ -57,13 +58,13 @@ class Layer:
     def frozen(self) -> "Layer":
         """Return a float32 copy that is ready to sample and train."""
         scales = {name: a.astype(np.float32) for name, a in self.scales.parameters().items()}
-        return self._with(self.machine.frozen(), replace(self.scales, **scales))
+        return self._with(self.machine.frozen(), scales)
 
     def gradient(self, samples: Samples, centres: Centres | None, out: Arrays) -> None:
         """Write the gradient of the samples' difference in mean -E, by parameter."""
         self.machine.gradient(samples, centres, out)
         if self.scales.parameters():
-            field = self.machine.slope_field(samples)
+            field = self.machine.slope_field(samples.visible, samples.hidden)
             self.scales.gradient(samples.visible, field, samples.share, out)
 
     def finish_step(self, steps: Arrays, centres: Centres | None) -> None:
@@ -72,5 +73,9 @@ class Layer:
         self.machine.update_upward()
         if self.scales.parameters():
             self.scales.finish_step(steps)
-            if isinstance(self.machine.visible, TiedOutputs):
-                self.machine.visible.update()
+            self.retie()
+
+    def retie(self) -> None:
+        """Let units that depend on the filters follow a change of those in place."""
+        if isinstance(self.machine.visible, TiedOutputs):
+            self.machine.visible.update()

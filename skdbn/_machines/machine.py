@@ -54,9 +54,9 @@ class Machine(Couplings, ABC):
         """Write the gradient of the samples' difference in mean -E, by parameter."""
         samples.write_statistics(centres, out)
 
-    def slope_field(self, samples: Samples) -> np.ndarray:
+    def slope_field(self, visible: np.ndarray, hidden: np.ndarray) -> np.ndarray:
         """Return the derivative of -E in the visible states, less that of `log_measure`."""
-        return self.visible_field(samples.hidden)
+        return self.visible_field(hidden)
 
     def finish_step(self, steps: Arrays, centres: Centres | None) -> None:
         """Carry steps that were taken about the centres back to the origin."""

@@ -1,6 +1,6 @@
 """The mean product of Student-t model, or mPoT (Ranzato, Mnih and Hinton, 2010).
 
-Gamma gates g, with shapes a, add g P to the precisions of the filter outputs. Summed out, they leave
+Gamma gates g, with shapes a, add g P to the precisions of the filter outputs. Their sum leaves
 
     own_term(z) = -sum_j a_j log(1 + sum_i P_ji z_i**2 / 2),
 
@@ -92,7 +92,9 @@ class StudentOutputs:
     def draw(
         self, field: np.ndarray, streams: np.ndarray, n_sweeps: int, start: np.ndarray | None = None
     ) -> np.ndarray:
-        visible = draw_under(self.units, self._mean_field(field), streams) if start is None else start
+        visible = (
+            draw_under(self.units, self._mean_field(field), streams) if start is None else start
+        )
         for _ in range(n_sweeps):
             visible = self.sweep(field, 1.0, streams, self.rates(visible))
         return visible
@@ -122,9 +124,9 @@ class Student(Machine):
         np.matmul(gates.T * samples.share, split(samples.visible)[1], out=out["pooling"])
         np.matmul(-samples.share, np.log(rates), out=out["shapes"])
 
-    def slope_field(self, samples: Samples) -> np.ndarray:
-        gates = self.shapes / self.conditional.rates(samples.visible)
-        return self.conditional.gated(super().slope_field(samples), gates)
+    def slope_field(self, visible: np.ndarray, hidden: np.ndarray) -> np.ndarray:
+        gates = self.shapes / self.conditional.rates(visible)
+        return self.conditional.gated(self.visible_field(hidden), gates)
 
 
 class StudentChains(Chains):
@@ -136,7 +138,9 @@ class StudentChains(Chains):
 
     def _update_visible(self, drive: np.ndarray, scale: float, bias: np.ndarray) -> None:
         outputs = self.machine.conditional
-        self.visible[:] = outputs.sweep(np.float32(scale) * drive + bias, scale, self.streams, self._rates)
+        self.visible[:] = outputs.sweep(
+            np.float32(scale) * drive + bias, scale, self.streams, self._rates
+        )
         self._rates = outputs.rates(self.visible)
 
     def add_visible_terms(self, bias: np.ndarray, weight: float, total: np.ndarray) -> None:

@@ -133,7 +133,8 @@ class _EM:
         self.points = points
         mean = points.mean(axis=0, dtype=float)
         self.overall = units.mean(units.field_for_mean(mean, len(points)))
-        self.prior_rows = _PRIOR_ROWS * ~units.is_unit_gaussian  # smoothing would only move a real mean
+        # Smoothing would only move the mean of a unit whose variance is fixed.
+        self.prior_rows = _PRIOR_ROWS * ~units.is_unit_gaussian
 
     def fit(self, n_components: int, rng: np.random.Generator) -> Clusters:
         centres = kmeans_plusplus(self.points, n_components, rng)

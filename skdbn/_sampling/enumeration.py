@@ -9,12 +9,13 @@ from scipy.special import logsumexp, softmax
 from skdbn._kernels.random import new_streams
 from skdbn._machines.machine import Machine, Side
 from skdbn._runtime.blocks import CACHED_ELEMENTS, row_slices
-from skdbn._units.protocols import count_states, list_states
+from skdbn._units.protocols import TiedUnits, count_states, list_states
 
 MAX_STATES = 2**30
 # Work is counted in unit evaluations: states times the width of both layers.
 CHEAP_WORK = 2**28  # about a second
 MAX_WORK = 2**37
+_PRODUCTS_PER_EVALUATION = 4  # in a linear solve
 
 
 def smaller_side(machine: Machine) -> Side:
@@ -27,7 +28,10 @@ def n_summed_states(machine: Machine) -> float:
 
 def enumeration_work(machine: Machine) -> float:
     n_states = n_summed_states(machine)
-    return n_states * (machine.n_visible + machine.n_hidden) if n_states <= MAX_STATES else math.inf
+    work = machine.n_visible + machine.n_hidden
+    if isinstance(machine.visible, TiedUnits):
+        work += machine.visible.n_products // _PRODUCTS_PER_EVALUATION
+    return n_states * work if n_states <= MAX_STATES else math.inf
 
 
 def state_blocks(machine: Machine) -> list[slice]:

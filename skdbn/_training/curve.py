@@ -134,7 +134,9 @@ class Curve:
             exact = layer.astype(np.float64).machine
             return _Estimate(enumeration.log_sum(exact, enumeration.state_blocks(exact)), 0.0, 0.0)
         seconds = effort / _UPDATES_PER_STEP * path_seconds(plain)
-        if not survey or machine.visible.is_unit_gaussian.any():  # real clusters are wider than a base
+        if (
+            not survey or machine.visible.is_unit_gaussian.any()
+        ):  # real clusters are wider than a base
             return self._anneal(plain, seconds, None)
         samples = self.annealer.relax(plain, survey.states[:_N_CHAINS], _RELAXING_STEPS).states
         mixed = MixturePath.of(machine, survey.mixture)

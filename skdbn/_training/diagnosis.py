@@ -8,7 +8,6 @@ from skdbn._runtime.warn import warn
 from skdbn._training.curve import RECONSTRUCTED_ROWS, Curve
 from skdbn._training.learner import Learner
 
-_SATURATED_WEIGHT = 200  # times the spread of its visible unit, where that is above 1
 _PINNED_LOGIT = 15
 # A sound fit reconstructs no worse than the mean row or its start did, give or take this.
 _ERROR_FACTOR = 1.5
@@ -35,7 +34,8 @@ def warn_if_astray(learner: Learner, curve: Curve) -> None:
     logits = machine.hidden_field(states)
     always = (logits.min(axis=0) > _PINNED_LOGIT) | (logits.max(axis=0) < -_PINNED_LOGIT)
     is_pinned = logits.size and always.all()
-    is_huge = np.any(abs(machine.weights) > _SATURATED_WEIGHT * np.maximum(states.std(axis=0), 1))
+    spreads = np.maximum(states.std(axis=0), 1)
+    is_huge = np.any(abs(machine.weights) > learner.recipe.saturated_weight * spreads)
     sound_error = _ERROR_FACTOR * max(rows.var(axis=0).mean(), errors[0]) + _ERROR_MARGIN
     has_only_lost = len(scores) > 1 and max(scores[1:]) < scores[0] - _NOTABLE_LOSS
     if is_pinned or is_huge or errors[-1] > sound_error or has_only_lost:
@@ -59,6 +59,8 @@ def warn_if_units_died(learner: Learner, rows: np.ndarray) -> None:
     is_dead = (most < _DEAD_PROBABILITY) | (least > 1 - _DEAD_PROBABILITY)
     if recipe.learning_rate > _HIGH_RATE * recipe.usual_rate:
         is_dead |= most - least < _IDLE_RANGE
+    elif recipe.has_spare_units:
+        return
     if is_dead.sum() > _NOTABLE_SHARE * len(is_dead):
         warn(
             f"{is_dead.sum()} of the {len(is_dead)} hidden units are dead: they respond to no "

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from skdbn._codecs.linear import Filters
 from skdbn._machines.chains import Chains
 from skdbn._machines.layer import Layer
 from skdbn._mixtures.of_units import Clusters, UnitMixture, find_clusters, refitted
 from skdbn._sampling.jumps import jump
 from skdbn._sampling.scouts import Scouts
+from skdbn._units.protocols import TiedUnits
 
 _STEPS_PER_JUMP = 2  # Gibbs steps that a jump replaces, at about the same cost
 _GOOD_ACCEPTANCE = 0.05  # above it, jumps renew the chains faster than one more Gibbs step would
@@ -26,19 +26,27 @@ _SURVEY_GROWTH = 1.1
 
 
 class Jumping:
-    """`clusters` are of the standardised rows."""
+    """`clusters` are of the standardised rows, whose means the layer's codec carries over.
 
-    def __init__(self, clusters: Clusters, rng: np.random.Generator) -> None:
+    A codec that is not linear cannot. The clusters are then of the visible states, and EM on a
+    `sample` of standardised rows lets them follow the codec.
+    """
+
+    def __init__(
+        self, clusters: Clusters, rng: np.random.Generator, sample: np.ndarray | None = None
+    ) -> None:
         self.clusters = clusters
+        self.sample = sample
         self.scouts = Scouts(clusters.means.shape[1], rng)
         self.restart()
 
     @classmethod
     def among(cls, sample: np.ndarray, layer: Layer, rng: np.random.Generator) -> "Jumping":
         """Jump among the clusters of a sample of standardised rows."""
-        if isinstance(layer.scales, Filters):
-            return FollowingJumping.among(sample, layer, rng)
-        return cls(find_clusters(layer.machine.visible, sample, rng), rng)
+        units = layer.machine.visible
+        if layer.scales.is_linear:
+            return cls(find_clusters(units, sample, rng), rng)
+        return cls(find_clusters(units, layer.scales.encode(sample), rng), rng, sample)
 
     def restart(self) -> None:
         """Prepare for a layer that is not the last one a step on. The far modes are kept."""
@@ -52,6 +60,7 @@ class Jumping:
         """Return what `resumed` needs, as plain arrays and numbers."""
         return {
             "clusters": tuple(self.clusters),
+            "sample": self.sample,
             "far_modes": (self.scouts.means, self.scouts.log_shares),
             "progress": (self.acceptance, self._n_updates, self._next_survey, self._interval),
         }
@@ -59,7 +68,7 @@ class Jumping:
     @classmethod
     def resumed(cls, state: dict[str, Any], layer: Layer, rng: np.random.Generator) -> "Jumping":
         """Go on from an earlier `state`, on the layer that it left."""
-        new = cls(Clusters(*state["clusters"]), rng)
+        new = cls(Clusters(*state["clusters"]), rng, state.get("sample"))
         new.scouts.means, new.scouts.log_shares = state["far_modes"]
         new.acceptance, new._n_updates, new._next_survey, new._interval = state["progress"]
         new.mixture = new.scouts.mixture(layer.machine, new.visible_clusters(layer))
@@ -76,7 +85,11 @@ class Jumping:
         return _STEPS_PER_JUMP if self.is_due else int(self.acceptance > _GOOD_ACCEPTANCE)
 
     def visible_clusters(self, layer: Layer) -> Clusters:
-        return self.clusters._replace(means=layer.scales.encode(self.clusters.means))
+        if self.sample is None:
+            return self.clusters._replace(means=layer.scales.encode(self.clusters.means))
+        states = layer.scales.encode(self.sample)
+        self.clusters = refitted(self.clusters, layer.machine.visible, states)
+        return self.clusters
 
     def after_gibbs_steps(self, layer: Layer, chains: Chains, data: np.ndarray) -> None:
         """Do what is due in this update. `data` is its batch, as visible states."""
@@ -87,27 +100,8 @@ class Jumping:
             self._interval = shortest if self.scouts.was_surprised else grown
             self._next_survey = self._n_updates + int(self._interval)
         if self.is_due:
+            if isinstance(self.mixture.units, TiedUnits):  # whose normalisers move with the filters
+                self.mixture = replace(self.mixture)
             accepted = jump(chains, self.mixture)
             self.acceptance = accepted + _ACCEPTANCE_MEMORY * (self.acceptance - accepted)
         self._n_updates += 1
-
-
-class FollowingJumping(Jumping):
-    """For learned filters. `clusters` are of the visible states, and follow `sample` as it turns."""
-
-    sample: np.ndarray
-
-    @classmethod
-    def among(cls, sample: np.ndarray, layer: Layer, rng: np.random.Generator) -> "Jumping":
-        new = cls(find_clusters(layer.machine.visible, layer.scales.encode(sample), rng), rng)
-        new.sample = sample
-        return new
-
-    def visible_clusters(self, layer: Layer) -> Clusters:
-        self.clusters = refitted(self.clusters, layer.machine.visible, layer.scales.encode(self.sample))
-        return self.clusters
-
-    def after_gibbs_steps(self, layer: Layer, chains: Chains, data: np.ndarray) -> None:
-        if self.mixture and self.is_due:  # tied units change their normalisers with the filters
-            self.mixture = replace(self.mixture)
-        super().after_gibbs_steps(layer, chains, data)

@@ -10,7 +10,6 @@ from skdbn._training.recipe import Recipe
 FULL_RATE_SHARE = 0.4  # of the updates, before the rate decays
 _MAX_SECONDS = 240  # nominal ones, for a fit of automatic length
 
-_EPOCHS = 200
 _MOST_UPDATES = 42_000
 # Small data needs more epochs, since each is few updates; tiny data is learned by heart sooner.
 _FEWEST_UPDATES = 4000
@@ -39,10 +38,10 @@ def _update_seconds(machine: Machine, recipe: Recipe) -> float:
 def auto_updates(machine: Machine, recipe: Recipe, rows: Rows) -> int:
     """Return the updates to take if nothing overfits."""
     if len(rows) < _MIN_ROWS_TO_HOLD_OUT:
-        return _EPOCHS
+        return recipe.usual_epochs
     n_batches = rows.n_batches(recipe.batch_size)
     fewest = min(_FEWEST_UPDATES, _FEWEST_UPDATES_PER_ROW * len(rows))
-    wanted = np.clip(_EPOCHS * n_batches, fewest, _MOST_UPDATES)
+    wanted = np.clip(recipe.usual_epochs * n_batches, fewest, _MOST_UPDATES)
     affordable = _MAX_SECONDS / _update_seconds(machine, recipe)
     return int(max(min(wanted, affordable), n_batches, _FEWEST_AFFORDABLE_UPDATES))
 

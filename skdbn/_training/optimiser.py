@@ -15,7 +15,12 @@ class Optimiser:
     """Changes `parameters` in place. Weight decay acts on those that are `penalised`."""
 
     def __init__(
-        self, parameters: Mapping[str, np.ndarray], rule: str, momentum: float, weight_decay: float, penalised: Collection[str]
+        self,
+        parameters: Mapping[str, np.ndarray],
+        rule: str,
+        momentum: float,
+        weight_decay: float,
+        penalised: Collection[str],
     ) -> None:
         self.is_adam = rule == "adam"
         self.momentum = momentum

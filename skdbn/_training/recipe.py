@@ -53,6 +53,9 @@ class Recipe:
     may_raise_decay: bool = False  # once the held-out rows show overfitting
     jumps: bool = False  # whether the chains also jump between modes
     balances: bool = True  # whether, with jumps, the visible biases are tilted in the end
+    usual_epochs: int = 200  # of a fit whose length is automatic
+    saturated_weight: float = 200  # times the spread of its visible unit, where that is above 1
+    has_spare_units: bool = False  # whether sound fits switch off the units that they do not need
     usual_rate: float = np.inf  # what "auto" would be, where a far higher rate kills units
     advice: str = ""  # what else to try if training diverges
 

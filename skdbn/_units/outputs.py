@@ -81,13 +81,19 @@ class TiedOutputs:
 
     def update(self) -> None:
         """Follow a change of `filters` in place."""
-        self._columns = self.filters.T.copy()
-        rows, columns = self._triangle
-        self._outer = self._columns[rows] * self._columns[columns]  # of each filter, packed
+        self._by_type: dict[np.dtype, tuple[np.ndarray, np.ndarray]] = {}
+
+    def _factors(self, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+        """Return the filters as columns, and their packed outer products."""
+        if dtype not in self._by_type:
+            filters = self.filters.T.astype(dtype, order="C")
+            rows, columns = self._triangle
+            self._by_type[dtype] = filters, filters[rows] * filters[columns]
+        return self._by_type[dtype]
 
     @property
     def n_products(self) -> int:
-        return self._outer.size + self._n_features**3
+        return len(self.filters) * len(self._triangle[0]) + self._n_features**3
 
     def log_measure(self, states: np.ndarray) -> float:
         return 0.0
@@ -95,9 +101,10 @@ class TiedOutputs:
     def _gaussians(self, field: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the packed precisions and the linear terms of x, with a column for each field."""
         linear, precision = split(field)
+        filters, outer = self._factors(field.dtype)
         return (
-            product(self._outer, np.ascontiguousarray(positive(precision).T)),
-            product(self._columns, np.ascontiguousarray(linear.T)),
+            product(outer, np.ascontiguousarray(positive(precision).T)),
+            product(filters, np.ascontiguousarray(linear.T)),
         )
 
     def _blocks(self, n_rows: int) -> list[slice]:
@@ -135,14 +142,15 @@ class TiedOutputs:
         streams: np.ndarray,
         out: np.ndarray,
     ) -> None:
-        field = np.float32(scale) * drive + spread(bias, len(out))
+        field = (scale * drive + spread(bias, len(out))).astype(np.float32, copy=False)
+        filters = self._factors(field.dtype)[0]
         zeros, noise = np.zeros((2, len(out), self._n_features), np.float32)
         draw_normal(zeros, 0.0, zeros[:1], streams, noise)
         for rows in self._blocks(len(out)):
-            packed, linear = (a.astype(np.float32, copy=False) for a in self._gaussians(field[rows]))
+            packed, linear = self._gaussians(field[rows])
             drawn = noise[rows].T.copy()
             solve_gaussians(packed, linear, drawn, np.zeros(drawn.shape[1]))
-            out[rows] = with_squares(product(drawn.T.copy(), self._columns))
+            out[rows] = with_squares(product(drawn.T.copy(), filters))
 
 
 def outputs_of(filters: np.ndarray) -> Outputs | TiedOutputs:

@@ -25,6 +25,7 @@ from skdbn._estimator.parameters import (
     make_rng,
 )
 from skdbn._estimator.weights import weighted_rows
+from skdbn._estimator.whitening import Whitening, fit_whitening
 from skdbn._mixtures.em import Advance, Run
 from skdbn._runtime.blas import single_threaded_blas
 from skdbn._runtime.blocks import map_rows, row_slices
@@ -32,7 +33,6 @@ from skdbn._runtime.progress import progress
 from skdbn._runtime.rows import Blocks, as_counts
 from skdbn._runtime.warn import warn
 from skdbn.baselines._docs import with_shared_docs
-from skdbn._estimator.whitening import Whitening, fit_whitening
 
 Self = TypeVar("Self", bound="Baseline")
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skdbn.baselines._ica_marginal import Marginal
 from skdbn._estimator.whitening import MAX_VALUE
+from skdbn.baselines._ica_marginal import Marginal
 
 # The narrowest and the widest term, in standard deviations of their source.
 MIN_WIDTH = 3e-3

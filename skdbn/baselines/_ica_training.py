@@ -10,12 +10,12 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, log_softmax, logit, ndtri
 
+from skdbn._estimator.whitening import nearest_rotation
 from skdbn._kernels.mixture import source_moments
 from skdbn._mixtures.em import Advance, Run
 from skdbn._runtime.rows import Blocks
 from skdbn.baselines._ica_layer import MAX_WIDTH, MIN_WIDTH, Layer
 from skdbn.baselines._ica_marginal import LOG_ROOT_TWO_PI
-from skdbn._estimator.whitening import nearest_rotation
 
 # Progress is judged over this many steps, since one L-BFGS step may gain little by chance.
 _WINDOW = 5

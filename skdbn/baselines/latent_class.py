@@ -9,6 +9,7 @@ from skdbn._estimator.base import all_or_nothing
 from skdbn._estimator.data import column_moments, finite_array, probabilities
 from skdbn._estimator.parameters import RandomState, make_rng
 from skdbn._estimator.tabular import TabularMixin
+from skdbn._estimator.whitening import standardize
 from skdbn._mixtures.em import PSEUDOCOUNT, VARIANCE_FLOOR, block_rows, run_em, sum_over_blocks
 from skdbn._mixtures.independent import Cells, IndependentColumns, start
 from skdbn._mixtures.starts import start_sample
@@ -16,7 +17,6 @@ from skdbn._runtime.blocks import dense
 from skdbn._runtime.rows import Blocks, Rows, as_counts
 from skdbn.baselines._docs import with_shared_docs
 from skdbn.baselines._mixture import Mixture
-from skdbn._estimator.whitening import standardize
 
 # Stepwise EM moves by the batch's share of all rows so far, to this power. It converges for any
 # power in (0.5, 1]. At 1 it would be a plain average, which never forgets its poor first E steps.

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from skdbn._estimator.data import column_moments, read_only
+from skdbn._estimator.whitening import standardize
 from skdbn._mixtures.em import block_rows
 from skdbn._mixtures.isotropic import IsotropicGaussians, start
 from skdbn._mixtures.starts import kmeans
@@ -15,7 +16,6 @@ from skdbn._runtime.rows import Blocks, Rows
 from skdbn.baselines._base import saved_fields
 from skdbn.baselines._docs import with_shared_docs
 from skdbn.baselines._mixture import Mixture
-from skdbn._estimator.whitening import standardize
 
 
 @with_shared_docs

@@ -70,7 +70,7 @@ def build_layers(layers: Any, layer_params: Any, is_binary: Callable[[], bool]) 
     """Return unfitted estimators for `layers`.
 
     A size at the bottom means a Bernoulli layer if the data `is_binary`, and else a Gaussian one.
-    Above Gaussian units, a size means a semi-restricted layer.
+    Above real-valued units, a size means a semi-restricted layer.
     """
     if not isinstance(layers, list | tuple | np.ndarray) or not len(layers):
         raise ValueError(f"layers must be a list of sizes or RBMs, bottom first; got {layers!r}.")

@@ -10,6 +10,7 @@ from scipy.special import expit
 from sklearn.utils.validation import check_is_fitted
 
 from skdbn._codecs.diagonal import Diagonal
+from skdbn._codecs.linear import Whitener
 from skdbn._estimator.wrappers import unwrap
 from skdbn._runtime.rows import Rows
 from skdbn.dbn._backprop import Network
@@ -19,6 +20,7 @@ from skdbn.dbn.deep_belief_net import DeepBeliefNet
 from skdbn.rbm._base import BaseRBM
 from skdbn.rbm._binary import BinaryRBM
 from skdbn.rbm.gaussian import GaussianRBM
+from skdbn.rbm.mean_covariance import MeanCovarianceRBM
 
 _IDLE_SPREAD = 0.5  # of a unit's logit over the rows
 _GLOROT_GAIN = 4 * np.sqrt(6)  # Glorot and Bengio's, for sigmoid units
@@ -55,6 +57,12 @@ def use_feature_recipe(layer: BaseRBM, k: int, layer_params: dict[str, Any] | No
 
 
 def check_reads_numbers(first: BaseRBM) -> None:
+    """Refuse a first layer whose features are not sigmoids of scaled columns."""
+    if isinstance(first, MeanCovarianceRBM):
+        raise ValueError(
+            "A MeanCovarianceRBM cannot be the first layer of a DBNClassifier, since its features "
+            "are quadratic in the rows. Put it, or its DeepBeliefNet, before another classifier."
+        )
     if not isinstance(first, BinaryRBM | GaussianRBM):
         raise ValueError(
             f"A {type(first).__name__} cannot be the first layer of a DBNClassifier. Put a "
@@ -71,7 +79,7 @@ def fit_binary_layers(layers: list[BaseRBM], rows: Rows) -> DeepBeliefNet:
 def input_scaling(net: DeepBeliefNet) -> Scaling:
     """Return how the net's first layer reads rows."""
     standardiser = net.layers_[0]._layer().standardiser
-    if isinstance(standardiser, Diagonal):
+    if isinstance(standardiser, Diagonal | Whitener):
         return Scaling(standardiser.centre, 1 / standardiser.unit, False)
     return Scaling(np.zeros(net.n_features_in_), np.ones(net.n_features_in_), True)
 
@@ -81,8 +89,12 @@ def unrolled(net: DeepBeliefNet) -> Network:
     stack = net._stack()
     machines = (*stack.recognition, stack.top)
     weights = [machine.weights for machine in machines]
-    # A learned sigma goes into the weights, so that all inputs have the same spread.
-    weights[0] = net.layers_[0]._layer().scales.encode(weights[0])
+    # A learned covariance goes into the weights, so that all inputs have the same spread.
+    first = net.layers_[0]._layer()
+    if isinstance(first.standardiser, Whitener):
+        weights[0] = weights[0] @ first.parameters()["filters"] @ first.standardiser.matrix.T
+    else:
+        weights[0] = first.scales.encode(weights[0])
     return Network(weights, [machine.hidden_bias for machine in machines])
 
 

@@ -51,6 +51,11 @@ class Exact(SavedEstimator):
     """
 
     def _check(self, machine: Machine) -> None:
+        if machine.conditional.n_terms == enumeration.n_summed_states(machine) == math.inf:
+            raise ValueError(
+                "Exact() has no states to enumerate: with gamma gates, neither layer's marginal "
+                "has a closed form. Use partition='auto' or AIS()."
+            )
         if enumeration.enumeration_work(machine) > enumeration.MAX_WORK:
             n_bits = math.log2(enumeration.n_summed_states(machine))
             raise ValueError(

@@ -3,6 +3,7 @@
 from skdbn.plotting._comparison import ComparisonDisplay
 from skdbn.plotting._diagnostics import AnnealingDisplay, EffectiveSampleSizeDisplay
 from skdbn.plotting._learning import LearningCurveDisplay
+from skdbn.plotting._pooling import PoolingDisplay
 from skdbn.plotting._tiles import FilterDisplay, SampleDisplay
 
 __all__ = [
@@ -11,5 +12,6 @@ __all__ = [
     "EffectiveSampleSizeDisplay",
     "FilterDisplay",
     "LearningCurveDisplay",
+    "PoolingDisplay",
     "SampleDisplay",
 ]

@@ -29,6 +29,11 @@ def unit_patterns(model: Any, layer: int) -> np.ndarray:
     check_has_no_labels(bottom, "Its components_ has a column for each label; draw that matrix.")
     if hasattr(bottom, "mixing_"):
         patterns = bottom.mixing_.T
+    elif hasattr(bottom, "pooling_"):
+        patterns = filter_patterns(bottom)
+        patterns = bottom.components_ @ patterns if layer else patterns
+    elif hasattr(bottom, "correlation_"):
+        patterns = bottom.components_ @ bottom.correlation_ * bottom.sigma_
     elif len(getattr(bottom, "components_", ())):
         patterns = bottom.components_ * getattr(bottom, "sigma_", 1.0)
     else:
@@ -42,6 +47,12 @@ def unit_patterns(model: Any, layer: int) -> np.ndarray:
     for above in layers[1 : layer + 1]:
         patterns = above.components_ @ patterns
     return np.asarray(patterns, float)
+
+
+def filter_patterns(model: Any) -> np.ndarray:
+    """Return the input that each filter's output stands for, whatever the columns' units."""
+    lengths = np.linalg.norm(model.filters_, axis=0)
+    return np.linalg.pinv(model.filters_ / lengths).T / lengths
 
 
 def undo(steps: list[Any], rows: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from skdbn.plotting._display import Display
 from skdbn.plotting._models import innermost
 from skdbn.plotting._pixels import check_has_no_labels, undo, undo_for_directions, unit_patterns
 
-Tiled = TypeVar("Tiled", bound="_TileDisplay")
+Tiled = TypeVar("Tiled", bound="TileDisplay")
 
 _GAP_COLOUR = "#b8cbe0"  # not a grey, so that it cannot be taken for a pixel
 _LONG_SIDE_INCHES = 6.0
@@ -22,7 +22,7 @@ _MIN_SIDE_INCHES = 1.0  # matplotlib cannot lay out a thinner figure
 _CONTRAST_PERCENTILES = (1, 99)  # a few outliers must not turn the rest grey
 
 
-class _TileDisplay(Display, ABC):
+class TileDisplay(Display, ABC):
     _scales_each: bool
 
     def __init__(self, tiles: Any, *, image_shape: tuple[int, ...] | None = None) -> None:
@@ -78,7 +78,7 @@ class _TileDisplay(Display, ABC):
         return self
 
 
-class FilterDisplay(_TileDisplay):
+class FilterDisplay(TileDisplay):
     """The pattern of each hidden unit as a tile, with zero as mid-grey.
 
     Parameters
@@ -118,7 +118,9 @@ class FilterDisplay(_TileDisplay):
         ax: Any = None,
         **plot_options: Any,
     ) -> "FilterDisplay":
-        """Draw what each hidden unit adds to the image.
+        """Draw what each hidden unit adds to the image, or a `MeanCovarianceRBM`'s filters.
+
+        A filter is drawn as the pattern that its output stands for, as ICA's basis functions are.
 
         Parameters
         ----------
@@ -155,7 +157,7 @@ class FilterDisplay(_TileDisplay):
         return 0.5 + 0.5 * tiles / np.where(largest > 0, largest, 1)
 
 
-class SampleDisplay(_TileDisplay):
+class SampleDisplay(TileDisplay):
     """Samples, or any other rows, as tiles, from black at the 1st percentile to white at the 99th.
 
     Parameters

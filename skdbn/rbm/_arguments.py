@@ -130,8 +130,13 @@ class ConfiguredLayer(FittedLayer):
         settings.optimizer = unless_auto(self.optimizer, "adam")
         return settings
 
+    def _usual_batch_size(self, n_rows: int) -> int:
+        return _BATCH_SIZE
+
     def _batch_and_chains(self, n_rows: int) -> tuple[int, int]:
-        batch_size = int(unless_auto(self._with_defaults().batch_size, _BATCH_SIZE))
+        batch_size = int(
+            unless_auto(self._with_defaults().batch_size, self._usual_batch_size(n_rows))
+        )
         n_chains = unless_auto(self.n_chains, min(batch_size, max(n_rows, _BATCH_SIZE)))
         return batch_size, int(n_chains)
 

@@ -49,6 +49,9 @@ class BaseRBM(ConfiguredLayer):
         """Return the standardised rows as training is to see them."""
         return rows
 
+    def _review(self, rows: Rows, rng: np.random.Generator) -> None:
+        """Warn of what the trained layer does on these standardised rows, as they were given."""
+
     def _read_training(
         self, X: Any, sample_weight: Any, owner: Any = None, *, reset: bool = True
     ) -> tuple[Any, np.ndarray | None]:
@@ -83,11 +86,11 @@ class BaseRBM(ConfiguredLayer):
         self._fit_rows(blank, layer_rows(blank, X, weight), None)
         return self
 
-    def _fit_rows(self, blank: Layer, rows: Rows, prior: BinaryForm | None) -> None:
+    def _fit_rows(self, blank: Layer, given: Rows, prior: BinaryForm | None) -> None:
         """Train a blank layer, whose marginal starts as `prior` if it can."""
         partition_method(self.partition, blank.machine)
         rng = make_rng(self.random_state)
-        rows = self._smoothed(rows, rng)
+        rows = self._smoothed(given, rng)
         n_epochs = unless_auto(self._with_defaults().n_iter, None)
         start = self._start(blank)
         start.set_biases(blank, rows, prior, rng)
@@ -102,6 +105,7 @@ class BaseRBM(ConfiguredLayer):
         self.learning_curve_ = fit.curve
         self._n_rows_seen = len(rows)
         self._hidden_samples = fit.trainer.sampler.chains.hidden.astype(bool)
+        self._review(given, rng)
 
     @all_or_nothing
     @fill_docstring
@@ -130,7 +134,8 @@ class BaseRBM(ConfiguredLayer):
         layer = self._blank_layer(X.shape[1], X, weight) if is_first else self._layer()
         partition_method(self.partition, layer.machine)
         rng = make_rng(self.random_state if is_first else self._seed)
-        rows = self._smoothed(layer_rows(layer, X, weight), rng)
+        given = layer_rows(layer, X, weight)
+        rows = self._smoothed(given, rng)
         start = self._start(layer)
         if is_first:
             start.set_biases(layer, rows, None, rng)
@@ -144,6 +149,7 @@ class BaseRBM(ConfiguredLayer):
         self._n_rows_seen += len(rows)
         self._hidden_samples = trainer.sampler.chains.hidden.astype(bool)
         self.n_iter_ += 1
+        self._review(given, rng)
         return self
 
     def _keep_clusters(self, trainer: Trainer) -> None:

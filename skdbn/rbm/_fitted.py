@@ -199,28 +199,33 @@ class FittedLayer(BoltzmannModel):
     def _log_partition(self) -> PartitionEstimate:
         return self._published(self._machine_partition(self.partition, self.n_jobs, self.verbose))
 
+    def _parameter_arrays(self) -> list[Any]:
+        return [getattr(self, name) for name in self._parameter_names]
+
     def _machine_partition(self, partition: Any, n_jobs: Any, verbose: int) -> PartitionEstimate:
         """Return the machine's log Z. It is kept under the parameters and the method it is for."""
         check_run_options(n_jobs, verbose)
         machine = self._layer().machine
         method = partition_method(partition, machine)
         checksum = 0
-        for name in self._parameter_names:
-            values = np.ascontiguousarray(getattr(self, name), "<f8")
-            checksum = zlib.crc32(values.tobytes(), checksum)
+        for values in self._parameter_arrays():
+            checksum = zlib.crc32(np.ascontiguousarray(values, "<f8").tobytes(), checksum)
         key = f"{checksum} {type(method).__name__} {sorted(method.get_params().items())}"
         if key not in self._partitions:  # threads that race here store equal values
             estimate = method._estimate(machine, self._landmarks(), self._seed, n_jobs, verbose)
             self._partitions[key] = asdict(estimate)
         return PartitionEstimate(**self._partitions[key])
 
-    def _published(self, estimate: PartitionEstimate) -> PartitionEstimate:
-        """Turn the machine's log Z into that of the documented energy, over rows.
+    def _log_z_offset(self) -> float:
+        """Return what turns the machine's log Z into that of the documented energy, over rows.
 
         That energy has |x - b|^2 / 2 for real units, where the machine's has |x|^2 / 2 - b'x.
         """
         layer = self._layer()
         real_bias = layer.machine.visible_bias[layer.machine.visible.is_unit_gaussian]
-        offset = -layer.codec.log_jacobian - float(real_bias @ real_bias) / 2
+        return -layer.codec.log_jacobian - float(real_bias @ real_bias) / 2
+
+    def _published(self, estimate: PartitionEstimate) -> PartitionEstimate:
+        offset = self._log_z_offset()
         values = {name: getattr(estimate, name) for name in _ESTIMATES_OF_LOG_Z}
         return replace(estimate, **{k: v + offset for k, v in values.items() if v is not None})

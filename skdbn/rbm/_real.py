@@ -9,7 +9,14 @@ from typing import Any
 import numpy as np
 
 from skdbn._codecs.diagonal import SIGMA_FLOOR, Diagonal, Scales
-from skdbn._estimator.data import check_not_masked, column_moments, finite_array, warn_floor
+from skdbn._estimator.data import (
+    check_not_masked,
+    column_moments,
+    feature_names,
+    finite_array,
+    named_columns,
+    warn_floor,
+)
 from skdbn._machines.layer import Layer
 from skdbn._machines.machine import Machine
 from skdbn._training.start import Start
@@ -26,7 +33,6 @@ _RESOLVED_STEP = 4.0
 _MIN_REPEATS = 10
 _ROUNDING = 1e-4  # in sigmas
 _NEAR_FLOOR = 1.1
-_MAX_COLUMNS_NAMED = 10
 
 
 def checked_sigma(sigma: Any, n_real: int, also: str = "") -> np.ndarray:
@@ -61,8 +67,11 @@ class RealValuedRBM(BaseRBM):
         return Diagonal(self._centre, self._unit), Scales(log_sigma)
 
     def _prepare_to_resume(self, X: Any, weight: np.ndarray | None) -> None:
-        """A column that was constant so far takes its unit from the first chunk that varies."""
         super()._prepare_to_resume(X, weight)
+        self._wake_constant_columns(X, weight)
+
+    def _wake_constant_columns(self, X: Any, weight: np.ndarray | None) -> None:
+        """A column that was constant so far takes its unit from the first chunk that varies."""
         layer = self._layer()
         if self._typical is None or not layer.scales.parameters() or X.shape[0] < _MIN_REPEATS:
             return
@@ -73,7 +82,7 @@ class RealValuedRBM(BaseRBM):
         _, deviation, is_constant = column_moments(X[:, self._real_columns()], weight)
         has_woken = was_constant & ~is_constant
         self._unit = np.where(has_woken, deviation, self._unit)
-        scales = Scales(np.where(has_woken, 0, layer.scales.log_sigma))
+        scales = Scales(np.where(has_woken, 0, layer.parameters()["log_sigma"]))
         self._adopt(Layer(layer.machine, Diagonal(self._centre, self._unit), scales))
 
     def _real_codecs(self) -> tuple[Diagonal, Scales]:
@@ -122,7 +131,7 @@ class RealValuedRBM(BaseRBM):
 
     def _store(self, layer: Layer, typical: np.ndarray, rng: np.random.Generator) -> None:
         super()._store(layer, typical, rng)
-        if layer.scales.parameters():
+        if isinstance(layer.scales, Scales) and layer.scales.parameters():
             self._warn_if_floor_decides(typical[:, : len(self._centre)])
 
     def _warn_if_floor_decides(self, typical: np.ndarray) -> None:
@@ -132,11 +141,9 @@ class RealValuedRBM(BaseRBM):
         repeats = (steps <= _ROUNDING).sum(axis=0) >= max(_MIN_REPEATS, len(typical) / 2)
         is_resolved = repeats & (smallest_step > _RESOLVED_STEP) & (smallest_step < np.inf)
         is_floored = is_resolved | (self.sigma_ < _NEAR_FLOOR * SIGMA_FLOOR * self._unit)
-        names = getattr(self, "feature_names_in_", np.arange(self.n_features_in_))
-        floored = names[self._real_columns()[is_floored]].tolist()
-        if floored:
-            more = " and others" * (len(floored) > _MAX_COLUMNS_NAMED)
+        if is_floored.any():
+            floored = named_columns(feature_names(self)[self._real_columns()[is_floored]])
             warn_floor(
-                f"in columns {floored[:_MAX_COLUMNS_NAMED]}{more}, sigma is at its lower limit or "
-                "is shrinking onto a few repeated values"
+                f"in {floored}, sigma is at its lower limit or is shrinking onto a few repeated "
+                "values"
             )

@@ -146,7 +146,8 @@ def check_method(stack: Stack, method: str) -> None:
     if method == "chib" and stack.intractable:
         raise ValueError(
             "likelihood='chib' needs the Gibbs sampler of the posterior, which is intractable "
-            "with a semi-restricted layer below the top. Use likelihood='importance'."
+            "with a semi-restricted layer or gamma gates below the top. Use "
+            "likelihood='importance'."
         )
 
 
