@@ -12,6 +12,12 @@ QUICK = {"n_iter": 8, "random_state": 0}
 
 REAL_MODELS = {
     "GaussianRBM": skdbn.GaussianRBM(3, **QUICK),
+    "FullGaussianRBM": skdbn.GaussianRBM(3, covariance_type="full", **QUICK),
+    "MeanCovarianceRBM": skdbn.MeanCovarianceRBM(3, **QUICK),
+    "GammaRBM": skdbn.MeanCovarianceRBM(
+        3, n_filters=6, gates="gamma", partition=skdbn.AIS(20, 20, check=False), **QUICK
+    ),
+    "GatedNet": skdbn.DeepBeliefNet([skdbn.MeanCovarianceRBM(3), 2], fine_tune_iter=1, **QUICK),
     "DeepBeliefNet": skdbn.DeepBeliefNet([skdbn.GaussianRBM(3), 2], **QUICK),
     "SampledDeepBeliefNet": skdbn.DeepBeliefNet(
         [skdbn.GaussianRBM(3), 3, 2], fine_tune_iter=1, n_importance_samples=200, **QUICK

@@ -7,7 +7,7 @@ from itertools import chain, product
 
 import numpy as np
 from scipy.linalg import block_diag
-from scipy.special import comb, expit, logsumexp
+from scipy.special import comb, expit, gammaln, logsumexp
 
 import skdbn
 from tests.binomial import Binomial
@@ -21,7 +21,14 @@ TABLES = {
     "mixed": [3, 0, 2],
     "mixed, many labels": [0, 12, 9],
 }
-EVERY_KIND = [*KINDS, *TABLES, "binomial"]
+# The gates, and how many more filters there are than features.
+GATED = {
+    "gated": ("bernoulli", 0),
+    "gated, more filters": ("bernoulli", 2),
+    "gamma": ("gamma", 0),
+    "gamma, more filters": ("gamma", 2),
+}
+EVERY_KIND = [*KINDS, *TABLES, "binomial", "correlated"]
 N_TRIALS = 3
 
 
@@ -31,6 +38,8 @@ def all_states(n_units):
 
 def random_layer(kind, n_visible, n_hidden, seed=0, strength=0.8):
     rng = np.random.default_rng(seed)
+    if kind in GATED:
+        return random_gated_layer(*GATED[kind], n_visible, n_hidden, rng, strength)
     sizes = np.resize(TABLES.get(kind, [0]), n_visible)
     n_visible = np.maximum(sizes, 1).sum()
     layer = {
@@ -38,9 +47,11 @@ def random_layer(kind, n_visible, n_hidden, seed=0, strength=0.8):
         "intercept_visible": 0.5 * rng.standard_normal(n_visible),
         "intercept_hidden": 0.5 * rng.standard_normal(n_hidden),
     }
-    if kind == "gaussian":
+    if kind in ("gaussian", "correlated"):
         layer["components"] *= 0.7
         layer["sigma"] = rng.uniform(0.5, 1.5, n_visible)
+    if kind == "correlated":
+        layer["correlation"] = np.atleast_2d(np.corrcoef(rng.normal(size=(n_visible, n_visible + 6))))
     if kind == "semi":
         upper = np.triu(strength * rng.standard_normal((n_visible, n_visible)), 1)
         layer["lateral"] = upper + upper.T
@@ -54,6 +65,23 @@ def random_layer(kind, n_visible, n_hidden, seed=0, strength=0.8):
     return layer
 
 
+def random_gated_layer(gates, n_more, n_features, n_hidden, rng, strength):
+    n_filters = n_features + n_more
+    frame = np.linalg.qr(rng.standard_normal((n_filters, n_features)))[0]
+    layer = {
+        "components": 0.7 * strength * rng.standard_normal((n_hidden, n_filters)),
+        "intercept_visible": 0.3 * rng.standard_normal(n_filters),
+        "intercept_hidden": 0.5 * rng.standard_normal(n_hidden),
+        "filters": frame + 0.15 * rng.standard_normal(frame.shape),
+        "pooling": strength * rng.exponential(size=(n_hidden, n_filters)),
+        "base_precision": rng.uniform(0.5, 1.0, n_filters),
+        "mean": rng.standard_normal(n_features),
+    }
+    if gates == "gamma":
+        layer["gate_shapes"] = rng.uniform(0.2, 1.5, n_hidden)
+    return layer
+
+
 def random_net(kinds, sizes, seed=0, strength=0.8):
     return [
         random_layer(kind, sizes[k], sizes[k + 1], seed + k, strength)
@@ -62,6 +90,8 @@ def random_net(kinds, sizes, seed=0, strength=0.8):
 
 
 def estimator_class(layer):
+    if "filters" in layer:
+        return skdbn.MeanCovarianceRBM
     if "categories" in layer:
         return skdbn.MixedRBM if "sigma" in layer else skdbn.CategoricalRBM
     if "units" in layer:
@@ -86,6 +116,8 @@ def build(net, X=None, random_state=0, **params):
 
 def parameters_of(rbm):
     names = ["components", "intercept_visible", "intercept_hidden", "sigma", "lateral"]
+    names += ["correlation", "filters", "pooling", "base_precision", "mean"]
+    names += ["gate_shapes"] * (getattr(rbm, "gates", None) == "gamma")
     layer = {name: getattr(rbm, f"{name}_") for name in names if hasattr(rbm, f"{name}_")}
     if isinstance(rbm, skdbn.CategoricalRBM):
         layer["categories"] = [list(labels) for labels in rbm.categories_]
@@ -109,6 +141,29 @@ def label_logits(column, y):
     return y @ column["components"] + column["intercept_visible"]
 
 
+def correlation_of(layer):
+    return layer.get("correlation", np.eye(len(layer["intercept_visible"])))
+
+
+def gaussians_given_gates(layer, y):
+    """Return the precision and the linear term of x - mean, for each state of binary gates."""
+    A = layer["filters"]
+    precisions = A.T * (layer["base_precision"] + y @ layer["pooling"])[:, None] @ A
+    return precisions, label_logits(layer, y) @ A
+
+
+def stretched_grid(layer, n_points=161, reach=40):
+    """Return rows that are densest about the layer's centre, and the log of each one's volume."""
+    t, step = np.linspace(-1, 1, n_points, retstep=True)
+    stretch = np.arcsinh(20 * reach)
+    n_features = len(layer["mean"])
+    points, volumes = (
+        np.stack(np.meshgrid(*[axis] * n_features), axis=-1).reshape(-1, n_features)
+        for axis in (np.sinh(stretch * t) / 20, step * stretch * np.cosh(stretch * t) / 20)
+    )
+    return layer["mean"] + points, np.log(volumes).sum(axis=1)
+
+
 def negative_energy(layer, x, y):
     """Return -E for every pair, as rows of x by rows of y."""
     if "categories" in layer:
@@ -117,8 +172,18 @@ def negative_energy(layer, x, y):
             for (labels, column), v in zip(columns_of(layer), x.T, strict=True)
         )
     weights, b, c = layer["components"], layer["intercept_visible"], layer["intercept_hidden"]
-    if "sigma" in layer:
-        own = -0.5 * (((x - b) / layer["sigma"]) ** 2).sum(axis=1)
+    if "filters" in layer:
+        z = (x - layer["mean"]) @ layer["filters"].T
+        own = z @ b - z**2 @ layer["base_precision"] / 2
+        pooled = z**2 @ layer["pooling"].T / 2
+        if "gate_shapes" not in layer:
+            return own[:, None] + (z @ weights.T - pooled + c) @ y.T
+        shapes = layer["gate_shapes"]  # the integral of g**(a - 1) exp(-rate g)
+        own += (gammaln(shapes) - shapes * np.log1p(pooled)).sum(axis=1)
+        x = z
+    elif "sigma" in layer:
+        u = (x - b) / layer["sigma"]
+        own = -0.5 * (u @ np.linalg.inv(correlation_of(layer)) * u).sum(axis=1)
         x = x / layer["sigma"]
     else:
         own = (
@@ -138,12 +203,21 @@ def log_hidden_marginal(layer):
             logsumexp(label_logits(column, y), axis=1) if labels else log_hidden_marginal(column)
             for labels, column in columns_of(layer)
         )
+    if "gate_shapes" in layer:
+        x, log_volumes = stretched_grid(layer)
+        return logsumexp(negative_energy(layer, x, y) + log_volumes[:, None], axis=0)
+    if "filters" in layer:
+        precisions, linear = gaussians_given_gates(layer, y)
+        squares = (linear * np.linalg.solve(precisions, linear[..., None])[..., 0]).sum(axis=1)
+        volumes = np.linalg.slogdet(precisions / (2 * np.pi))[1]
+        return y @ layer["intercept_hidden"] + (squares - volumes) / 2
     if "units" in layer:
         return logsumexp(negative_energy(layer, support(layer)[0], y), axis=0)
     if "sigma" in layer:
         shift, sigma = y @ weights, np.broadcast_to(layer["sigma"], b.shape)
-        volume = np.log(np.sqrt(2 * np.pi) * sigma).sum()
-        return y @ layer["intercept_hidden"] + shift @ (b / sigma) + (shift**2).sum(1) / 2 + volume
+        volume = np.log(np.sqrt(2 * np.pi) * sigma).sum() + np.linalg.slogdet(correlation_of(layer))[1] / 2
+        squares = (shift @ correlation_of(layer) * shift).sum(axis=1)
+        return y @ layer["intercept_hidden"] + shift @ (b / sigma) + squares / 2 + volume
     if "lateral" in layer:
         return logsumexp(negative_energy(layer, all_states(len(b)), y), axis=0)
     return y @ layer["intercept_hidden"] + np.logaddexp(0, y @ weights + b).sum(axis=1)
@@ -192,15 +266,35 @@ def draw_given(layer, y, rng):
                 for labels, column in columns_of(layer)
             ]
         ).astype(float)
+    if "gate_shapes" in layer:
+        return draw_by_rejection(layer, y, rng)
+    if "filters" in layer:
+        precisions, linear = gaussians_given_gates(layer, y)
+        noise = np.linalg.cholesky(precisions) @ rng.standard_normal((*linear.shape, 1))
+        return layer["mean"] + np.linalg.solve(precisions, linear[..., None] + noise)[..., 0]
     if "units" in layer:
         return rng.binomial(N_TRIALS, expit(field)).astype(float)
     if "sigma" in layer:
-        noise = rng.standard_normal(field.shape)
-        return layer["intercept_visible"] + layer["sigma"] * (y @ layer["components"] + noise)
+        R = correlation_of(layer)
+        noise = rng.standard_normal(field.shape) @ np.linalg.cholesky(R).T
+        return layer["intercept_visible"] + layer["sigma"] * (y @ layer["components"] @ R + noise)
     if "lateral" not in layer:
         return (rng.logistic(size=field.shape) < field).astype(float)
     x = all_states(field.shape[1])
     return x[np.argmax(negative_energy(layer, x, y) + rng.gumbel(size=(len(x), len(y))), axis=0)]
+
+
+def draw_by_rejection(layer, y, rng):
+    """Gamma gates multiply the Gaussian that has no gates by at most 1."""
+    ungated = {name: layer[name] for name in layer.keys() - {"gate_shapes"}}
+    ungated["pooling"] = np.zeros_like(layer["components"])
+    x = np.empty((len(y), len(layer["mean"])))
+    left = np.arange(len(y))
+    while len(left):
+        x[left] = draw_given(ungated, y[left], rng)
+        pooled = ((x[left] - layer["mean"]) @ layer["filters"].T) ** 2 @ layer["pooling"].T / 2
+        left = left[np.log1p(pooled) @ layer["gate_shapes"] > rng.exponential(size=len(left))]
+    return x
 
 
 def side_by_side(layers):

@@ -36,6 +36,8 @@ class Normal(skdbn.UnitType):
 CHECKED = [
     skdbn.BernoulliRBM(8),
     skdbn.GaussianRBM(4, n_iter=5),
+    skdbn.GaussianRBM(4, covariance_type="full", n_iter=3),
+    skdbn.MeanCovarianceRBM(3, n_iter=3),
     skdbn.SemiRestrictedRBM(4, n_iter=5),
     skdbn.SemiRestrictedRBM(0, n_iter=5),
     skdbn.CategoricalRBM(4, n_iter=3),

@@ -19,6 +19,7 @@ from skdbn._machines.couplings import Arrays
 from skdbn._machines.machine import Machine
 from skdbn._machines.samples import Centres, Samples
 from skdbn._runtime.products import product
+from skdbn._units.binary_form import BinaryForm
 from skdbn._units.protocols import Units, draw_under
 
 _MEAN_FIELD_UPDATES = 8
@@ -33,7 +34,9 @@ class StudentOutputs:
     pooling: np.ndarray
     shapes: np.ndarray
 
-    n_terms = np.inf
+    @property
+    def n_terms(self) -> float:
+        return np.inf
 
     def rates(self, visible: np.ndarray) -> np.ndarray:
         """Return the rate of each gate, given the states."""
@@ -59,8 +62,8 @@ class StudentOutputs:
     def log_sum(self, field: np.ndarray) -> np.ndarray:
         raise ValueError("With gamma gates the sum over the visible units has no closed form.")
 
-    def summed_out(self, weights: np.ndarray, bias: np.ndarray) -> None:
-        """The sum has no closed form."""
+    def summed_out(self, weights: np.ndarray, bias: np.ndarray) -> BinaryForm | None:
+        return None
 
     def mean(self, field: np.ndarray, visible: np.ndarray) -> np.ndarray:
         """Return the mean under the gates' means at `visible`."""

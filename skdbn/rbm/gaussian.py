@@ -167,7 +167,8 @@ class GaussianRBM(RealValuedRBM):
             self._keep_space(WhiteSpace.of_rows(X, weight))
             self.correlation_ = np.eye(n_features)
             return Layer(machine, self._space().whitener, Filters(np.eye(n_features)))
-        vars(self).pop("correlation_", None)
+        if self._is_full:
+            del self.correlation_
         standardiser, scales = self._measure_real_columns(X, weight)
         if self._learns_sigma:
             return Layer(machine, standardiser, scales)

@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 from skdbn._kernels import (
     categorical,
     flips,
+    gated,
     gather,
     lateral,
     logistic,
@@ -39,7 +41,13 @@ def arguments(n_rows, width, n_groups, seed):
     slope, pairs = field.astype(float), coupling.astype(float)
     step = field[0], bias[0], moments, 0.1, 0.9, 0.01
     edges = np.unique([0, *rng.integers(width, size=width // 3), width])
+    gates, gate_bias = (np.hstack([a, np.abs(a) + 1]) for a in (field, bias))
+    roots = rng.standard_normal((n_rows, width, width + 8)) / width**0.5
+    packed = (roots @ roots.swapaxes(1, 2) + np.eye(width))[:, np.tri(width, dtype=bool)]
     return {
+        gated.draw_outputs: (gates, 0.7, gate_bias, streams, np.zeros_like(gates)),
+        gated.add_log_integrals: (gates, total),
+        gated.solve_gaussians: (packed.T.astype(f32, "C"), field.T.copy(), means.T.copy(), total),
         categorical.draw_one_hot: (field, 0.7, bias, edges, streams, out),
         categorical.add_log_softmax_sums: (field, edges, total),
         gather.gather_rows: (states * means, coupling, out),
@@ -107,3 +115,13 @@ def test_softplus_sum_of_a_wide_row_does_not_overflow():
 def test_huge_logits(kernel):
     field, *rest = arguments(4, 33, 1, 0)[kernel]
     assert_same_effect(kernel, (field * f32(1e30), *rest))
+
+
+@pytest.mark.parametrize("draw", [gated.draw_gamma, gated.draw_gamma.twin])
+def test_gamma_draws_follow_their_distribution(draw):
+    """The kernel stops at the first accepted try, so the two use their streams differently."""
+    shapes = np.array([0.1, 0.5, 1, 7], f32)
+    rates, out = np.full((2, 20_000, 4), 2.5, f32)
+    draw(shapes, rates, random.new_streams(np.random.default_rng(0), len(out)), out)
+    for shape, column in zip(shapes, out.T, strict=True):
+        assert stats.kstest(column, stats.gamma(shape, scale=0.4).cdf).pvalue > 1e-3
