@@ -51,7 +51,9 @@ def random_layer(kind, n_visible, n_hidden, seed=0, strength=0.8):
         layer["components"] *= 0.7
         layer["sigma"] = rng.uniform(0.5, 1.5, n_visible)
     if kind == "correlated":
-        layer["correlation"] = np.atleast_2d(np.corrcoef(rng.normal(size=(n_visible, n_visible + 6))))
+        layer["correlation"] = np.atleast_2d(
+            np.corrcoef(rng.normal(size=(n_visible, n_visible + 6)))
+        )
     if kind == "semi":
         upper = np.triu(strength * rng.standard_normal((n_visible, n_visible)), 1)
         layer["lateral"] = upper + upper.T
@@ -215,7 +217,10 @@ def log_hidden_marginal(layer):
         return logsumexp(negative_energy(layer, support(layer)[0], y), axis=0)
     if "sigma" in layer:
         shift, sigma = y @ weights, np.broadcast_to(layer["sigma"], b.shape)
-        volume = np.log(np.sqrt(2 * np.pi) * sigma).sum() + np.linalg.slogdet(correlation_of(layer))[1] / 2
+        volume = (
+            np.log(np.sqrt(2 * np.pi) * sigma).sum()
+            + np.linalg.slogdet(correlation_of(layer))[1] / 2
+        )
         squares = (shift @ correlation_of(layer) * shift).sum(axis=1)
         return y @ layer["intercept_hidden"] + shift @ (b / sigma) + squares / 2 + volume
     if "lateral" in layer:

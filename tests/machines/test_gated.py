@@ -34,7 +34,9 @@ def test_scores_features_and_log_z_follow_the_documented_energy(layer):
     assert log_z.method == ("ais" if "gate_shapes" in layer else "exact")
     assert abs(log_z.value - oracles.log_z(layer)) < 4 * log_z.std_error + 1e-10 < 0.1
     np.testing.assert_allclose(model.score_samples(X) + log_z.value, np.log(joint.sum(axis=1)))
-    np.testing.assert_allclose(model.transform(X), joint @ all_states(3) / joint.sum(axis=1)[:, None])
+    np.testing.assert_allclose(
+        model.transform(X), joint @ all_states(3) / joint.sum(axis=1)[:, None]
+    )
 
 
 def test_the_oracle_integrates_the_documented_energy_over_a_gamma_gate():
@@ -104,10 +106,12 @@ def test_the_gradient_in_the_coordinates_of_the_steps_agrees_with_finite_differe
     samples = Samples(exact.machine, 5, 4)
     samples.visible[:] = exact.scales.encode(white)
     samples.hidden[:] = exact.machine.hidden_mean(samples.visible)
-    coordinates = model._recipe(exact, 9).coordinates(exact)
+    make_coordinates = model._recipe(exact, 9).coordinates
+    frozen = make_coordinates(exact.frozen())
+    gradient = {name: np.zeros_like(values) for name, values in frozen.parameters().items()}
+    frozen.gradient(samples, None, gradient)
+    coordinates = make_coordinates(exact)
     free = coordinates.parameters()
-    gradient = {name: np.zeros_like(values) for name, values in free.items()}
-    coordinates.gradient(samples, None, gradient)
     gradient["filters"] = gradient["filters"] @ np.linalg.inv(free["filters"].T @ free["filters"])
 
     def objective(values, index, step):

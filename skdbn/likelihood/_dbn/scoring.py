@@ -138,6 +138,11 @@ def _exact_block(rows: np.ndarray, mixture: exact.Mixture, codec: Codec) -> np.n
 
 def check_method(stack: Stack, method: str) -> None:
     """Refuse a method that cannot score this net."""
+    if method == "exact" and any(m.conditional.n_terms == np.inf for m in stack.directed):
+        raise ValueError(
+            "likelihood='exact' needs a closed sum over each layer's visible units, which a layer "
+            "with gamma gates lacks. Use likelihood='auto'."
+        )
     if method == "exact" and stack.directed and not exact.FEASIBLE.allow(stack):
         raise ValueError(
             "likelihood='exact' would enumerate too many states: it allows 20 hidden units in a "
