@@ -15,7 +15,7 @@ REAL_MODELS = {
     "FullGaussianRBM": skdbn.GaussianRBM(3, covariance_type="full", **QUICK),
     "MeanCovarianceRBM": skdbn.MeanCovarianceRBM(3, **QUICK),
     "GammaRBM": skdbn.MeanCovarianceRBM(
-        3, n_filters=6, gates="gamma", partition=skdbn.AIS(20, 20, check=False), **QUICK
+        3, n_filters=10, gates="gamma", partition=skdbn.AIS(20, 20, check=False), **QUICK
     ),
     "GatedNet": skdbn.DeepBeliefNet([skdbn.MeanCovarianceRBM(3), 2], fine_tune_iter=1, **QUICK),
     "DeepBeliefNet": skdbn.DeepBeliefNet([skdbn.GaussianRBM(3), 2], **QUICK),

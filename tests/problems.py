@@ -15,6 +15,7 @@ from skdbn import (
     CategoricalRBM,
     DeepBeliefNet,
     GaussianRBM,
+    MeanCovarianceRBM,
     SemiRestrictedRBM,
 )
 from skdbn.images import PatchPreprocessor, sample_patches
@@ -115,6 +116,7 @@ def misleading_q(kinds, seed=0):
 def catalogue():
     """Return each recipe's kind of training, and its function of a `seed`, by name."""
     B, G, S = BernoulliRBM, GaussianRBM, SemiRestrictedRBM
+    M = MeanCovarianceRBM
     C = partial(CategoricalRBM, categories=GREYS)
     bits = partial(partial, trained, digit_bits)
     greys = partial(partial, trained, digit_greys)
@@ -139,6 +141,11 @@ def catalogue():
         "Categorical, 2 layers": greys(10, [C(8, **WELL), B(8, **WELL)]),
         "Bernoulli, on clusters": partial(trained, clustered_bits, 16, [B(6, **WELL)]),
         "Gaussian, 2 layers, on outliers": reals([G(10, **WELL), S(8, **WELL)], scale=4),
+        "Full covariance": reals([G(10, covariance_type="full", **WELL)]),
+        "Gated": reals([M(10, **WELL)]),
+        "Gated, more filters": reals([M(8, n_filters=12, **WELL)]),
+        "Gated, 2 layers": reals([M(8, **WELL), S(8, **WELL)]),
+        "Gamma gates": partial(trained, patches, 2, [M(6, gates="gamma", **WELL)]),
     }
     hard = {**BADLY, "n_iter": 400}
     badly = {
@@ -150,6 +157,8 @@ def catalogue():
     built = {
         "Bernoulli, strong random weights": partial(random, ["bernoulli"], [20, 10], 1.5),
         "Categorical, strong random weights": partial(random, ["many labels"], [8, 10], 1.5),
+        "Gated, strong random weights": partial(random, ["gated"], [5, 8], 3.0),
+        "Gamma gates, more filters, random": partial(random, ["gamma, more filters"], [2, 5], 0.8),
         "Mixed, random weights": partial(random, ["mixed"], [9, 8], 0.6),
         "Semi-restricted, 2 layers, random": partial(random, ["semi"] * 2, [6, 5, 5], 0.3),
         "Bernoulli, single-unit far mode": far("bernoulli", 1),

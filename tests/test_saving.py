@@ -1,4 +1,4 @@
-"""Saved models. `python -m tests.test_saving` writes the fixtures of a new format version.
+"""Saved models. `python -m tests.test_saving` writes the fixtures that are missing.
 
 Run that with the oldest NumPy that the package allows, which cannot read a newer one's pickles.
 """
@@ -72,7 +72,7 @@ def test_models_of_every_format_open_whole(path):
     name = path.stem
     model, X, expected = pickle.loads(path.read_bytes())
     # Sampled scores depend on float32 rounding, which differs between processors.
-    tolerance = 0.05 if name == "SampledDeepBeliefNet" else 1e-5
+    tolerance = 0.05 if name in ("SampledDeepBeliefNet", "GammaRBM") else 1e-5
     np.testing.assert_allclose(output(model, X), expected, atol=tolerance)
     assert model.get_params().keys() == fitted(name)[0].get_params().keys()
     for method, argument in [("sample", 2), ("transform", X), ("partial_fit", X)]:
@@ -88,7 +88,7 @@ def test_a_newer_format_is_refused():
 
 if __name__ == "__main__":
     folder = FIXTURES / f"format_{FORMAT_VERSION}"
-    folder.mkdir(parents=True)  # fails if it exists: a released format's fixtures never change
-    for name in NAMES:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in set(NAMES) - {path.stem for path in folder.iterdir()}:  # the others never change
         model, X = fitted(name)
         (folder / f"{name}.pkl").write_bytes(pickle.dumps((model, X, output(model, X)), protocol=4))

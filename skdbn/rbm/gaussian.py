@@ -13,9 +13,11 @@ from skdbn._machines.bipartite import Bipartite
 from skdbn._machines.layer import Layer
 from skdbn._runtime.rows import Rows
 from skdbn._training.recipe import Recipe
+from skdbn._training.start import Start
 from skdbn._units.gaussian import Gaussian
 from skdbn.rbm._correlated import Correlated, correlation_root
 from skdbn.rbm._docs import fill_docstring
+from skdbn.rbm._filter_starts import AxisStart
 from skdbn.rbm._floors import REVIEWED_ROWS, warn_if_floor_decides
 from skdbn.rbm._real import RealValuedRBM, checked_sigma
 from skdbn.rbm._whitened import WhiteSpace
@@ -145,6 +147,10 @@ class GaussianRBM(RealValuedRBM):
             filters = self._layer().parameters()["filters"]
             arrays = filters, white, np.ones_like(white), feature_names(self)
             warn_if_floor_decides(self._space(), SIGMA_FLOOR, *arrays)
+
+    def _start(self, layer: Layer) -> Start:
+        start = super()._start(layer)
+        return AxisStart(start.activity, start.spread) if self._is_full else start
 
     def _recipe(self, layer: Layer, n_rows: int) -> Recipe:
         recipe = super()._recipe(layer, n_rows)

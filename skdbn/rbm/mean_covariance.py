@@ -22,8 +22,8 @@ from skdbn._units.binary import Binary
 from skdbn._units.outputs import outputs_of
 from skdbn.rbm._base import BaseRBM
 from skdbn.rbm._docs import fill_docstring
+from skdbn.rbm._filter_starts import GateStart
 from skdbn.rbm._floors import REVIEWED_ROWS, warn_if_floor_decides
-from skdbn.rbm._gate_start import GateStart
 from skdbn.rbm._gate_steps import GammaCoordinates, GateCoordinates
 from skdbn.rbm._whitened import WhiteSpace
 

@@ -117,8 +117,9 @@ def test_the_gradient_in_the_coordinates_of_the_steps_agrees_with_finite_differe
     def objective(values, index, step):
         values[index] += step
         coordinates.finish_step(free, None)
+        value = samples.share @ exact.machine.log_marginal(exact.scales.encode(white))
         values[index] -= step
-        return samples.share @ exact.machine.log_marginal(exact.scales.encode(white))
+        return value
 
     exact.machine.upward = exact.machine.upward.copy()  # as in training, an array of its own
     for name, values in free.items():

@@ -162,6 +162,8 @@ def test_the_gradient_agrees_with_finite_differences(layer):
     layer = learnable(layer)
     share = np.repeat([1 / 5, -1 / 4], [5, 4])
     gradient = gradient_of(layer, samples_of(layer, rows))
+    if "filters" in gradient:  # which is in S, where the filters become (1 + S) A
+        gradient["filters"] = gradient["filters"] @ np.linalg.inv(layer.scales.filters).T
     for name, value in layer.parameters().items():
         for index in np.ndindex(value.shape):
             step = np.zeros_like(value)

@@ -1,4 +1,4 @@
-"""The parameters from which a gated layer's training starts."""
+"""The parameters from which the layers that learn filters start."""
 
 from dataclasses import dataclass
 
@@ -16,9 +16,50 @@ from skdbn.rbm._gate_steps import expert_roots
 
 _ICA_ROWS = 5000
 _ICA_STEPS = 30
+# What the hidden units add to a visible unit's variance: its first one, and all others together.
+_SPLIT_VARIANCE = 1.0
+_TAIL_VARIANCE = 0.5
+_STRAY = 0.3  # of a unit's weights from its axis
 # The pooled variances above which the gates switch off, as shares of the data's: least and most.
 _VARIANCES = 0.03, 4.0
 _POOL_SPREAD = 2.0  # of the logs of a gate's weights, so that a few filters make most of its pool
+
+
+@dataclass(frozen=True)
+class AxisStart(Start):
+    """For Gaussian units. White rows give hidden units that point anywhere next to no gradient.
+
+    So each unit begins on one of the axes along which the rows are least Gaussian. The first
+    one on an axis splits it in half, and the others give it tails.
+    """
+
+    def set_biases(
+        self, blank: Layer, rows: Rows, prior: BinaryForm | None, rng: np.random.Generator
+    ) -> None:
+        blank.parameters()["filters"][:] = _independent_axes(rows, rng)
+
+    def with_symmetry_broken(self, layer: Layer, rng: np.random.Generator) -> Layer:
+        if layer.machine.weights.any():
+            return super().with_symmetry_broken(layer, rng)
+        layer = layer.astype(np.float64)
+        machine = layer.machine
+        n_hidden, n_visible = machine.weights.shape
+        rounds, axes = np.divmod(np.arange(n_hidden), n_visible)
+        activity = np.where(rounds == 0, 1 / 2, self.activity)
+        shares = np.where(rounds == 0, _SPLIT_VARIANCE, _TAIL_VARIANCE / max(1, rounds[-1]))
+        variances = activity * (1 - activity)
+        weights = machine.weights
+        later = weights[n_visible:]
+        later[:] = _STRAY / np.sqrt(n_visible) * rng.standard_normal(later.shape)
+        weights[np.arange(n_hidden), axes] += (-1) ** rounds
+        weights *= np.sqrt(shares / variances)[:, None]
+        # These biases keep the mean at zero, and each unit at its activity.
+        machine.visible_bias[:] = -activity @ weights
+        own_fields = np.square(weights).sum(axis=1)
+        machine.hidden_bias[:] = logit(activity) - (1 / 2 - activity) * own_fields
+        spreads = np.sqrt(1 + variances @ np.square(weights))
+        layer.parameters()["filters"][:] *= spreads[:, None]
+        return layer
 
 
 @dataclass(frozen=True)
@@ -32,7 +73,7 @@ class GateStart(Start):
         filters = blank.scales.parameters()["filters"]
         n_filters, n_features = filters.shape
         square = n_features, n_features
-        sparse = _independent_axes(rows.as_copies().sample(_ICA_ROWS, rng).astype(float))
+        sparse = _independent_axes(rows, rng)
         others = [
             nearest_rotation(rng.standard_normal(square)) for _ in range(n_filters // n_features)
         ]
@@ -73,8 +114,9 @@ class GateStart(Start):
         return layer
 
 
-def _independent_axes(white: np.ndarray) -> np.ndarray:
+def _independent_axes(rows: Rows, rng: np.random.Generator) -> np.ndarray:
     """Return a rotation from a few steps of FastICA (Hyvarinen, 1999), which need not converge."""
+    white = rows.as_copies().sample(_ICA_ROWS, rng).astype(float)
     axes = np.eye(white.shape[1])
     for _ in range(_ICA_STEPS):
         slopes = np.tanh(white @ axes.T)
