@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import logit
+from scipy.special import expit, logit
 
 from skdbn._estimator.whitening import nearest_rotation
 from skdbn._kernels.gated import split
@@ -16,9 +16,9 @@ from skdbn.rbm._gate_steps import expert_roots
 
 _ICA_ROWS = 5000
 _ICA_STEPS = 30
-# What the hidden units add to a visible unit's variance: its first one, and all others together.
+# What hidden units add to a visible unit's variance: one that splits it, and all others together.
 _SPLIT_VARIANCE = 1.0
-_TAIL_VARIANCE = 0.5
+_TAIL_VARIANCE = 0.3
 _STRAY = 0.3  # of a unit's weights from its axis
 # The pooled variances above which the gates switch off, as shares of the data's: least and most.
 _VARIANCES = 0.03, 4.0
@@ -29,14 +29,19 @@ _POOL_SPREAD = 2.0  # of the logs of a gate's weights, so that a few filters mak
 class AxisStart(Start):
     """For Gaussian units. White rows give hidden units that point anywhere next to no gradient.
 
-    So each unit begins on one of the axes along which the rows are least Gaussian. The first
-    one on an axis splits it in half, and the others give it tails.
+    So each unit begins on one of the axes along which the rows are least Gaussian. If an axis
+    is flatter than a Gaussian, its first unit splits it in half. The others give it tails.
     """
 
     def set_biases(
         self, blank: Layer, rows: Rows, prior: BinaryForm | None, rng: np.random.Generator
     ) -> None:
-        blank.parameters()["filters"][:] = _independent_axes(rows, rng)
+        white = _white_sample(rows, rng)
+        axes = _independent_axes(white)
+        squares = np.square(white @ axes.T)
+        excess = np.square(squares).mean(axis=0) - 3 * np.square(squares.mean(axis=0))  # kurtosis
+        blank.parameters()["filters"][:] = axes[np.argsort(excess)]
+        blank.machine.hidden_bias[np.count_nonzero(excess < 0) :] = logit(self.activity)
 
     def with_symmetry_broken(self, layer: Layer, rng: np.random.Generator) -> Layer:
         if layer.machine.weights.any():
@@ -45,8 +50,8 @@ class AxisStart(Start):
         machine = layer.machine
         n_hidden, n_visible = machine.weights.shape
         rounds, axes = np.divmod(np.arange(n_hidden), n_visible)
-        activity = np.where(rounds == 0, 1 / 2, self.activity)
-        shares = np.where(rounds == 0, _SPLIT_VARIANCE, _TAIL_VARIANCE / max(1, rounds[-1]))
+        activity = np.clip(expit(machine.hidden_bias), self.activity, 1 / 2)
+        shares = np.where(activity == 1 / 2, _SPLIT_VARIANCE, _TAIL_VARIANCE / (rounds[-1] + 1))
         variances = activity * (1 - activity)
         weights = machine.weights
         later = weights[n_visible:]
@@ -73,7 +78,7 @@ class GateStart(Start):
         filters = blank.scales.parameters()["filters"]
         n_filters, n_features = filters.shape
         square = n_features, n_features
-        sparse = _independent_axes(rows, rng)
+        sparse = _independent_axes(_white_sample(rows, rng))
         others = [
             nearest_rotation(rng.standard_normal(square)) for _ in range(n_filters // n_features)
         ]
@@ -114,9 +119,12 @@ class GateStart(Start):
         return layer
 
 
-def _independent_axes(rows: Rows, rng: np.random.Generator) -> np.ndarray:
+def _white_sample(rows: Rows, rng: np.random.Generator) -> np.ndarray:
+    return rows.as_copies().sample(_ICA_ROWS, rng).astype(float)
+
+
+def _independent_axes(white: np.ndarray) -> np.ndarray:
     """Return a rotation from a few steps of FastICA (Hyvarinen, 1999), which need not converge."""
-    white = rows.as_copies().sample(_ICA_ROWS, rng).astype(float)
     axes = np.eye(white.shape[1])
     for _ in range(_ICA_STEPS):
         slopes = np.tanh(white @ axes.T)
