@@ -22,7 +22,7 @@ from skdbn.rbm._floors import REVIEWED_ROWS, warn_if_floor_decides
 from skdbn.rbm._real import RealValuedRBM, checked_sigma
 from skdbn.rbm._whitened import WhiteSpace
 
-_FILTER_RATE_SHARE = 0.2  # of the weights' learning rate
+_MOST_FILTER_SHARE = 0.2  # of the weights' learning rate
 
 
 @fill_docstring
@@ -155,7 +155,9 @@ class GaussianRBM(RealValuedRBM):
     def _recipe(self, layer: Layer, n_rows: int) -> Recipe:
         recipe = super()._recipe(layer, n_rows)
         if self._is_full:
-            return replace(recipe, own_rates={"filters": _FILTER_RATE_SHARE * recipe.learning_rate})
+            # Quicker filters narrow onto the training rows, and then give new outliers no chance.
+            share = min(_MOST_FILTER_SHARE, 1 / self.n_features_in_)
+            return replace(recipe, own_rates={"filters": share * recipe.learning_rate})
         if self._learns_sigma:
             return recipe
         recipe = replace(recipe, advice="A fixed sigma must also be near the scale of the data.")
