@@ -19,7 +19,7 @@ from skdbn._runtime.sums import log_mean
 from skdbn._sampling.annealing import Annealer
 from skdbn._sampling.cost import path_seconds
 from skdbn._sampling.mixture_path import MixturePath
-from skdbn._sampling.probes import dispersed_states
+from skdbn._sampling.schedules import rebalanced
 from skdbn._sampling.scouts import Scouts
 from skdbn._units.protocols import draw_under
 
@@ -32,41 +32,69 @@ _SMALL_GAP = 0.5  # nats, below which no other path is tried
 # cause does not shrink in a longer run, so the mixture, which has none, is taken at a small loss.
 _MIXTURE_BAR = 1.2
 _FLIPS_BAR = 0.7
+# A gap that slow mixing causes does shrink, and faster on the plain path than from the mixture.
+_CLEAR_WIN = 1 / 3  # of the plain gap, under which no longer trial is needed
+_LONGER = 5  # times the steps
 _N_FLIPS = 2  # in each step
 _CHAINS_PER_COMPONENT = 4
 
 
 def choose_path(
-    machine: Machine, typical: np.ndarray, clusters: Clusters | None, annealer: Annealer
+    machine: Machine,
+    typical: np.ndarray,
+    clusters: Clusters | None,
+    annealer: Annealer,
+    spare_seconds: float = 0.0,
 ) -> Path:
-    """Return the plain path, or that with flips of hidden units, or one from the `clusters`."""
+    """Return the plain path, or that with flips of hidden units, or one from the `clusters`.
+
+    A narrow win of the last is put to a longer trial, if that fits in `spare_seconds`.
+    """
     plain = Path.matched_to(machine, typical)
-    data = typical[np.arange(_N_CHAINS) % len(typical)]
-    data = annealer.relax(plain, data, _RELAXING_STEPS).states
-
-    def gap_of(path: Path) -> float:
-        n_steps = max(_LEAST_STEPS, int(_PLAIN_STEPS * path_seconds(plain) / path_seconds(path)))
-        schedule = path.schedule(n_steps)
-        _, forward = annealer.forward(path, _N_CHAINS, schedule)
-        return float(annealer.reverse(path, data, schedule).mean() - np.median(forward))
-
-    plain_gap = gap_of(plain)
+    trials = _Trials(plain, typical, annealer)
+    plain_gap = trials.gap(plain)
     if plain_gap < _SMALL_GAP:
         return plain
     clusters = clusters or find_clusters(machine.visible, typical, annealer.rng)
-    bars: dict[Path, float] = {
-        MixturePath.of(machine, UnitMixture.of(machine.visible, clusters)): _MIXTURE_BAR
-    }
+    mixed = MixturePath.of(machine, UnitMixture.of(machine.visible, clusters))
+    bars: dict[Path, float] = {mixed: _MIXTURE_BAR}
     if can_flip(machine):
         bars[replace(plain, n_flips=_N_FLIPS)] = _FLIPS_BAR
-    gaps = {plain: plain_gap} | {path: gap_of(path) / bar for path, bar in bars.items()}
+    gaps = {plain: plain_gap} | {path: trials.gap(path) / bar for path, bar in bars.items()}
     best = min(gaps, key=gaps.__getitem__)
-    if not isinstance(best, MixturePath):
+    is_narrow = best is mixed and gaps[mixed] > _CLEAR_WIN * plain_gap
+    if is_narrow and _LONGER * (annealer.spent - trials.spent_before) < spare_seconds:
+        gaps = {path: trials.longer_gap(path) / bars.get(path, 1) for path in gaps}
+        best = plain if gaps[plain] < _SMALL_GAP else min(gaps, key=gaps.__getitem__)
+    if best is not mixed:
         return best
     # Behind such walls the machine's modes need not be the data's, nor have the data's shares.
-    starts = dispersed_states(machine, typical, annealer.rng)
-    mixture = Scouts(machine.n_visible, annealer.rng).survey(machine, clusters, typical, starts)
+    mixture = Scouts(machine.n_visible, annealer.rng).survey_widely(machine, clusters, typical)
     return reweighted(MixturePath.of(machine, mixture), annealer)
+
+
+class _Trials:
+    """Runs in both directions, at about the same cost on each path."""
+
+    def __init__(self, plain: Path, typical: np.ndarray, annealer: Annealer) -> None:
+        self.annealer = annealer
+        self.spent_before = annealer.spent
+        self._chain_seconds = _PLAIN_STEPS * path_seconds(plain)
+        data = typical[np.arange(_N_CHAINS) % len(typical)]
+        self._data = annealer.relax(plain, data, _RELAXING_STEPS).states
+        self._longer_schedules: dict[Path, np.ndarray] = {}
+
+    def gap(self, path: Path) -> float:
+        n_steps = max(_LEAST_STEPS, int(self._chain_seconds / path_seconds(path)))
+        return self._gap(path, path.schedule(n_steps))
+
+    def longer_gap(self, path: Path) -> float:
+        return self._gap(path, self._longer_schedules[path])
+
+    def _gap(self, path: Path, schedule: np.ndarray) -> float:
+        run, forward = self.annealer.forward(path, _N_CHAINS, schedule)
+        self._longer_schedules[path] = rebalanced(schedule, run.increments, _LONGER * len(schedule))
+        return float(self.annealer.reverse(path, self._data, schedule).mean() - np.median(forward))
 
 
 def reweighted(path: MixturePath, annealer: Annealer) -> MixturePath:

@@ -19,7 +19,6 @@ from skdbn._sampling.cost import step_seconds
 from skdbn._sampling.jumps import jump
 from skdbn._sampling.landmarks import Landmarks
 from skdbn._sampling.mixture_path import MixturePath
-from skdbn._sampling.probes import dispersed_states
 from skdbn._sampling.scouts import Scouts
 
 _ANNEALING_STEPS = 700
@@ -56,8 +55,7 @@ def sample_visible(
             mixture = path.mixture
         else:
             scouts = Scouts(machine.n_visible, rng)
-            starts = dispersed_states(machine, typical, rng)
-            mixture = scouts.survey(machine, clusters, typical, starts)
+            mixture = scouts.survey_widely(machine, clusters, typical)
             if scouts.was_surprised:
                 path = MixturePath.of(machine, mixture, path.n_flips)
         for rows in row_slices(n_samples, 1, _MAX_CHAINS):

@@ -10,7 +10,7 @@ from skdbn._kernels.random import new_streams
 from skdbn._machines.chains import Chains
 from skdbn._machines.machine import Machine
 from skdbn._mixtures.of_units import Clusters, UnitMixture
-from skdbn._sampling.probes import of_every_density
+from skdbn._sampling.probes import dispersed_states, of_every_density
 from skdbn._units.protocols import draw_under
 
 _N_EACH = 8  # scouts from random visible states, from random hidden ones, and from the data
@@ -50,6 +50,12 @@ class Scouts:
         self.was_surprised = bool(np.any(is_new & (log_shares > _HEAVY)))
         self._remember(machine, means[is_far], log_shares[is_far])
         return self.mixture(machine, clusters)
+
+    def survey_widely(
+        self, machine: Machine, clusters: Clusters, typical: np.ndarray
+    ) -> UnitMixture:
+        """Do `survey` with many more scouts than training can afford."""
+        return self.survey(machine, clusters, typical, dispersed_states(machine, typical, self.rng))
 
     def _settled(
         self, machine: Machine, typical: np.ndarray, more_starts: tuple[np.ndarray, ...]

@@ -20,7 +20,7 @@ from skdbn._sampling.annealing import Annealer
 from skdbn._sampling.choice import choose_path
 from skdbn._sampling.cost import count_couplings, step_seconds
 from skdbn._sampling.landmarks import Landmarks
-from skdbn.likelihood._ais.effort import Effort, default_budget
+from skdbn.likelihood._ais.effort import TUNING, Effort, default_budget
 from skdbn.likelihood._ais.search import annealed_log_partition
 from skdbn.likelihood.results import PartitionEstimate
 
@@ -156,7 +156,8 @@ class AIS(SavedEstimator):
             typical = landmarks.typical_states(machine, rng)
             annealer = Annealer(rng, n_jobs, tick)
             if self.check:
-                path = choose_path(machine, typical, landmarks.clusters, annealer)
+                spare_seconds = TUNING.path_choice_share * effort.pilot_budget
+                path = choose_path(machine, typical, landmarks.clusters, annealer, spare_seconds)
             else:
                 path = Path.matched_to(machine, typical)
             return annealed_log_partition(path, typical, effort, annealer)

@@ -44,6 +44,7 @@ class Tuning:
     first_steps: int = 200
     first_chains: int = 256
     first_share: float = 1 / 12  # of the pilot budget
+    path_choice_share: float = 1 / 4
     satellite_chains: int = 64  # a far mode is narrow, and often light
     satellite_share: float = 1 / 40
     pilot_chains: int = 64  # to shape the schedule of a long run

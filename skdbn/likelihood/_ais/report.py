@@ -13,6 +13,7 @@ MAX_RELIABLE_MISSING = 0.2  # nats
 _MAX_ERROR_IF_STUCK = 0.05
 _STUCK_ESS_SHARE = 0.1
 _MAX_ROUNDING_BIAS = 0.05
+_OFF_FIELD = -20.0  # a unit below it adds nothing to a log-weight, however its field is rounded
 _UNIFORM_VARIANCE = 1 / 12  # of a rounding error, in units of the last place squared
 
 
@@ -25,7 +26,9 @@ def _rounding_bias(region: Region) -> float:
     """Each step adds two rounding errors to a log-weight. Half their variance inflates its mean."""
     machine = region.path.machine
     states = region.run.states
-    sizes = np.abs(machine.hidden_field(states)).sum(axis=1) + np.abs(states @ machine.visible_bias)
+    fields = machine.hidden_field(states)
+    sizes = np.abs(fields).sum(axis=1, where=fields > _OFF_FIELD)
+    sizes += np.abs(states @ machine.visible_bias)
     last_place = np.finfo(np.float32).eps * sizes.mean(dtype=float)
     return float(region.n_steps * _UNIFORM_VARIANCE * last_place**2)
 
