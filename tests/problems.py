@@ -143,7 +143,7 @@ def catalogue():
         "Gaussian, 2 layers, on outliers": reals([G(10, **WELL), S(8, **WELL)], scale=4),
         "Full covariance": reals([G(10, covariance_type="full", **WELL)]),
         "Gated": reals([M(10, **WELL)]),
-        "Gated, more filters": reals([M(8, n_filters=12, **WELL)]),
+        "Gated, more filters": partial(trained, patches, 4, [M(8, n_filters=6, **WELL)]),
         "Gated, 2 layers": reals([M(8, **WELL), S(8, **WELL)]),
         "Gamma gates": partial(trained, patches, 2, [M(6, gates="gamma", **WELL)]),
     }

@@ -2,8 +2,29 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
+
+# Standardised values are held within this, so that their squares stay finite through any layers.
+MAX_VALUE = 1e100
+
+
+class Slopes(Protocol):
+    """What a learned codec's gradient needs to know of the samples of one update."""
+
+    @property
+    def states(self) -> np.ndarray: ...
+
+    @property
+    def share(self) -> np.ndarray:
+        """Of each sample: positive for the data's, and negative for the model's."""
+
+    def fields(self) -> np.ndarray:
+        """Return the derivative of -E in each state, less that of the units' base measure."""
+
+    def field_moments(self) -> np.ndarray:
+        """Return `share @ (states * fields())`."""
 
 
 class Codec(ABC):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skdbn._codecs.base import Codec
+from skdbn._codecs.base import Codec, Slopes
 
 # The smallest learned sigma, as a share of its column's standard deviation.
 SIGMA_FLOOR = 0.02
@@ -64,16 +64,14 @@ class Scales(Codec):
     def parameters(self) -> dict[str, np.ndarray]:
         return {"log_sigma": self.log_sigma} if len(self.log_sigma) else {}
 
-    def gradient(
-        self, states: np.ndarray, field: np.ndarray, share: np.ndarray, out: dict[str, np.ndarray]
-    ) -> None:
-        """Write the gradient of sum_n share[n] * -E(x_n, y_n), given the units' field under y_n.
+    def gradient(self, slopes: Slopes, out: dict[str, np.ndarray]) -> None:
+        """Write the gradient of sum_n share[n] * -E(x_n, y_n).
 
         The negative samples average to 1 here, which is the Jacobian's part of the gradient.
         """
-        scaled = states[:, : len(self.log_sigma)]
-        residual = scaled - field[:, : len(self.log_sigma)]
-        np.matmul(share, residual * scaled, out=out["log_sigma"])
+        scaled = slice(len(self.log_sigma))
+        squares = slopes.share @ np.square(slopes.states[:, scaled])
+        np.subtract(squares, slopes.field_moments()[scaled], out=out["log_sigma"])
 
     def finish_step(self, steps: dict[str, np.ndarray]) -> None:
         """Bring the parameters back within their limits."""

@@ -4,11 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skdbn._codecs.base import Codec
+from skdbn._codecs.base import MAX_VALUE, Codec, Slopes
 from skdbn._kernels.gated import split, with_squares
 from skdbn._runtime.products import product
-
-_MAX_VALUE = 1e100  # in standard deviations: squares then stay finite under any precision
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +18,7 @@ class Whitener(Codec):
     matrix: np.ndarray
 
     def encode(self, rows: np.ndarray) -> np.ndarray:
-        return np.clip((rows - self.centre) / self.unit, -_MAX_VALUE, _MAX_VALUE) @ self.matrix
+        return np.clip((rows - self.centre) / self.unit, -MAX_VALUE, MAX_VALUE) @ self.matrix
 
     def decode(self, states: np.ndarray) -> np.ndarray:
         return self.centre + np.linalg.solve(self.matrix.T, states.T).T * self.unit
@@ -66,14 +64,13 @@ class Filters(Codec):
     def parameters(self) -> dict[str, np.ndarray]:
         return {"filters": self.filters}
 
-    def gradient(
-        self, states: np.ndarray, field: np.ndarray, share: np.ndarray, out: dict[str, np.ndarray]
-    ) -> None:
+    def gradient(self, slopes: Slopes, out: dict[str, np.ndarray]) -> None:
         """Write the gradient in S, where the filters become (1 + S) A (Cardoso and Laheld, 1996).
 
         As in `Scales`, the negative samples supply the Jacobian's part.
         """
-        np.matmul((field - states).T * share, states, out=out["filters"])
+        states = slopes.states
+        np.matmul((slopes.fields() - states).T * slopes.share, states, out=out["filters"])
 
     def finish_step(self, steps: dict[str, np.ndarray]) -> None:
         """Turn the step S, which was added, into the change of A that it stands for."""
@@ -94,13 +91,11 @@ class SquaredFilters(Filters):
     def decode(self, states: np.ndarray) -> np.ndarray:
         return super().decode(split(states)[0])
 
-    def gradient(
-        self, states: np.ndarray, field: np.ndarray, share: np.ndarray, out: dict[str, np.ndarray]
-    ) -> None:
+    def gradient(self, slopes: Slopes, out: dict[str, np.ndarray]) -> None:
         """Write the gradient in A times A'A (Amari, 1998), which needs no inverse."""
-        outputs = split(states)[0]
-        linear, precision = split(field)
-        slope = (linear - precision * outputs) * share[:, None]
+        outputs = split(slopes.states)[0]
+        linear, precision = split(slopes.fields())
+        slope = (linear - precision * outputs) * slopes.share[:, None]
         np.matmul(slope.T, outputs @ self.filters, out=out["filters"])
 
     def finish_step(self, steps: dict[str, np.ndarray]) -> None:

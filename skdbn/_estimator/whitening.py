@@ -4,13 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from skdbn._codecs.base import MAX_VALUE
 from skdbn._estimator.data import column_moments
 from skdbn._mixtures.em import VARIANCE_FLOOR
 from skdbn._runtime.blocks import dense, row_slices
 from skdbn._runtime.limits import check_fits_in_memory
-
-# Values are held within this, so that their squares stay finite through any number of layers.
-MAX_VALUE = 1e100
 
 # The matrix, its eigenvectors, the whitener and the colorer.
 _N_MATRICES = 4

@@ -59,9 +59,9 @@ def draw_outputs(
     for row in range(n_rows):
         keys[0, row] = next_key(streams, row)
         keys[1, row] = next_key(streams, row)
-    # Flat, so that the vectors are full however narrow a row is.
-    linear = np.empty(n_rows * half, np.float32)
-    precision = np.empty(n_rows * half, np.float32)
+    # A column at a time, so that the vectors are full however narrow a row is.
+    linear = np.empty(n_rows, np.float32)
+    precision = np.empty(n_rows, np.float32)
     noise = np.empty(n_rows, np.float32)
     for j in range(half):
         for row in range(n_rows):

@@ -1,7 +1,8 @@
 """A machine together with the way that rows of data reach it."""
 
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from skdbn._machines.couplings import Arrays
 from skdbn._machines.machine import Machine
 from skdbn._machines.samples import Centres, Samples
 from skdbn._units.outputs import TiedOutputs
+from skdbn._units.protocols import TiedUnits
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,11 @@ class Layer:
     def codec(self) -> Codec:
         """The whole way from rows to visible states."""
         return Chain(self.standardiser, self.scales)
+
+    @cached_property
+    def has_tied_units(self) -> bool:
+        """Whether the visible units' own normalisers change with the scales."""
+        return isinstance(self.machine.visible, TiedUnits)
 
     def parameters(self) -> Arrays:
         return self.machine.parameters() | self.scales.parameters()
@@ -64,8 +71,7 @@ class Layer:
         """Write the gradient of the samples' difference in mean -E, by parameter."""
         self.machine.gradient(samples, centres, out)
         if self.scales.parameters():
-            field = self.machine.slope_field(samples.visible, samples.hidden)
-            self.scales.gradient(samples.visible, field, samples.share, out)
+            self.scales.gradient(_Slopes(self.machine, samples, centres, out), out)
 
     def finish_step(self, steps: Arrays, centres: Centres | None) -> None:
         """Make a frozen layer whole again after its parameters took these steps in place."""
@@ -79,3 +85,31 @@ class Layer:
         """Let units that depend on the filters follow a change of those in place."""
         if isinstance(self.machine.visible, TiedOutputs):
             self.machine.visible.update()
+
+
+class _Slopes(NamedTuple):
+    machine: Machine
+    samples: Samples
+    centres: Centres | None
+    gradient: Arrays  # of the machine's parameters
+
+    @property
+    def states(self) -> np.ndarray:
+        return self.samples.visible
+
+    @property
+    def share(self) -> np.ndarray:
+        return self.samples.share
+
+    def fields(self) -> np.ndarray:
+        return self.machine.slope_field(self.samples.visible, self.samples.hidden)
+
+    def field_moments(self) -> np.ndarray:
+        """The field of Gaussian units is W'y + b, so `gradient` holds these and saves a product."""
+        weights = self.machine.weights
+        bias = self.machine.visible_bias
+        moments = np.einsum("ji,ji->i", weights, self.gradient["weights"])
+        if self.centres:
+            moments += self.gradient["hidden_bias"] @ weights * self.centres.visible
+            bias = bias + self.centres.hidden @ weights
+        return moments + bias * self.gradient["visible_bias"]

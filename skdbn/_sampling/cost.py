@@ -8,6 +8,7 @@ from skdbn._units.protocols import TiedUnits
 _PER_CHAIN = 2e-7
 _PER_UNIT = 2e-9
 _PER_COUPLING = 1.6e-11
+_PER_SOLVING_PRODUCT = 3.2e-11
 
 MIN_CHARGED_CHAINS = 48  # a step of fewer costs as much, in calls
 
@@ -26,7 +27,7 @@ def step_seconds(machine: Machine) -> float:
 
 def _solving_seconds(machine: Machine) -> float:
     units = machine.visible
-    return _PER_COUPLING * units.n_products if isinstance(units, TiedUnits) else 0.0
+    return _PER_SOLVING_PRODUCT * units.n_products if isinstance(units, TiedUnits) else 0.0
 
 
 def path_seconds(path: Path) -> float:

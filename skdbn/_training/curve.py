@@ -134,9 +134,8 @@ class Curve:
             exact = layer.astype(np.float64).machine
             return _Estimate(enumeration.log_sum(exact, enumeration.state_blocks(exact)), 0.0, 0.0)
         seconds = effort / _UPDATES_PER_STEP * path_seconds(plain)
-        if (
-            not survey or machine.visible.is_unit_gaussian.any()
-        ):  # real clusters are wider than a base
+        # Real clusters are wider than a base, so the mixture is no help there.
+        if not survey or machine.visible.is_unit_gaussian.any():
             return self._anneal(plain, seconds, None)
         samples = self.annealer.relax(plain, survey.states[:_N_CHAINS], _RELAXING_STEPS).states
         mixed = MixturePath.of(machine, survey.mixture)

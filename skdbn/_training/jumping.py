@@ -11,7 +11,6 @@ from skdbn._machines.layer import Layer
 from skdbn._mixtures.of_units import Clusters, UnitMixture, find_clusters, refitted
 from skdbn._sampling.jumps import jump
 from skdbn._sampling.scouts import Scouts
-from skdbn._units.protocols import TiedUnits
 
 _STEPS_PER_JUMP = 2  # Gibbs steps that a jump replaces, at about the same cost
 _GOOD_ACCEPTANCE = 0.05  # above it, jumps renew the chains faster than one more Gibbs step would
@@ -100,8 +99,8 @@ class Jumping:
             self._interval = shortest if self.scouts.was_surprised else grown
             self._next_survey = self._n_updates + int(self._interval)
         if self.is_due:
-            if isinstance(self.mixture.units, TiedUnits):  # whose normalisers move with the filters
-                self.mixture = replace(self.mixture)
+            if layer.has_tied_units:
+                self.mixture = replace(self.mixture)  # whose normalisers moved with the filters
             accepted = jump(chains, self.mixture)
             self.acceptance = accepted + _ACCEPTANCE_MEMORY * (self.acceptance - accepted)
         self._n_updates += 1

@@ -74,7 +74,7 @@ class TiedUnits(Protocol):
 
     @property
     def n_products(self) -> int:
-        """What that costs, in multiplications of a dense product."""
+        """The multiplications in that."""
 
 
 class HiddenUnits(Units, HasBinaryForm, Protocol):

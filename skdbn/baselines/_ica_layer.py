@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skdbn._estimator.whitening import MAX_VALUE
+from skdbn._codecs.base import MAX_VALUE
 from skdbn.baselines._ica_marginal import Marginal
 
 # The narrowest and the widest term, in standard deviations of their source.

@@ -9,7 +9,7 @@ from skdbn._estimator.wrappers import single_steps
 from skdbn._runtime.blocks import dense
 from skdbn.plotting._models import innermost
 from skdbn.plotting._pixels import filter_patterns, undo_for_directions
-from skdbn.plotting._tiles import TileDisplay
+from skdbn.plotting._tiles import TileDisplay, over_largest
 
 
 class PoolingDisplay(TileDisplay):
@@ -103,15 +103,15 @@ class PoolingDisplay(TileDisplay):
         patterns = undo_for_directions(
             single_steps([preprocessor]) + steps, filter_patterns(bottom)
         )
-        contrasts = np.sqrt(_over_largest(np.take_along_axis(weights, pooled, axis=1)))
-        tiles = _over_largest(patterns)[pooled.ravel()] * contrasts.reshape(-1, 1)
+        contrasts = np.sqrt(over_largest(np.take_along_axis(weights, pooled, axis=1)))
+        tiles = over_largest(patterns)[pooled.ravel()] * contrasts.reshape(-1, 1)
         display = cls(tiles, image_shape=image_shape)
         display.gates_ = gates
         display.pooled_ = pooled
         return display.plot(ax, **{"n_columns": pooled.shape[1]} | plot_options)
 
     def _scaled(self, tiles: np.ndarray, axis: int | None) -> np.ndarray:
-        return 0.5 + 0.5 * (tiles if axis is None else _over_largest(tiles))
+        return 0.5 + 0.5 * (tiles if axis is None else over_largest(tiles))
 
 
 def _gate_terms(model: Any, outputs: np.ndarray) -> np.ndarray:
@@ -120,8 +120,3 @@ def _gate_terms(model: Any, outputs: np.ndarray) -> np.ndarray:
     if len(model.gate_shapes_):
         return -model.gate_shapes_ * np.log1p(pooled)
     return np.logaddexp(0, outputs @ model.components_.T + model.intercept_hidden_ - pooled)
-
-
-def _over_largest(rows: np.ndarray) -> np.ndarray:
-    largest = np.abs(rows).max(axis=1, keepdims=True)
-    return rows / np.where(largest > 0, largest, 1)

@@ -153,8 +153,7 @@ class FilterDisplay(TileDisplay):
         return cls(tiles, image_shape=image_shape).plot(ax, **plot_options)
 
     def _scaled(self, tiles: np.ndarray, axis: int | None) -> np.ndarray:
-        largest = np.abs(tiles).max(axis, keepdims=True)
-        return 0.5 + 0.5 * tiles / np.where(largest > 0, largest, 1)
+        return 0.5 + 0.5 * over_largest(tiles, axis)
 
 
 class SampleDisplay(TileDisplay):
@@ -233,6 +232,12 @@ class SampleDisplay(TileDisplay):
         low = np.where(is_flat, tiles.min(axis, keepdims=True), low)
         high = np.where(is_flat, tiles.max(axis, keepdims=True), high)
         return np.clip((tiles - low) / np.where(low < high, high - low, 1), 0, 1)
+
+
+def over_largest(values: np.ndarray, axis: int | None = 1) -> np.ndarray:
+    """Divide by the largest size along `axis`, unless that is 0."""
+    largest = np.abs(values).max(axis, keepdims=True)
+    return values / np.where(largest > 0, largest, 1)
 
 
 def _as_numbers(rows: Any) -> np.ndarray:

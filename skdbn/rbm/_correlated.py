@@ -5,6 +5,7 @@ rotation Q leaves the model as it is. It is kept for the sake of the states that
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -49,7 +50,7 @@ class Correlated:
         signs = np.sign(upper.diagonal())
         return cls(space, space.unit * lengths, upper.T * signs, rotation * signs)
 
-    @property
+    @cached_property
     def _filters(self) -> np.ndarray:
         return solve_triangular(self.root.T, self.rotation.T).T / self.sigma
 

@@ -188,6 +188,9 @@ def test_a_centred_step_changes_the_energy_by_products_of_centred_states(layer):
     y = samples.hidden - centres.hidden
     steps = gradient_of(layer, samples, centres)
     np.testing.assert_allclose(steps["weights"], y.T * samples.share @ x, atol=1e-5)
+    uncentred = gradient_of(layer, samples)
+    for name in layer.scales.parameters():
+        np.testing.assert_allclose(steps[name], uncentred[name], atol=1e-4)
 
     def negative_energy():
         own = machine.conditional.own_term(samples.visible) + samples.visible @ machine.visible_bias

@@ -11,15 +11,20 @@ from skdbn import (
     CategoricalRBM,
     GaussianRBM,
     LikelihoodWarning,
+    MeanCovarianceRBM,
     MixedRBM,
     MoB,
     SemiRestrictedRBM,
     log_likelihood,
 )
 from skdbn._machines.path import Path
+from skdbn._sampling import choice
+from skdbn._sampling.annealing import Annealer
+from skdbn._sampling.mixture_path import MixturePath
 from skdbn.likelihood import partition
 from tests import oracles
 from tests.oracles import build
+from tests.problems import random
 
 SHARES = np.array([0.7, 0.2, 0.06, 0.04])
 
@@ -116,3 +121,37 @@ def test_energies_beyond_float32_are_flagged():
     model = GaussianRBM.from_parameters(*given, X=X, partition=AIS(64, 300), random_state=0)
     with pytest.warns(LikelihoodWarning, match="float32 rounding"):
         model.score(X)
+
+
+def test_gates_that_are_firmly_off_are_not_taken_for_rounding():
+    pooling = np.array([[1e7, 1e7], [1.0, 1.0]])
+    given = np.zeros((2, 2)), np.zeros(2), np.zeros(2)
+    exact = MeanCovarianceRBM.from_parameters(*given, filters=np.eye(2), pooling=pooling)
+    X = exact.sample(100, 0)
+    annealed = MeanCovarianceRBM.from_parameters(
+        *given, filters=np.eye(2), pooling=pooling, X=X, partition=AIS(256, 1000), random_state=0
+    )
+    estimate = log_likelihood(annealed, X)
+    assert abs(estimate.mean - exact.score(X)) < 4 * estimate.mc_error < 0.2
+
+
+@pytest.mark.parametrize("has_walls", [False, True])
+def test_only_walls_keep_the_mixture_path_through_a_longer_trial(monkeypatch, has_walls):
+    monkeypatch.setattr(choice, "_CLEAR_WIN", -np.inf)
+    monkeypatch.setattr(choice, "_MIXTURE_BAR", 10)
+    monkeypatch.setattr(choice, "_FLIPS_BAR", 1e-9)
+    monkeypatch.setattr(choice, "_PLAIN_STEPS", 30)
+    monkeypatch.setattr(choice, "_LEAST_STEPS", 30)
+    if has_walls:
+        common_topic = TOPIC | {"intercept_hidden": np.array([-41.5])}
+        net, X, _ = oracles.wide_problem([[common_topic]] * 2, 200)
+    else:
+        net, X, _ = random(["bernoulli"], [20, 10], 2.0, n_blocks=15)
+    machine = build(net, X)._layer().machine.frozen()
+
+    def chosen(spare_seconds):
+        annealer = Annealer(np.random.default_rng(0))
+        return choice.choose_path(machine, X.astype(np.float32), None, annealer, spare_seconds)
+
+    assert isinstance(chosen(0), MixturePath)
+    assert isinstance(chosen(np.inf), MixturePath) == has_walls
