@@ -40,10 +40,7 @@ MIXTURES = [MoB(n) for n in (10, 20, 50, 100, 200)]
 RIVALS = {
     "kdd": [BernoulliRBM(128, n_iter=120, batch_size=500, learning_rate=0.005)],
     "plants": [BernoulliRBM(500, n_iter=400, weight_decay=1e-4)],
-    "book": [
-        BernoulliRBM(n_iter=200, weight_decay=1e-3, learning_rate=0.003),
-        BernoulliRBM(128, n_iter=200, weight_decay=5e-4, learning_rate=0.003),
-    ],
+    "book": [BernoulliRBM(n_iter=200, weight_decay=1e-3, learning_rate=0.003)],
     "dna": [SemiRestrictedRBM(0), CategoricalRBM(400, categories=[0, 1, 2, 3])],
 }
 # On `ad` the default need not be level with the mixtures.
