@@ -97,7 +97,7 @@ class AIS(SavedEstimator):
     budget : float or "auto", default="auto"
         Work after which no more is added, in nominal seconds of one core. It is counted from the
         model's size and not by a clock, so results can be repeated. "auto" is 30. A large
-        layer gets 19, and up to 240 if that is needed for a reliable estimate (135 at 784 x 500).
+        layer gets 19, and up to 240 if that is needed for a reliable estimate.
 
     Examples
     --------

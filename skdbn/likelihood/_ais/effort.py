@@ -7,10 +7,11 @@ from skdbn._sampling.cost import step_seconds
 
 _DEFAULT_BUDGET = 30.0  # nominal seconds
 # A layer whose step takes longer leaves the cache, so that a nominal second takes up to
-# `_CACHE_PENALTY` real ones. It also needs more to become reliable: up to `_MAX_SIZE` times.
+# `_CACHE_PENALTY` real ones. To become reliable it needs not only slower steps but more of them,
+# for more modes: its size squared times the work, up to `_MAX_LIMIT_FACTOR`.
 _SMALL_STEP_SECONDS = 2e-6
 _CACHE_PENALTY = 1.6
-_MAX_SIZE = 8
+_MAX_LIMIT_FACTOR = 8
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,9 @@ class Effort:
 
 def default_budget(machine: Machine) -> tuple[float, float]:
     """Return the `budget` and the `limit` of this machine."""
-    size = min(max(step_seconds(machine) / _SMALL_STEP_SECONDS, 1), _MAX_SIZE)
-    return _DEFAULT_BUDGET / min(size, _CACHE_PENALTY), _DEFAULT_BUDGET * size
+    size = max(step_seconds(machine) / _SMALL_STEP_SECONDS, 1)
+    budget = _DEFAULT_BUDGET / min(size, _CACHE_PENALTY)
+    return budget, _DEFAULT_BUDGET * min(size**2, _MAX_LIMIT_FACTOR)
 
 
 @dataclass(frozen=True)

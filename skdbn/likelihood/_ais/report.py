@@ -51,10 +51,12 @@ def report(regions: list[Region], missing: np.ndarray, tol: float) -> PartitionE
     is_stuck = ess < _STUCK_ESS_SHARE * main.n_chains and not main.steps_help
     allowed = _MAX_ERROR_IF_STUCK if is_stuck else MAX_RELIABLE_ERROR
     if error > max(allowed, tol) or ess < MIN_EFFECTIVE_CHAINS:
+        worst = np.argmax(shares if ess < MIN_EFFECTIVE_CHAINS else error_shares(masses))
         problems.append(
-            f"The annealing weights are uneven or too few: {ess:.0f} of {main.n_chains} count, and "
-            f"log Z has a standard error of {error:.2f} nats. Try partition=AIS(budget=...) with "
-            "a larger budget, or more n_chains and n_steps if you set them."
+            f"The annealing weights are uneven or too few: {masses[worst].ess:.0f} of "
+            f"{regions[worst].n_chains} count, and log Z has a standard error of {error:.2f} nats. "
+            "Try partition=AIS(budget=...) with a larger budget, or more n_chains and n_steps if "
+            "you set them."
         )
         allowance = max(value, forward, reverse, bennett) - value
     rounding = _rounding_bias(main)
