@@ -99,4 +99,13 @@ class SquaredFilters(Filters):
         np.matmul(slope.T, outputs @ self.filters, out=out["filters"])
 
     def finish_step(self, steps: dict[str, np.ndarray]) -> None:
-        """The step is one of A itself."""
+        """The step is one of A itself. Give each filter its length back.
+
+        Precisions can make up for any length, so the likelihood does not hold it, and it would
+        drift down until a step swamps the filter.
+        """
+        before, after = (
+            np.einsum("fd,fd->f", filters, filters)
+            for filters in (self.filters - steps["filters"], self.filters)
+        )
+        np.multiply(self.filters, np.sqrt(before / after)[:, None], out=self.filters)

@@ -145,7 +145,8 @@ class _EM:
 
     def step(self, clusters: Clusters) -> Clusters:
         _, posterior = self._expect(clusters)
-        posterior = posterior[:, posterior.sum(axis=0) >= _LEAST_COUNT]
+        is_empty = posterior.sum(axis=0) < _LEAST_COUNT  # NaN is left for the check of divergence
+        posterior = posterior[:, ~is_empty]
         return self._smoothed(posterior.T @ self.points, posterior.sum(axis=0, dtype=float))
 
     def left_out_fits(self, clusters: Clusters) -> np.ndarray:

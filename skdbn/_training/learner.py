@@ -18,8 +18,11 @@ class Learner:
         self.recipe = recipe
         self._coordinates = recipe.coordinates(self.layer)
         parameters = self._coordinates.parameters()
-        rule = recipe.optimizer, recipe.momentum, recipe.weight_decay
-        self.optimiser = Optimiser(parameters, *rule, self._coordinates.penalised)
+        decays = {
+            name: min(recipe.weight_decay, recipe.most_decay.get(name, np.inf))
+            for name in self._coordinates.penalised
+        }
+        self.optimiser = Optimiser(parameters, recipe.optimizer, recipe.momentum, decays)
         self._rates = dict.fromkeys(parameters, recipe.learning_rate) | dict(recipe.own_rates)
 
     def update(self, samples: Samples, rate_factor: float = 1.0) -> None:

@@ -1,6 +1,6 @@
 """Gradient ascent on named float32 arrays: Adam (Kingma and Ba, 2015), or SGD with momentum."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -12,15 +12,14 @@ _CENTRE_MEMORY = 0.9
 
 
 class Optimiser:
-    """Changes `parameters` in place. Weight decay acts on those that are `penalised`."""
+    """Changes `parameters` in place. Weight decay acts on those named in `decays`."""
 
     def __init__(
         self,
         parameters: Mapping[str, np.ndarray],
         rule: str,
         momentum: float,
-        weight_decay: float,
-        penalised: Collection[str],
+        decays: Mapping[str, float],
     ) -> None:
         self.is_adam = rule == "adam"
         self.momentum = momentum
@@ -32,7 +31,7 @@ class Optimiser:
             (
                 name,
                 (values.ravel(), self.gradient[name].ravel(), self.moments[name]),
-                weight_decay if name in penalised else 0.0,
+                decays.get(name, 0.0),
             )
             for name, values in parameters.items()
         ]

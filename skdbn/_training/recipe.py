@@ -48,6 +48,7 @@ class Recipe:
     weight_decay: float
     own_rates: Mapping[str, float] = field(default_factory=dict)  # of some parameters, by name
     gradient_factors: Mapping[str, np.ndarray] = field(default_factory=dict)  # likewise
+    most_decay: Mapping[str, float] = field(default_factory=dict)  # likewise
     make_chains: Callable[[Machine, np.ndarray, np.ndarray], Chains] = gibbs_chains
     coordinates: Callable[[Layer], Coordinates] = own_coordinates
     may_raise_decay: bool = False  # once the held-out rows show overfitting

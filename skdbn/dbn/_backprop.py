@@ -123,7 +123,8 @@ class Backprop:
         self.network = network.astype(np.float32)
         parameters = {str(k): values for k, values in enumerate(self.network.arrays())}
         matrices = [name for name, values in parameters.items() if values.ndim > 1]
-        self._optimiser = Optimiser(parameters, "adam", _MOMENTUM, weight_decay, matrices)
+        decays = dict.fromkeys(matrices, weight_decay)
+        self._optimiser = Optimiser(parameters, "adam", _MOMENTUM, decays)
         gradients = list(self._optimiser.gradient.values())
         n_layers = len(network.weights)
         self._gradient = Network(gradients[:n_layers], gradients[n_layers:])

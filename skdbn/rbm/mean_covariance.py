@@ -38,6 +38,10 @@ _USUAL_GATES = 100  # more of them each take a shorter step
 _RATE_SHARES = {"thresholds": 2.0, "means": 0.5, "base_means": 0.5}
 _FILTER_TURN = 0.8  # the length of a filter's step, in learning rates
 _MOST_FILTER_SHARE = 0.2
+_MOST_OVERCOMPLETE_GAIN = 3  # filters that have others to stand in for them can turn faster
+# Decay evens out a gate's pool, but true pools are sparse. Beyond these rows, which can show that,
+# its hold on them falls faster than one over the rows.
+_ROWS_FOR_SPARSE_POOLS = 1000
 
 
 @fill_docstring
@@ -107,7 +111,6 @@ class MeanCovarianceRBM(BaseRBM):
         "gate_shapes_",
     )
     _couples_hidden_units = True
-    _prior_precision = 0.1
 
     n_filters: int | str
     gates: str
@@ -251,10 +254,12 @@ class MeanCovarianceRBM(BaseRBM):
     def _recipe(self, layer: Layer, n_rows: int) -> Recipe:
         recipe = super()._recipe(layer, n_rows)
         filter_share = min(_FILTER_TURN / self.n_features_in_**0.5, _MOST_FILTER_SHARE)
+        filter_share *= min(len(self._gains) / self.n_features_in_, _MOST_OVERCOMPLETE_GAIN)
         shares = _RATE_SHARES | {"filters": filter_share}
         return replace(
             recipe,
             own_rates={name: share * recipe.learning_rate for name, share in shares.items()},
+            most_decay={"contrasts": _ROWS_FOR_SPARSE_POOLS / n_rows**2},
             coordinates=GammaCoordinates if isinstance(layer.machine, Student) else GateCoordinates,
             usual_epochs=_EPOCHS,
             may_raise_decay=False,

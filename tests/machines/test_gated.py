@@ -116,7 +116,7 @@ def test_the_gradient_in_the_coordinates_of_the_steps_agrees_with_finite_differe
 
     def objective(values, index, step):
         values[index] += step
-        coordinates.finish_step(free, None)
+        coordinates.finish_step({name: 0 * a for name, a in free.items()}, None)
         value = samples.share @ exact.machine.log_marginal(exact.scales.encode(white))
         values[index] -= step
         return value
@@ -135,7 +135,7 @@ def test_training_closes_most_of_the_gap_to_the_true_model(kind):
     X = oracles.draw(layer, 1500)
     model = build(layer).set_params(n_components=4, n_iter=0)
     gaussian = oracles.log_p(oracles.parameters_of(model.set_params(gates="bernoulli").fit(X)), X)
-    model.set_params(gates=GATED[kind][0], n_iter=40).fit(X)
+    model.set_params(gates=GATED[kind][0], n_iter=150).fit(X)
     gap = np.mean(oracles.log_p(layer, X) - gaussian)
     assert np.mean(oracles.log_p(oracles.parameters_of(model), X) - gaussian) > 0.8 * gap > 0.05
 

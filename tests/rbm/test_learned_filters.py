@@ -9,6 +9,7 @@ from scipy import stats
 from sklearn.base import clone
 
 from skdbn import DBNClassifier, DeepBeliefNet, GaussianRBM, MeanCovarianceRBM, MoG
+from skdbn._codecs.linear import SquaredFilters
 from skdbn.dbn._pretraining import input_scaling, unrolled
 from tests import oracles
 from tests.oracles import build, random_layer
@@ -40,6 +41,32 @@ def test_training_starts_from_the_gaussian_of_the_rows(model):
 def test_a_fit_to_correlated_columns_is_as_good_as_their_gaussian(model):
     X, test = correlated(1000), correlated(3000, 1)
     assert model.set_params(n_iter=30).fit(X).score(test) > MoG(1).fit(X).score(test) - 0.03
+
+
+@pytest.mark.parametrize("n_filters", [6, 9])
+def test_a_long_fit_at_a_high_rate_keeps_its_filters_and_its_score(n_filters):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 6)) * rng.lognormal(0, 0.7, (2000, 1))
+    short = MeanCovarianceRBM(8, n_filters=n_filters, n_iter=20, random_state=0).fit(X)
+    long = clone(short).set_params(n_iter=250, learning_rate=0.1).fit(X)
+    spreads = [np.std(X @ fit.filters_.T, axis=0) for fit in (short, long)]
+    np.testing.assert_allclose(*spreads, rtol=0.01)
+    assert long.score(X) > short.score(X) - 0.02
+
+
+def test_filters_that_overflow_between_two_checks_are_reported_as_divergence(monkeypatch):
+    monkeypatch.setattr(SquaredFilters, "finish_step", lambda self, _: self.filters.fill(np.nan))
+    with pytest.raises(ValueError, match="Training diverged"):
+        MeanCovarianceRBM(4, n_iter=1, batch_size=5, random_state=0).fit(correlated())
+
+
+def test_strong_weight_decay_on_many_rows_shrinks_the_means_and_spares_the_pools():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20_000, 2)) * rng.choice([0.2, 2.0], size=(20_000, 2))
+    model = MeanCovarianceRBM(4, n_iter=15, weight_decay=1.0, random_state=0).fit(X)
+    truth = np.log(stats.norm.pdf(X[..., None], scale=[0.2, 2.0]).mean(axis=2)).sum(axis=1)
+    assert model.score(X) > truth.mean() - 0.02
+    assert np.abs(model.components_).max() < 0.1
 
 
 @pytest.mark.parametrize("name", MODELS)
