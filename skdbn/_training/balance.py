@@ -38,6 +38,7 @@ _SURE_GAIN = 3  # times what fitting the samples' noise would gain
 # After a gain of this many nats the samples stand poorly for the new machine, so more are drawn.
 _LARGE_GAIN = 5.0
 _MAX_ROUNDS = 3
+_MOST_OVERREACH = 1.0  # nats by which a tilt may raise a row more than it raises any sample
 
 
 def balance(
@@ -50,6 +51,7 @@ def balance(
     if not _are_stuck(layer, data[:_TRIAL_CHAINS], axes, annealer):
         return False
     axes = axes[: n_chains // _CHAINS_PER_AXIS]
+    data_offsets = map_rows(lambda states: (states - centre) @ axes.T, data)
     has_risen = False
     for _ in range(_MAX_ROUNDS):
         run = _anneal_in_shares(layer, clusters, n_chains, annealer)
@@ -59,11 +61,18 @@ def balance(
         noise = len(axes) / (2 * n_effective)
         if n_effective < _SAMPLES_PER_AXIS * len(axes) or gain < noise:
             break
-        layer.machine.visible_bias += (1 - noise / gain) * tilt @ axes  # as James and Stein shrink
+        tilt *= 1 - noise / gain  # as James and Stein shrink
+        layer.machine.visible_bias += _within_reach(tilt, offsets, data_offsets) @ axes
         has_risen |= gain > _SURE_GAIN * noise
         if gain < _LARGE_GAIN:
             break
     return bool(has_risen)
+
+
+def _within_reach(tilt: np.ndarray, offsets: np.ndarray, data_offsets: np.ndarray) -> np.ndarray:
+    """Shorten a tilt that lifts rows far from all samples, where the mass is unknown."""
+    overreach = (data_offsets @ tilt).max() - (offsets @ tilt).max()
+    return tilt * _MOST_OVERREACH / max(overreach, _MOST_OVERREACH)
 
 
 def _principal_axes(clusters: Clusters) -> np.ndarray:

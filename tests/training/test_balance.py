@@ -100,3 +100,17 @@ def test_the_tilt_of_a_gaussian_is_its_offset_over_its_variance():
     tilt, gain = _best_tilt(offsets, log_weights)
     assert tilt == pytest.approx([-2 / 9], rel=0.01)
     assert gain == pytest.approx(2**2 / (2 * 9), rel=0.01)
+
+
+def test_rows_that_no_sample_is_near_do_not_lift_a_mode_that_lies_beyond_them():
+    """A light mode has the last 20 units on. A few rows have six of them on, and no sample any."""
+    given = walled("bernoulli", [0.5, 0.5])
+    given["components"] = np.pad(given["components"], [(0, 1), (0, 20)])
+    given["components"][1, 100:] = 16
+    given["intercept_visible"] = np.append(given["intercept_visible"], np.full(20, -9.0))
+    given["intercept_hidden"] = np.append(given["intercept_hidden"], -20 * 7 - 6)
+    X = oracles.draw(given, 3000)
+    X[:, 100:] = 0
+    X[:200, 100:106] = 1
+    _, layer = balanced(given, X)
+    assert oracles.log_p(layer, X).mean() > oracles.log_p(given, X).mean() - 0.05
