@@ -16,6 +16,8 @@ _FLIPPED_SHARES = 0.01, 0.5  # of the hidden units, from the nearest start to th
 _RANDOM_FIELDS = -5, 5  # from nearly all binary units off to nearly all on
 _SMOOTHING_ROWS = 25  # the slightest noise changes one discrete unit in about twice this many
 _NOISE_SCALES = 1, 100  # on real units, in their standard deviations
+_PUSH = 60  # on one real unit, in its standard deviations
+_MAX_PUSHES = 1024
 _N_STAND_INS = 256
 _STAND_IN_STEPS = 100
 
@@ -24,7 +26,8 @@ def dispersed_states(machine: Machine, typical: np.ndarray, rng: np.random.Gener
     """Return visible states of several kinds, since each kind finds other modes.
 
     They come from random states of every density, from `typical` states with a few or many units
-    changed, from the weights' strongest patterns, and from each hidden unit flipped alone.
+    changed, from the weights' strongest patterns, from each hidden unit flipped alone, and from
+    each unbounded visible unit pushed far out alone.
     """
     n_hidden = machine.n_hidden
     n_single = min(n_hidden, _MAX_SINGLE_UNITS)
@@ -46,7 +49,8 @@ def dispersed_states(machine: Machine, typical: np.ndarray, rng: np.random.Gener
         hidden[rows] = np.where(held[rows], rarer_state, hidden[rows])
 
     states = _hold(machine.chains(visible, new_streams(rng, len(visible))), hidden, held)
-    return np.concatenate([states, _scrambled(machine.visible, typical, rng)])
+    others = [make(machine.visible, typical, rng) for make in (_scrambled, _pushed_alone)]
+    return np.concatenate([states, *others])
 
 
 def of_every_density(units: Units, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -82,6 +86,15 @@ def _scrambled(units: Units, typical: np.ndarray, rng: np.random.Generator) -> n
     field = np.linspace(1, -1, _N_EACH)[:, None] * units.field_for_mean(states, _SMOOTHING_ROWS)
     noise = np.geomspace(*_NOISE_SCALES, _N_EACH)[:, None] * rng.standard_normal(field.shape)
     return draw_under(units, field + units.is_unit_gaussian * noise, new_streams(rng, _N_EACH))
+
+
+def _pushed_alone(units: Units, typical: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return states far out on one axis, where the gates that ignore it can pull together."""
+    signs, axes = np.divmod(rng.permutation(2 * units.width)[:_MAX_PUSHES], units.width)
+    field = np.tile(units.field_for_mean(typical.mean(axis=0), len(typical)), (len(axes), 1))
+    field[np.arange(len(axes)), axes] += _PUSH * (-1) ** signs
+    states = draw_under(units, field, new_streams(rng, len(field)))
+    return states[np.abs(states).max(axis=1) > np.abs(typical).max()]
 
 
 def typical_without_data(machine: Machine, rng: np.random.Generator) -> np.ndarray:

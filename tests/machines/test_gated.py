@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from scipy import integrate
-from scipy.special import logsumexp
+from scipy.special import comb, logsumexp
 
-from skdbn import AIS, Exact, log_likelihood
+from skdbn import AIS, Exact, MeanCovarianceRBM, log_likelihood
 from skdbn._kernels.random import new_streams
 from skdbn._machines.samples import Samples
 from skdbn._sampling import enumeration
@@ -70,6 +70,26 @@ def test_annealing_agrees_with_exact_log_z(kind):
     estimate = log_likelihood(build(net, X, partition=AIS(tol=0.03)), X)
     assert estimate.reliable
     assert abs(estimate.mean - log_p.mean()) < 4 * estimate.mc_error <= 0.12
+
+
+def test_a_mode_far_out_on_one_filter_is_counted():
+    """All gates pull on the first output, but most also hold it back by their precision."""
+    n_features, counts = 10, np.array([20, 60])
+    weights, pooling = np.zeros((2, 2, n_features))
+    weights[:, 0], pooling[0, 1:], pooling[1, 0] = 2, 1, 4
+    biases = np.array([-39.0, -4.0])
+    on = np.indices(counts + 1).reshape(2, -1).T  # gates of each kind
+    precisions = 1 + on @ pooling
+    gaussians = (on @ weights) ** 2 / precisions + np.log(2 * np.pi / precisions)
+    masses = np.log(comb(counts, on)).sum(axis=1) + on @ biases + gaussians.sum(axis=1) / 2
+    assert logsumexp(masses) > logsumexp(masses[on[:, 0] < 10]) + 1
+    weights, pooling, biases = (a.repeat(counts, axis=0) for a in (weights, pooling, biases))
+    X = np.random.default_rng(0).normal(size=(200, n_features))
+    model = MeanCovarianceRBM.from_parameters(
+        weights, np.zeros(n_features), biases, filters=np.eye(n_features), pooling=pooling, X=X
+    )
+    estimate = model.set_params(partition=AIS(tol=0.05), random_state=0).log_partition()
+    assert abs(estimate.value - logsumexp(masses)) < 4 * estimate.std_error < 0.3
 
 
 def test_gibbs_steps_keep_exact_samples_exact(layer):
