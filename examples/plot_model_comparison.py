@@ -2,9 +2,9 @@
 Compare models of natural image patches
 =======================================
 
-Fit a Gaussian RBM, a deep belief net and the baselines to 4x4 patches of photographs, and rank
-them by cross-validated log-likelihood. It uses the two photographs that ship with scikit-learn,
-or your own::
+Fit a Gaussian RBM, a deep belief net, a mean-covariance RBM and the baselines to 4x4 patches of
+photographs, and rank them by cross-validated log-likelihood. It uses the two photographs that ship
+with scikit-learn, or your own::
 
     python examples/plot_model_comparison.py --images FOLDER
 
@@ -17,7 +17,17 @@ import matplotlib.pyplot as plt
 from sklearn.datasets import load_sample_images
 from sklearn.pipeline import make_pipeline
 
-from skdbn import AIS, ICA, DeepBeliefNet, GaussianRBM, MoEC, MoG, MoIG, compare_models
+from skdbn import (
+    AIS,
+    ICA,
+    DeepBeliefNet,
+    GaussianRBM,
+    MeanCovarianceRBM,
+    MoEC,
+    MoG,
+    MoIG,
+    compare_models,
+)
 from skdbn.images import PatchPreprocessor, sample_patches
 
 parser = argparse.ArgumentParser(description="Compare models of natural image patches.")
@@ -37,14 +47,15 @@ except (OSError, ValueError) as error:
 print(f"{len(X):,} patches of 4x4 pixels")
 
 # %%
-# A smaller budget for log Z than the default keeps this example short.
-settings = {"n_iter": 100, "partition": AIS(tol=0.05, budget=6)}
+# A looser tolerance for log Z than the default keeps this example short.
+settings = {"n_iter": 60, "partition": AIS(tol=0.1)}
 models = {
     "Gaussian": MoG(1),
     "MoIG-100": MoIG(100),
     "ICA": ICA(),
     "GRBM-100": GaussianRBM(100, **settings),
     "DBN-100-100": DeepBeliefNet((100, 100), **settings),
+    "mcRBM-100": MeanCovarianceRBM(100, **settings),
     "MoG-2": MoG(2),
     "MoG-5": MoG(5),
     "MoEC-2": MoEC(2),

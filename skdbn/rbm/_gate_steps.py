@@ -18,6 +18,9 @@ from skdbn._machines.samples import Centres, Samples
 
 _LOG_LIMIT = 18.0  # of a precision, either way: beyond what the floor allows, and within float32
 _PRECISION_OF_OTHERS = 0.3  # in r, so that a unit that pools nothing can still move the mean
+# Such units pull without bound, and many together can raise a mode far out on one filter's axis.
+# Above this number, their joint pull is held level.
+_MOST_PULLING_UNITS = 100
 
 
 def _log(values: np.ndarray) -> np.ndarray:
@@ -29,8 +32,9 @@ def _exp(logs: np.ndarray) -> np.ndarray:
 
 
 def expert_roots(precisions: np.ndarray) -> np.ndarray:
-    """Return r."""
-    return np.sqrt(precisions + _PRECISION_OF_OTHERS)
+    """Return r, for precisions of shape units x filters."""
+    share = min(1.0, _MOST_PULLING_UNITS / len(precisions))
+    return np.sqrt(precisions + _PRECISION_OF_OTHERS * share**2)
 
 
 class GateCoordinates:
@@ -45,7 +49,7 @@ class GateCoordinates:
         self._weights, self._unit_precisions = split(machine.weights)
         self._bias, self._base_precision = split(machine.visible_bias)
         self._roots = expert_roots(self._unit_precisions)
-        self._base_roots = expert_roots(self._base_precision)
+        self._base_roots = expert_roots(self._base_precision[None])[0]
         logs = _log(self._pooling)
         means = self._weights / self._roots
         self._free = layer.scales.parameters() | {
@@ -90,7 +94,7 @@ class GateCoordinates:
         self._pooling[:] = _exp(free["levels"][:, None] + free["contrasts"])
         self._base_precision[:] = _exp(free["base_levels"])
         self._roots = expert_roots(self._unit_precisions)
-        self._base_roots = expert_roots(self._base_precision)
+        self._base_roots = expert_roots(self._base_precision[None])[0]
         self._weights[:] = self._roots * free["means"]
         self._bias[:] = self._base_roots * free["base_means"]
         heights = np.square(free["means"]).sum(axis=1) / 2
