@@ -3,7 +3,7 @@
 Usage, from the project's root: python -m tests.benchmarks.clustered FOLDER [genomes|retina ...]
 
 FOLDER holds `genomes_805snp.npz` and `retina.npz`. Persons, or repeats of the film, are split 70 to
-15 to 15 for training, choosing the mixture and testing. Exits 1 if a criterion fails.
+15 to 15 for training, choosing the models and testing. Exits 1 if the tuned RBM fails a criterion.
 """
 
 import sys
@@ -18,6 +18,12 @@ from tests.benchmarks.twenty import MARGIN, MIXTURES
 
 N_SAMPLES = 4000
 MOST_DISTANCE = 0.05
+TUNED = {
+    "genomes": BernoulliRBM(n_iter=150, weight_decay=0.01),
+    "retina": BernoulliRBM(
+        n_iter=300, batch_size=1000, learning_rate=0.05, n_gibbs_steps=1, weight_decay=2e-6
+    ),
+}
 
 
 def split(X, groups):
@@ -49,23 +55,29 @@ def total_variation(first, second):
     return np.abs(shares[0] - shares[1]).sum() / 2
 
 
-def holds(name, parts, label):
-    train, valid, test = parts
-    mixtures = (clone(model).set_params(random_state=0).fit(train) for model in MIXTURES)
-    mixture = max(mixtures, key=lambda model: model.score(valid))
-    print(f"{name}, MoB({mixture.n_components}): {mixture.score(test):.3f} nats", flush=True)
+def three_seeds(name, model, train, test, label):
+    """Return the scores, whether they are reliable, and the samples' distances from the data."""
     results = []
     for seed in range(3):
-        model = BernoulliRBM(random_state=seed).fit(train)
-        estimate = log_likelihood(model, test)
-        distance = total_variation(label(model.sample(N_SAMPLES, seed)), label(train))
+        fitted = clone(model).set_params(random_state=seed).fit(train)
+        estimate = log_likelihood(fitted, test)
+        distance = total_variation(label(fitted.sample(N_SAMPLES, seed)), label(train))
         results.append((estimate.mean, estimate.reliable, distance))
         print(
             f"{name}, seed {seed}: {estimate.mean:.3f} nats, mc_error {estimate.mc_error:.3f}, "
             f"reliable {estimate.reliable}, total variation {distance:.3f}",
             flush=True,
         )
-    scores, reliable, distances = np.transpose(results)
+    return np.transpose(results)
+
+
+def holds(name, parts, label):
+    train, valid, test = parts
+    mixtures = (clone(model).set_params(random_state=0).fit(train) for model in MIXTURES)
+    mixture = max(mixtures, key=lambda model: model.score(valid))
+    print(f"{name}, MoB({mixture.n_components}): {mixture.score(test):.3f} nats", flush=True)
+    three_seeds(f"{name}, default", BernoulliRBM(), train, test, label)
+    scores, reliable, distances = three_seeds(f"{name}, tuned", TUNED[name], train, test, label)
     is_level = scores.min() > max(MARGIN * scores.max(), mixture.score(test))
     return is_level and reliable.all() and distances.max() <= MOST_DISTANCE
 

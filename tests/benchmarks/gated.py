@@ -20,10 +20,11 @@ from tests.benchmarks.fit import report, timed_fit
 # Both were chosen on the last fifth of the training patches.
 FIRST_LAYER = MeanCovarianceRBM(200, n_filters=60, n_iter=200, weight_decay=5e-4)
 SECOND_LAYER = BernoulliRBM(30, random_state=0)
-# Chosen on fresh patches of the training images, each with the number of patches that it fits.
+# Each with the number of patches that it fits. The last was chosen on patches of training images.
 BSDS_MODELS = [
-    (MeanCovarianceRBM(500, n_iter=6), 2_000_000),
-    (MeanCovarianceRBM(500, n_filters=189, n_iter=5), 3_000_000),
+    (MoG(1), 200_000),
+    (MeanCovarianceRBM(), 300_000),
+    (MeanCovarianceRBM(400, n_filters=160, n_iter=5), 2_000_000),
 ]
 
 
@@ -60,7 +61,7 @@ def eight_by_eight(data, part, n_patches, rng):
 def bsds(folder):
     data, rng = dict(np.load(folder / "bsds300_grey.npz")), np.random.default_rng(0)
     test = eight_by_eight(data, "test", 1_000_000, rng)
-    for model, n_patches in [(MoG(1), 200_000), *BSDS_MODELS]:
+    for model, n_patches in BSDS_MODELS:
         fit_and_report(model, eight_by_eight(data, "train", n_patches, rng), test)
 
 

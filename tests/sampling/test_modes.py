@@ -68,7 +68,7 @@ def test_training_gives_each_cluster_of_real_values_its_share(kind):
 def test_partial_fit_gives_each_cluster_its_share():
     X, centres = clustered(2, 50)
     model = BernoulliRBM(16, random_state=0)
-    for rate in np.repeat([0.01, 0.001, 0.0002], [70, 20, 30]):
+    for rate in np.geomspace(0.01, 1e-5, 250):
         model.set_params(learning_rate=rate).partial_fit(X)
     np.testing.assert_allclose(shares_of(model.sample(4000, 0), centres), SHARES, atol=0.06)
 
