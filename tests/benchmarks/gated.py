@@ -20,7 +20,7 @@ from tests.benchmarks.fit import report, timed_fit
 # Both were chosen on the last fifth of the training patches.
 FIRST_LAYER = MeanCovarianceRBM(200, n_filters=60, n_iter=200, weight_decay=5e-4)
 SECOND_LAYER = BernoulliRBM(30, random_state=0)
-# Each with the number of patches that it fits. The last was chosen on patches of training images.
+# Each with the number of patches that it fits. The last follows trials on the training images.
 BSDS_MODELS = [
     (MoG(1), 200_000),
     (MeanCovarianceRBM(), 300_000),
