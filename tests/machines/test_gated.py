@@ -8,7 +8,8 @@ from scipy.special import comb, logsumexp
 from skdbn import AIS, Exact, MeanCovarianceRBM, log_likelihood
 from skdbn._kernels.random import new_streams
 from skdbn._machines.samples import Samples
-from skdbn._sampling import enumeration
+from skdbn._sampling import enumeration, probes
+from skdbn.rbm._gate_steps import expert_roots
 from tests import oracles
 from tests.oracles import GATED, all_states, assert_same_moments, build, random_layer
 
@@ -72,8 +73,10 @@ def test_annealing_agrees_with_exact_log_z(kind):
     assert abs(estimate.mean - log_p.mean()) < 4 * estimate.mc_error <= 0.12
 
 
-def test_a_mode_far_out_on_one_filter_is_counted():
+def test_a_mode_far_out_on_one_filter_is_counted(monkeypatch):
     """All gates pull on the first output, but most also hold it back by their precision."""
+    # With a single pulled output the weights' leading pattern finds it too. With dozens it cannot.
+    monkeypatch.setattr(probes, "_strong_patterns", lambda weights, rng: False)
     n_features, counts = 10, np.array([20, 60])
     weights, pooling = np.zeros((2, 2, n_features))
     weights[:, 0], pooling[0, 1:], pooling[1, 0] = 2, 1, 4
@@ -90,6 +93,11 @@ def test_a_mode_far_out_on_one_filter_is_counted():
     )
     estimate = model.set_params(partition=AIS(tol=0.05), random_state=0).log_partition()
     assert abs(estimate.value - logsumexp(masses)) < 4 * estimate.std_error < 0.3
+
+
+def test_a_thousand_gates_that_ignore_an_output_pull_on_it_no_harder_than_a_hundred():
+    usual, many = (expert_roots(np.zeros((n_gates, 1))).sum() for n_gates in (100, 1000))
+    assert 0 < many == pytest.approx(usual)
 
 
 def test_gibbs_steps_keep_exact_samples_exact(layer):
