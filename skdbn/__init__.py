@@ -9,9 +9,15 @@ from skdbn.baselines.moig import MoIG
 from skdbn.dbn.classifier import DBNClassifier
 from skdbn.dbn.deep_belief_net import DeepBeliefNet
 from skdbn.dbn.potential import PotentialLikelihood, potential_log_likelihood
+from skdbn.impute.imputer import DensityImputer
 from skdbn.likelihood.estimate import log_likelihood
 from skdbn.likelihood.partition import AIS, Exact
-from skdbn.likelihood.results import LikelihoodEstimate, LikelihoodWarning, PartitionEstimate
+from skdbn.likelihood.results import (
+    EntropyEstimate,
+    LikelihoodEstimate,
+    LikelihoodWarning,
+    PartitionEstimate,
+)
 from skdbn.model_selection.compare import compare_models
 from skdbn.model_selection.results import ModelComparison, ModelScore
 from skdbn.model_selection.transformed import TransformedDensity
@@ -33,6 +39,8 @@ __all__ = [
     "CustomRBM",
     "DBNClassifier",
     "DeepBeliefNet",
+    "DensityImputer",
+    "EntropyEstimate",
     "Exact",
     "GaussianRBM",
     "LatentClassModel",

@@ -25,7 +25,7 @@ LEVELS = [
     {"_estimator"},
     {"_training", "likelihood"},
     {"rbm", "dbn", "baselines"},
-    {"model_selection", "plotting", "images"},
+    {"model_selection", "plotting", "images", "impute"},
 ]
 LEVEL = {folder: k for k, folders in enumerate(LEVELS) for folder in folders}
 ALGORITHMS = {"_sampling", "_training", "likelihood"}

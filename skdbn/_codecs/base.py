@@ -28,7 +28,7 @@ class Slopes(Protocol):
 
 
 class Codec(ABC):
-    """Maps a block of rows to a block of states. It changes neither."""
+    """Maps a block of rows to a block of states. It changes neither. A NaN stays one."""
 
     @abstractmethod
     def encode(self, rows: np.ndarray) -> np.ndarray:
@@ -46,6 +46,13 @@ class Codec(ABC):
     @abstractmethod
     def log_jacobian(self) -> float:
         """What turns a log density of states into one of rows."""
+
+    def log_volume(self, is_gap: np.ndarray) -> np.ndarray:
+        """Return the log volume of each row's missing cells, for each volume of their states.
+
+        `is_gap` marks numbers of the states. That needs a codec that keeps the columns apart.
+        """
+        return np.zeros(len(is_gap))
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +74,9 @@ class Chain(Codec):
     @property
     def log_jacobian(self) -> float:
         return self.first.log_jacobian + self.second.log_jacobian
+
+    def log_volume(self, is_gap: np.ndarray) -> np.ndarray:
+        return self.first.log_volume(is_gap) + self.second.log_volume(is_gap)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,3 +100,7 @@ class Columns(Codec):
     @property
     def log_jacobian(self) -> float:
         return sum(codec.log_jacobian for codec in self.codecs)
+
+    def log_volume(self, is_gap: np.ndarray) -> np.ndarray:
+        pairs = zip(self.codecs, self.places, strict=True)
+        return np.sum([codec.log_volume(is_gap[:, place]) for codec, place in pairs], axis=0)

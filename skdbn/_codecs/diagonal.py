@@ -28,6 +28,9 @@ class Diagonal(Codec):
     def log_jacobian(self) -> float:
         return -float(np.log(self.unit).sum())
 
+    def log_volume(self, is_gap: np.ndarray) -> np.ndarray:
+        return is_gap @ np.log(self.unit)
+
 
 @dataclass(frozen=True, eq=False)
 class Scales(Codec):
@@ -55,6 +58,9 @@ class Scales(Codec):
     @property
     def log_jacobian(self) -> float:
         return -float(self.log_sigma.sum())
+
+    def log_volume(self, is_gap: np.ndarray) -> np.ndarray:
+        return is_gap[:, : len(self.log_sigma)] @ self.log_sigma
 
     @property
     def is_sane(self) -> bool:

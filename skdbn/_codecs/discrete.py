@@ -6,6 +6,7 @@ import numpy as np
 
 from skdbn._codecs.base import Codec
 from skdbn._runtime.binary import as_bits, as_probabilities
+from skdbn._runtime.gaps import has_gaps
 from skdbn._units.categorical import Categorical
 
 
@@ -38,7 +39,10 @@ class OneHot(Codec):
     log_jacobian = 0.0
 
     def encode(self, rows: np.ndarray) -> np.ndarray:
-        return self.units.one_hot(rows, rows.dtype.type)
+        if not has_gaps(rows):
+            return self.units.one_hot(rows, rows.dtype.type)
+        is_gap = np.repeat(np.isnan(rows), self.units.sizes, axis=1)
+        return np.where(is_gap, np.nan, self.encode(np.nan_to_num(rows)))
 
     def decode(self, states: np.ndarray) -> np.ndarray:
         return self.units.codes(states).astype(np.float64)

@@ -1,11 +1,13 @@
 """Codecs that mix real columns: a fixed whitening, and learned filters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from skdbn._codecs.base import MAX_VALUE, Codec, Slopes
+from skdbn._codecs.slices import Slices
 from skdbn._kernels.gated import split, with_squares
+from skdbn._runtime.gaps import gap_places
 from skdbn._runtime.products import product
 
 
@@ -26,6 +28,14 @@ class Whitener(Codec):
     @property
     def log_jacobian(self) -> float:
         return float(np.linalg.slogdet(self.matrix)[1] - np.log(self.unit).sum())
+
+    def slices(self, rows: np.ndarray, filters: np.ndarray | None = None) -> Slices:
+        """Return rows with gaps as white ones, or as the outputs of white `filters`."""
+        is_gap = np.isnan(rows)
+        matrix = self.matrix if filters is None else self.matrix @ filters.T
+        points = replace(self, matrix=matrix).encode(np.where(is_gap, self.centre, rows))
+        columns, is_free = gap_places(is_gap)
+        return Slices.through(points, matrix[columns], is_free, is_gap @ np.log(self.unit))
 
     def on_rows(self, filters: np.ndarray) -> np.ndarray:
         """Return the filters that do to centred rows what these do to white ones."""

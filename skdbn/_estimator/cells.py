@@ -1,6 +1,7 @@
 """The columns of a frame or an array, before anything is known about what they hold."""
 
 from dataclasses import dataclass, replace
+from itertools import compress
 from numbers import Real
 from typing import Any
 
@@ -9,7 +10,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
-from skdbn._estimator.data import MAX_MAGNITUDE, check_not_masked
+from skdbn._estimator.data import MAX_MAGNITUDE, gaps_unmasked
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +37,7 @@ class Column:
         return any(isinstance(cell, str | bytes | bool | np.bool_) for cell in self.factorised()[0])
 
     def factorised(self) -> tuple[list[Any], np.ndarray]:
-        """Return the distinct labels, and which of them each cell holds."""
+        """Return the distinct labels, and which of them each cell holds: -1 in a gap."""
         if isinstance(self.cells, np.ndarray) and self.cells.dtype.kind != "O":
             distinct, which = np.unique(self.cells, return_inverse=True)
             labels = list(distinct) if distinct.dtype.kind in "mM" else distinct.tolist()
@@ -53,14 +54,16 @@ class Column:
                     "argument must be a string or a number."
                 ) from error
             labels = [_built_in(cell) for cell in places]
-        is_gap = np.array([_is_gap(label) for label in labels])
-        self._refuse(is_gap[which], "a missing value (NaN or None)")
-        is_infinite = np.array([label in (np.inf, -np.inf) for label in labels])
+        is_label = np.array([not _is_gap(label) for label in labels], bool)
+        if not is_label.all():
+            labels = list(compress(labels, is_label))
+            which = np.where(is_label, np.cumsum(is_label) - 1, -1)[which]
+        is_infinite = np.array([label in (np.inf, -np.inf) for label in labels] + [False])
         self._refuse(is_infinite[which], "infinity")
         return labels, which
 
     def numbers(self) -> np.ndarray:
-        """Return the cells as finite float64 values."""
+        """Return the cells as float64 values, finite but for a NaN in each gap."""
         kind = self.cells.dtype.kind
         if kind in "mM":
             raise ValueError(
@@ -73,10 +76,14 @@ class Column:
             values = self.cells.to_numpy(np.float64, na_value=np.nan)
         else:
             labels, which = self.factorised()
-            values = np.array([self._number(label) for label in labels])[which]
-        self._refuse(np.isnan(values), "a missing value (NaN or None)")
+            values = np.array([self._number(label) for label in labels] + [np.nan])[which]
         self._refuse(np.abs(values) > MAX_MAGNITUDE, f"infinity or a value over {MAX_MAGNITUDE:g}")
         return values
+
+    def gaps(self) -> np.ndarray:
+        if self.cells.dtype.kind in "iuf":
+            return np.isnan(self.numbers())
+        return self.factorised()[1] < 0
 
     def _number(self, cell: Any) -> float:
         try:
@@ -85,8 +92,9 @@ class Column:
             return np.inf
         except (TypeError, ValueError) as error:
             raise ValueError(
-                f"{self.name} is modelled as real, but holds {cell!r}, which is no number. Convert "
-                "the column to numbers, or name it in categorical_features."
+                f"{self.name} is modelled as real, but holds {cell!r}, which is no number. If that "
+                "marks a gap, make it NaN. Otherwise convert the column to numbers, or name it in "
+                "categorical_features."
             ) from error
 
     def _refuse(self, is_bad: np.ndarray, what: str) -> None:
@@ -94,7 +102,7 @@ class Column:
             first = is_bad.argmax() if self.row_numbers is None else self.row_numbers[is_bad][0]
             raise ValueError(
                 f"{self.name} holds {what} in {is_bad.sum()} of its {len(is_bad)} rows, first in "
-                f"row {first}. Drop those rows, or give such cells a value."
+                f"row {first}. Drop those rows, or make such cells NaN if they are gaps."
             )
 
     def only(self, rows: np.ndarray) -> "Column":
@@ -123,22 +131,29 @@ def is_frame(X: Any) -> bool:
     return hasattr(X, "iloc") and X.ndim == 2
 
 
-def columns_of(estimator: Any, X: Any, *, reset: bool) -> list[Column]:
-    """Return the columns of `X`, after recording or comparing their number and their names."""
-    check_not_masked(X)
-    given = X
-    if is_frame(X) and X.size:
-        cells = [X.iloc[:, k] for k in range(X.shape[1])]
-    else:
+def read_table(estimator: Any, X: Any, *, reset: bool) -> Any:
+    """Return a frame or a 2-D array, after recording or comparing its columns and their names."""
+    given = X = gaps_unmasked(X)
+    if not (is_frame(X) and X.size):
         # Without a type, NumPy would turn the numbers in a list of mixed rows into text.
         is_typed = isinstance(X, np.ndarray) or sparse.issparse(X)
         _check_not_whole_sequences(X)
         X = check_array(X, dtype=None if is_typed else object, ensure_all_finite=False)
-        cells = list(X.T)
     named = given if hasattr(given, "columns") else X
     validate_data(estimator, named, reset=reset, skip_check_array=True)
-    names = getattr(given, "columns", range(len(cells)))
-    return [Column(f"Column {name!r}", column) for name, column in zip(names, cells, strict=True)]
+    return X
+
+
+def split_columns(table: Any, names: Any = None) -> list[Column]:
+    """Return the columns of a frame or a 2-D array."""
+    names = getattr(table, "columns", range(table.shape[1])) if names is None else names
+    by_place = table.iloc if is_frame(table) else table
+    return [Column(f"Column {name!r}", by_place[:, k]) for k, name in enumerate(names)]
+
+
+def columns_of(estimator: Any, X: Any, *, reset: bool) -> list[Column]:
+    """Return the columns of `X`, which is checked as by `read_table`."""
+    return split_columns(read_table(estimator, X, reset=reset), getattr(X, "columns", None))
 
 
 def _check_not_whole_sequences(X: Any) -> None:

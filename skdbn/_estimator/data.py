@@ -1,5 +1,9 @@
 """Checks and summaries of input rows. None copies or densifies the whole input."""
 
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -9,6 +13,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skdbn._runtime.blocks import dense, row_slices
+from skdbn._runtime.gaps import empty_columns, has_gaps
 from skdbn._runtime.shares import weighted_blocks
 from skdbn._runtime.warn import warn
 
@@ -28,16 +33,36 @@ _ROUNDING_STEPS = 4
 NOTABLE_FLOOR_SHARE = 0.02
 
 _MAX_COLUMNS_NAMED = 10
+_MODELS_FOR_GAPS = "MoG, MoEC and MeanCovarianceRBM sum them out, and DensityImputer fills them in."
 
 
-def check_not_masked(values: Any, name: str = "X") -> None:
-    """Refuse masked cells, since NumPy's conversions would read the values under the mask."""
+# float64 holds every integer up to this.
+MAX_EXACT_INTEGER = 2**53
+
+
+def _is_masked(values: Any) -> bool:
     parts = values if isinstance(values, list | tuple) else [values]
-    if any(isinstance(part, np.ma.MaskedArray) and np.ma.is_masked(part) for part in parts):
+    return any(isinstance(part, np.ma.MaskedArray) and np.ma.is_masked(part) for part in parts)
+
+
+def check_not_masked(values: Any, name: str) -> None:
+    """Refuse masked cells, since NumPy's conversions would read the values under the mask."""
+    if _is_masked(values):
         raise ValueError(
-            f"{name} has masked cells, and missing values are not supported. Drop those rows, or "
-            "replace the mask by values with its filled method."
+            f"{name} has masked cells, but needs a value in each. Drop those, or replace the mask "
+            "by values with its filled method."
         )
+
+
+def gaps_unmasked(X: Any) -> Any:
+    """Return `X` with NaN or None in any masked cells."""
+    if not _is_masked(X):
+        return X
+    X = np.ma.array(X)
+    is_exact = X.dtype.kind in "iu" and np.abs(X.filled(0)).max() <= MAX_EXACT_INTEGER
+    if X.dtype.kind == "f" or is_exact:
+        return np.where(X.mask, np.nan, X.data)
+    return np.where(X.mask, np.array(None), X.data.astype(object))
 
 
 def finite_array(name: str, values: Any, shape: Any = None, hint: str = "") -> np.ndarray:
@@ -69,31 +94,35 @@ def read_only(array: np.ndarray) -> np.ndarray:
 
 
 def check_rows(estimator: Any, X: Any, *, reset: bool, min_rows: int = 1) -> Any:
-    """Return `X` as a finite 2-D array of any numeric type, or CSR if the tags allow it.
+    """Return `X` as a 2-D array of any numeric type, or CSR if the tags allow it.
 
-    `reset=True` records the width and the feature names; `reset=False` requires a fitted
-    estimator and compares them.
+    It is finite, except for a NaN in each gap if the tags allow that. `reset=True` records the
+    width and the feature names; `reset=False` requires a fitted estimator and compares them.
     """
     if not reset:
         check_is_fitted(estimator)
-    check_not_masked(X)
+    tags = get_tags(estimator).input_tags
+    name = type(estimator).__name__
     try:
         X = validate_data(
             estimator,
-            X,
+            _with_nan_for_na(gaps_unmasked(X)),
             reset=reset,
             dtype=_KEPT_TYPES,
-            accept_sparse="csr" if get_tags(estimator).input_tags.sparse else False,
+            accept_sparse="csr" if tags.sparse else False,
+            ensure_all_finite="allow-nan",
             ensure_min_samples=min_rows,
         )
     except ValueError as error:
         if "could not convert string" not in str(error):
             raise
         raise ValueError(
-            f"{type(estimator).__name__} takes numbers, and {error}. For labels use "
-            "CategoricalRBM, MixedRBM or LatentClassModel; either RBM can be the first layer of a "
-            "DeepBeliefNet."
+            f"{name} takes numbers, and {error}. If that marks a gap, make it NaN, as na_values "
+            "does in pandas.read_csv. For labels use CategoricalRBM, MixedRBM or LatentClassModel; "
+            "either RBM can be the first layer of a DeepBeliefNet."
         ) from error
+    if not tags.allow_nan:
+        check_complete(X, name, _MODELS_FOR_GAPS)
     if X.dtype == np.float64 and max(map(abs, value_range(X))) > MAX_MAGNITUDE:
         raise ValueError(
             f"X holds values beyond {MAX_MAGNITUDE:g}, whose squares overflow. Rescale X, or "
@@ -102,20 +131,51 @@ def check_rows(estimator: Any, X: Any, *, reset: bool, min_rows: int = 1) -> Any
     return X
 
 
+def _with_nan_for_na(X: Any) -> Any:
+    """NumPy turns None into NaN, but not pandas' NA among other objects."""
+    pandas = sys.modules.get("pandas")  # without which X holds no NA
+    if pandas is None:
+        return X
+    if isinstance(X, pandas.DataFrame):
+        types = {k: object for k, dtype in X.dtypes.items() if dtype.kind == "O"}
+        return X.astype(types).replace({pandas.NA: np.nan}) if types else X
+    if not isinstance(X, list | tuple | np.ndarray):
+        return X
+    cells = np.asarray(X)
+    return np.where(pandas.isna(cells), np.nan, cells) if cells.dtype == object else X
+
+
+def check_complete(X: Any, who: str, remedy: str) -> None:
+    """Refuse checked rows that have gaps."""
+    if has_gaps(X):
+        raise ValueError(
+            f"X has gaps (NaN, None or masked cells), which {who} cannot take. {remedy}"
+        )
+
+
+def check_each_column_is_observed(X: Any, names: np.ndarray) -> None:
+    """Refuse checked training rows that say nothing of some column."""
+    if has_gaps(X) and (is_empty := empty_columns(X)).any():
+        columns = named_columns(names[is_empty])
+        raise ValueError(
+            f"X holds nothing but gaps (NaN or None) in {columns}, so there is nothing to learn "
+            "there. Drop such columns."
+        )
+
+
 def value_range(X: Any) -> tuple[float, float]:
-    """Return the smallest and the largest value."""
-    return float(X.min()), float(X.max())
+    """Return the smallest and the largest value that is no gap."""
+    if not np.isnan(lowest := float(X.min())):
+        return lowest, float(X.max())
+    values = np.append(X.data, [0] * (X.nnz < np.prod(X.shape))) if sparse.issparse(X) else X
+    return float(np.fmin.reduce(values, axis=None)), float(np.fmax.reduce(values, axis=None))
 
 
 def is_binary(X: Any) -> bool:
-    """Tell whether every value is 0 or 1."""
-    return _all_among(X, 0, 1)
-
-
-def _all_among(X: Any, low: float, high: float) -> bool:
+    """Tell whether every cell is 0, 1 or a gap."""
     values = X.data[:, None] if sparse.issparse(X) else X
     blocks = (values[rows] for rows in row_slices(*values.shape))
-    return all(((block == low) | (block == high)).all() for block in blocks)
+    return all(np.isnan(block[(block != 0) & (block != 1)]).all() for block in blocks)
 
 
 def warn_if_not_probabilities(X: Any, *, scoring: bool) -> None:
@@ -146,17 +206,34 @@ def column_moments(
     The scale is the standard deviation. A constant column has none and gets its magnitude (1 if
     that is 0), so that a floor set relative to the scale still follows a change of units.
     """
-    origin = dense(X[:1])[0]  # sums about a row keep their digits at large offsets
-    mean = origin + sum(
-        _summed(shares, rows - origin) for rows, shares in weighted_blocks(X, weight)
-    )
-    variance = sum(
-        _summed(shares, (rows - mean) ** 2) for rows, shares in weighted_blocks(X, weight)
-    )
+    mean, variance = (_observed_moments if has_gaps(X) else _moments)(X, weight)
     deviation = np.sqrt(variance)
     constant = deviation <= _ROUNDING_STEPS * np.finfo(float).eps * np.abs(mean)
     magnitude = np.where(mean == 0, 1.0, np.abs(mean))
     return mean, np.where(constant, magnitude, deviation), constant
+
+
+def _moments(X: Any, weight: np.ndarray | None) -> tuple[Any, Any]:
+    origin = dense(X[:1])[0]  # sums about a row keep their digits at large offsets
+    mean = origin + sum(
+        _summed(shares, rows - origin) for rows, shares in weighted_blocks(X, weight)
+    )
+    squares = (_summed(shares, (rows - mean) ** 2) for rows, shares in weighted_blocks(X, weight))
+    return mean, sum(squares)
+
+
+def _observed_moments(X: Any, weight: np.ndarray | None) -> tuple[Any, Any]:
+    """Both are 0 in a column with nothing observed."""
+    seen = sum(_summed(shares, ~np.isnan(rows)) for rows, shares in weighted_blocks(X, weight))
+
+    def average(centre: np.ndarray, power: int) -> np.ndarray:
+        blocks = weighted_blocks(X, weight)
+        sums = (_summed(shares, np.nan_to_num(rows - centre) ** power) for rows, shares in blocks)
+        return sum(sums) / np.maximum(seen, np.finfo(float).tiny)
+
+    rough = average(np.zeros(X.shape[1]), 1)
+    mean = rough + average(rough, 1)
+    return mean, average(mean, 2)
 
 
 def _summed(shares: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -182,3 +259,11 @@ def warn_floor(what: str) -> None:
         "model can memorise. Drop such columns, add noise as wide as the rounding step, or use "
         "a smaller model."
     )
+
+
+@contextmanager
+def ignoring_variance_floor() -> Iterator[None]:
+    """Silence a warning that concerns the likelihood alone."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "A variance floor decides the score")
+        yield

@@ -20,6 +20,21 @@ _MAX_FRACTIONS = 20
 _MAX_LISTED = 3
 # By difflib's ratio, one wrong letter in four is still a likely slip.
 _MIN_LIKENESS = 0.75
+_GAP_MARKERS = {
+    "",
+    "?",
+    ".",
+    "-",
+    "--",
+    "na",
+    "n/a",
+    "#n/a",
+    "<na>",
+    "nan",
+    "null",
+    "none",
+    "missing",
+}
 
 
 def check_is_categorical(
@@ -29,6 +44,7 @@ def check_is_categorical(
 
     Doubtful cases draw a warning, and without `refuse` all do.
     """
+    _check_has_no_gap_marker(name, labels, refuse=refuse)
     if sum(map(_is_fraction, labels)) > _MAX_FRACTIONS:
         is_certain = True
         message = (
@@ -49,6 +65,29 @@ def check_is_categorical(
     if refuse and is_certain:
         raise ValueError(message)
     warn(message)
+
+
+def _check_has_no_gap_marker(name: str, labels: Sequence[Any], *, refuse: bool) -> None:
+    """One marker among numbers makes a reader take the whole column for text."""
+    words = [label for label in labels if _is_word(label)]
+    n_numbers = len(labels) - len(words)
+    are_markers = all(str(word).strip().casefold() in _GAP_MARKERS for word in words)
+    is_certain = n_numbers > _MAX_FRACTIONS
+    if not (words and n_numbers and (are_markers or (is_certain and len(words) == 1))):
+        return
+    message = (
+        f"{name} holds numbers and {_listed(words)}, so it is taken as categorical. If that marks "
+        f"a gap, make it NaN, as na_values={words} does in pandas.read_csv. If they all are "
+        "categories, state them in the categories argument."
+    )
+    if refuse and is_certain and are_markers:
+        raise ValueError(message)
+    warn(message)
+
+
+def _is_word(label: Any) -> bool:
+    number = _as_number(label)
+    return number is None or math.isnan(number)
 
 
 def _is_fraction(label: Any) -> bool:

@@ -7,13 +7,11 @@ from typing import Any
 import numpy as np
 
 from skdbn._estimator.cells import Column, is_number
+from skdbn._estimator.data import MAX_EXACT_INTEGER
 from skdbn._estimator.labels import check_is_categorical, describe_strangers, warn_of_twins
 from skdbn._runtime.warn import warn
 
 _MAX_COLUMNS_NAMED = 3
-
-# float64 holds every integer up to this.
-_MAX_EXACT_INTEGER = 2**53
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,7 @@ class Table:
         return (codes[:, self.is_open] == self.n_labels[self.is_open]).any(axis=1)
 
     def encode(self, columns: list[Column]) -> np.ndarray:
-        """Return the codes and the numbers, of shape (rows, columns). Warn of unseen labels."""
+        """Return the codes and the numbers, with NaN in each gap. Warn of unseen labels."""
         dtype = np.min_scalar_type(self.n_codes.max()) if self.is_categorical.all() else np.float64
         matrix = np.empty((len(columns[0].cells), len(columns)), dtype)
         complaints = []
@@ -62,7 +60,10 @@ class Table:
             if alphabet is None:
                 matrix[:, k] = column.numbers()
                 continue
-            matrix[:, k], strangers = _codes(column, alphabet)
+            codes, strangers = _codes(column, alphabet)
+            if codes.dtype.kind == "f":
+                matrix = matrix.astype(np.float64, copy=False)
+            matrix[:, k] = codes
             if not strangers:
                 continue
             n_rows = int(np.sum(matrix[:, k] == len(alphabet)))
@@ -97,6 +98,14 @@ class Table:
                 warn_of_twins(columns[k].name, alphabet)
         return replace(self, alphabets=alphabets)
 
+    def with_real_floats(self) -> "Table":
+        """Return the table whose frames do not round the real columns."""
+        if self.frame is None:
+            return self
+        pairs = zip(self.frame["dtypes"], self.is_categorical, strict=True)
+        dtypes = [dtype if holds_labels else "float64" for dtype, holds_labels in pairs]
+        return replace(self, frame=self.frame | {"dtypes": dtypes})
+
     def decode(self, matrix: np.ndarray) -> Any:
         """Undo `encode` for rows without a rare state. Return a frame or an array."""
         columns = [
@@ -105,21 +114,27 @@ class Table:
         ]
         if self.frame is not None:
             return _as_frame(columns, self.is_categorical, **self.frame)
-        kinds = {column.dtype.kind for column in columns}
-        fit_in_floats = kinds <= set("iuf") and not any(map(_has_long_integers, columns))
-        have_common_type = len(kinds) == 1 or fit_in_floats
-        return np.stack(columns, axis=1, dtype=None if have_common_type else object)
+        return joined_columns(columns)
+
+
+def joined_columns(columns: list[np.ndarray]) -> np.ndarray:
+    """Return a matrix of the columns' common type, or of objects if they have none."""
+    kinds = {column.dtype.kind for column in columns}
+    fit_in_floats = kinds <= set("iuf") and not any(map(_has_long_integers, columns))
+    have_common_type = len(kinds) == 1 or fit_in_floats
+    return np.stack(columns, axis=1, dtype=None if have_common_type else object)
 
 
 def _has_long_integers(values: np.ndarray) -> bool:
-    return values.dtype.kind in "iu" and np.abs(values).max(initial=0) > _MAX_EXACT_INTEGER
+    return values.dtype.kind in "iu" and np.abs(values).max(initial=0) > MAX_EXACT_INTEGER
 
 
 def _codes(column: Column, alphabet: list[Any]) -> tuple[np.ndarray, list[Any]]:
-    """Return each cell's code, and the labels that have none of their own."""
+    """Return each cell's code, NaN in a gap, and the labels that have none of their own."""
     labels, which = column.factorised()
     places = {label: code for code, label in enumerate(alphabet)}
-    codes = np.array([places.get(label, len(alphabet)) for label in labels])
+    of_gaps = [np.nan] * int(which.min() < 0)
+    codes = np.array([places.get(label, len(alphabet)) for label in labels] + of_gaps)
     return codes[which], [label for label in labels if label not in places]
 
 
@@ -144,10 +159,10 @@ def label_array(labels: list[Any]) -> np.ndarray:
 
 def describe_frame(X: Any) -> dict[str, list[Any]]:
     """Return the names and the types of a frame's columns as built-in values."""
-    return {"names": X.columns.tolist(), "dtypes": [_describe_type(dtype) for dtype in X.dtypes]}
+    return {"names": X.columns.tolist(), "dtypes": [describe_type(dtype) for dtype in X.dtypes]}
 
 
-def _describe_type(dtype: Any) -> Any:
+def describe_type(dtype: Any) -> Any:
     if not hasattr(dtype, "categories"):
         return str(dtype)
     return dtype.categories.tolist(), str(dtype.categories.dtype), bool(dtype.ordered)
@@ -159,13 +174,13 @@ def _as_frame(
     import pandas as pd
 
     series = [
-        _label_series(values, dtype) if holds_labels else _number_series(values, dtype)
+        label_series(values, dtype) if holds_labels else _number_series(values, dtype)
         for values, holds_labels, dtype in zip(columns, is_categorical, dtypes, strict=True)
     ]
     return pd.concat(series, axis=1).set_axis(names, axis=1)
 
 
-def _label_series(labels: np.ndarray, dtype: Any) -> Any:
+def label_series(labels: np.ndarray, dtype: Any) -> Any:
     """Return labels in their column's type. Stated or later ones that it cannot hold widen it."""
     import pandas as pd
 
@@ -173,7 +188,7 @@ def _label_series(labels: np.ndarray, dtype: Any) -> Any:
     if not isinstance(dtype, str):
         declared, label_type, is_ordered = dtype
         allowed = label_array(list(dict.fromkeys([*declared, *series.tolist()])))
-        categories = pd.Index(_label_series(allowed, label_type))
+        categories = pd.Index(label_series(allowed, label_type))
         return series.astype(pd.CategoricalDtype(categories, is_ordered))
     with suppress(TypeError, ValueError, OverflowError):
         typed = series.astype(dtype)

@@ -8,10 +8,10 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skdbn._estimator.cells import Column, columns_of, is_frame, is_number
-from skdbn._estimator.data import read_only
+from skdbn._estimator.data import check_each_column_is_observed, feature_names, read_only
 from skdbn._estimator.labels import check_is_categorical, warn_of_twins
 from skdbn._estimator.table import Table, describe_frame, label_array
-from skdbn._estimator.weights import check_weights
+from skdbn._estimator.weights import check_weights, informative_rows
 
 
 class TabularMixin:
@@ -45,6 +45,9 @@ class TabularMixin:
     def _is_discrete(self) -> bool:
         return bool(self._table().is_categorical.all())
 
+    def _alphabets(self) -> list[list[Any] | None]:
+        return self._table().alphabets
+
     def _read_table(self, X: Any) -> np.ndarray:
         """Return the codes and the numbers of rows to score or transform."""
         return self._table().encode(columns_of(self, X, reset=False))
@@ -65,7 +68,10 @@ class TabularMixin:
             self._check_arguments_are_as_fitted(X, columns)
             table = self._table().extended(columns, _is_named(self.categories, "shared"), n_rows)
         self._table_fields = asdict(table)
-        return table.encode(columns), weight
+        codes = table.encode(columns)
+        if reset:
+            check_each_column_is_observed(codes, feature_names(self))
+        return informative_rows(codes, weight)
 
     def _check_arguments_are_as_fitted(self, X: Any, columns: list[Column]) -> None:
         table = self._table()
@@ -182,7 +188,9 @@ def stated_alphabets(
         cells = np.fromiter(labels, object, len(labels))
         alphabets[k] = Column(f"The list of categories of {name}", cells).factorised()[0]
         if len(alphabets[k] or ()) < len(labels):
-            raise ValueError(f"categories lists a label of {name} twice: {list(labels)}.")
+            raise ValueError(
+                f"categories lists a label of {name} twice, or a gap as a label: {list(labels)}."
+            )
     return alphabets
 
 

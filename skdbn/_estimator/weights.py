@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from skdbn._estimator.data import MAX_MAGNITUDE, check_not_masked
+from skdbn._runtime.gaps import gap_counts, has_gaps
 from skdbn._runtime.rows import effective_count
 
 
@@ -47,6 +48,14 @@ def weighted_rows(X: Any, sample_weight: Any) -> tuple[Any, np.ndarray | None]:
         return X, weight
     kept = np.flatnonzero(weight)
     return X[kept], check_weights(weight[kept], len(kept))
+
+
+def informative_rows(X: Any, sample_weight: Any) -> tuple[Any, np.ndarray | None]:
+    """Do `weighted_rows`, and also drop rows with nothing observed, unless all are such."""
+    X, weight = weighted_rows(X, sample_weight)
+    if not has_gaps(X) or not (is_informative := gap_counts(X) < X.shape[1]).any():
+        return X, weight
+    return weighted_rows(X, is_informative * (1 if weight is None else weight))
 
 
 def weighted_mean(values: np.ndarray, weight: np.ndarray | None) -> float:

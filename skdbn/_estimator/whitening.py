@@ -1,17 +1,25 @@
 """The coordinates in which the full-covariance models work, whatever the data's units."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from skdbn._codecs.base import MAX_VALUE
+from skdbn._codecs.slices import Slices
 from skdbn._estimator.data import column_moments
 from skdbn._mixtures.em import VARIANCE_FLOOR
-from skdbn._runtime.blocks import dense, row_slices
+from skdbn._runtime.blocks import CACHED_ELEMENTS, dense, row_slices
+from skdbn._runtime.gaps import gap_counts, gap_places, has_gaps
 from skdbn._runtime.limits import check_fits_in_memory
+from skdbn._runtime.rows import Rows
 
 # The matrix, its eigenvectors, the whitener and the colorer.
 _N_MATRICES = 4
+
+_LOG_FLOOR_VOLUME = np.log(2 * np.pi * VARIANCE_FLOOR)
+_MAX_EM_STEPS = 200
+_EM_TOLERANCE = 1e-5  # of a step, in white coordinates
 
 
 def standardize(block: Any, mean: np.ndarray, scale: np.ndarray | float) -> np.ndarray:
@@ -45,12 +53,47 @@ class Whitening(NamedTuple):
 
     def log_remainder(self, block: np.ndarray) -> np.ndarray | float:
         """Return what turns the log density of white coordinates into that of the rows."""
-        n_flat = len(self.mean) - self.rank
-        if not n_flat:
+        if self.rank == len(self.mean):
             return self.log_jacobian
-        squares = np.square(self._flat_part(standardize(block, self.mean, self.scale))).sum(axis=1)
-        log_volume = n_flat * np.log(2 * np.pi * VARIANCE_FLOOR)
-        return self.log_jacobian - (squares / VARIANCE_FLOOR + log_volume) / 2
+        return self.log_jacobian + self._log_flat_density(standardize(block, self.mean, self.scale))
+
+    def _log_flat_density(self, standard: np.ndarray) -> np.ndarray:
+        squares = np.square(self._flat_part(standard)).sum(axis=1)
+        return -(squares / VARIANCE_FLOOR + (len(self.mean) - self.rank) * _LOG_FLOOR_VOLUME) / 2
+
+    def slices(self, block: Any) -> Slices:
+        """Return rows with gaps in white coordinates. Their volumes include `log_remainder`."""
+        standard = standardize(block, self.mean, self.scale)
+        is_gap = np.isnan(standard)
+        standard[is_gap] = 0
+        columns, is_free = gap_places(is_gap)
+        directions = self.whitener[columns]
+        log_volume = self.log_jacobian + is_gap @ np.log(self.scale)
+        if self.rank < len(self.mean):
+            turns, is_free, log_widths = self._pin(standard, columns, is_free)
+            directions = turns @ directions
+            log_volume += log_widths + self._log_flat_density(standard)
+        return Slices.through(standard @ self.whitener, directions, is_free, log_volume)
+
+    def _pin(
+        self, standard: np.ndarray, columns: np.ndarray, is_gap: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Fill in the combinations of gaps that the flat directions decide, and integrate them.
+
+        Return all combinations, which of them are still free, and the log integral.
+        """
+        across = np.eye(columns.shape[1]) - (self.whitener[columns] * is_gap[..., None]) @ (
+            self.colorer.T[columns] * is_gap[..., None]
+        ).swapaxes(1, 2)
+        stiffness, axes = np.linalg.eigh(across)
+        is_free = stiffness < VARIANCE_FLOOR
+        stiffness[is_free] = np.inf
+        misfits = np.take_along_axis(self._flat_part(standard), columns, axis=1) * is_gap
+        shifts = (misfits[:, None] @ axes / stiffness[:, None] @ axes.swapaxes(1, 2))[:, 0]
+        standard[np.arange(len(standard))[:, None], columns] -= shifts * is_gap
+        n_pinned = is_gap.sum(axis=1) - is_free.sum(axis=1)
+        log_stiffness = np.log(np.where(is_free, 1, stiffness)).sum(axis=1)
+        return axes.swapaxes(1, 2), is_free, (n_pinned * _LOG_FLOOR_VOLUME - log_stiffness) / 2
 
     def complete(self, white: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Turn drawn white coordinates into drawn rows."""
@@ -74,13 +117,50 @@ class Whitening(NamedTuple):
 
 def fit_whitening(X: Any, weight: np.ndarray | None) -> Whitening:
     """Whiten by the correlation matrix, which a change of units leaves as it is."""
+    is_complete = not has_gaps(X)
     check_fits_in_memory(
-        _N_MATRICES * min(X.shape) * X.shape[1],
+        _N_MATRICES * (min(X.shape) if is_complete else X.shape[1]) * X.shape[1],
         f"Whitening {X.shape[1]:,} features",
         "Reduce the features first, or use MoIG.",
     )
-    mean, scale, _ = column_moments(X, weight)
-    variances, axes = _principal_axes(X, weight, mean, scale)
+    mean, scale, is_constant = column_moments(X, weight)
+    if is_complete:
+        return _from_axes(mean, scale, *_principal_axes(X, weight, mean, scale))
+    whitening = _from_axes(mean, scale, *np.linalg.eigh(np.diag(1.0 - is_constant)))
+    return _refined(whitening, rows_by_gaps(X, weight))
+
+
+def rows_by_gaps(X: Any, weight: np.ndarray | None) -> Rows:
+    """Return rows in order of their number of gaps, so that slices need little padding."""
+    counts = gap_counts(X)
+    rows = Rows.of(X, weight).only(np.argsort(counts, kind="stable"))
+    return replace(rows, widest=X.shape[1] * (1 + int(counts.max())))
+
+
+def _refined(whitening: Whitening, rows: Rows) -> Whitening:
+    """Take EM steps towards the Gaussian under which the observed cells are likeliest."""
+    blocks = rows.in_blocks(max(1, CACHED_ELEMENTS // rows.widest))
+    for _ in range(_MAX_EM_STEPS):
+        mean = np.zeros(whitening.rank)
+        moments = np.zeros((whitening.rank,) * 2)
+        for values, weight in blocks:
+            slices = whitening.slices(values)
+            shares = (np.ones(len(slices.origin)) if weight is None else weight) / rows.total_weight
+            mean += shares @ slices.origin
+            vectors = np.concatenate([slices.origin[:, None], slices.basis.swapaxes(1, 2)], axis=1)
+            vectors = (vectors * np.sqrt(shares)[:, None, None]).reshape(-1, whitening.rank)
+            moments += vectors.T @ vectors
+        covariance = moments - np.outer(mean, mean)
+        standard = whitening.colorer.T @ covariance @ whitening.colorer
+        whitening = _from_axes(whitening.color(mean), whitening.scale, *np.linalg.eigh(standard))
+        if max(np.abs(mean).max(), np.abs(covariance - np.eye(len(mean))).max()) < _EM_TOLERANCE:
+            break
+    return whitening
+
+
+def _from_axes(
+    mean: np.ndarray, scale: np.ndarray, variances: np.ndarray, axes: np.ndarray
+) -> Whitening:
     rank = int(np.sum(variances > VARIANCE_FLOOR))
     kept = slice(-max(rank, 1), None)  # a model needs a coordinate, even for constant data
     deviations = np.sqrt(np.maximum(variances[kept], VARIANCE_FLOOR))

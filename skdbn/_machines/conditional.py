@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from skdbn._units.binary_form import BinaryForm
+from skdbn._units.gaps import Gaps
 from skdbn._units.protocols import HasBinaryForm, Units, draw_under
 
 
@@ -35,6 +36,21 @@ class Conditional(Protocol):
         self, field: np.ndarray, streams: np.ndarray, n_sweeps: int, start: np.ndarray | None = None
     ) -> np.ndarray:
         """Draw float32 states. Where no direct draw exists, take `n_sweeps` from `start`."""
+
+    # For rows with gaps. Arrays have the shape (rows, chains, ...).
+
+    def interaction(self, visible: np.ndarray) -> np.ndarray | float:
+        """Return `own_term`, less the units' own `log_measure`."""
+
+    def sweep_gaps(
+        self, gaps: Gaps, field: np.ndarray, scale: float, visible: np.ndarray, streams: np.ndarray
+    ) -> np.ndarray:
+        """Move the gaps of `visible`, under `field` and `scale` times the `interaction`."""
+
+    def local_field(
+        self, field: np.ndarray, visible: np.ndarray, streams: np.ndarray
+    ) -> np.ndarray:
+        """Return a field under which independent units have, on average, the right means."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,3 +82,16 @@ class Independent:
         self, field: np.ndarray, streams: np.ndarray, n_sweeps: int, start: np.ndarray | None = None
     ) -> np.ndarray:
         return draw_under(self.units, field, streams)
+
+    def interaction(self, visible: np.ndarray) -> float:
+        return 0.0
+
+    def sweep_gaps(
+        self, gaps: Gaps, field: np.ndarray, scale: float, visible: np.ndarray, streams: np.ndarray
+    ) -> np.ndarray:
+        return gaps.draw(field, streams)
+
+    def local_field(
+        self, field: np.ndarray, visible: np.ndarray, streams: np.ndarray
+    ) -> np.ndarray:
+        return field

@@ -11,6 +11,7 @@ from skdbn._kernels.products import add_dots, row_dots
 from skdbn._runtime.products import pair_sums, product
 from skdbn._runtime.sums import log_mean, log_sum_products
 from skdbn._units.binary import Binary
+from skdbn._units.gaps import Gaps, MaskedUnits
 from skdbn._units.protocols import list_states
 
 # The quick estimate of the normaliser is made for every importance sample of a deep belief net, so
@@ -18,6 +19,8 @@ from skdbn._units.protocols import list_states
 _PROPOSAL_UPDATES = 3
 _PROPOSAL_DAMPING = 0.4
 _PROPOSAL_DRAWS = 8
+
+_HELD_OFF = -1e30  # a bias
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,3 +101,25 @@ class Ising:
         for scale in scales.tolist():
             lateral_sweep(field, scale, no_bias, self.lateral, streams, visible, lateral_field)
         return visible
+
+    interaction = own_term
+
+    def sweep_gaps(
+        self, gaps: Gaps, field: np.ndarray, scale: float, visible: np.ndarray, streams: np.ndarray
+    ) -> np.ndarray:
+        """The observed units, which may be probabilities, act as a field and are held off."""
+        assert isinstance(gaps, MaskedUnits)
+        free = visible * gaps.is_gap
+        bias = np.where(gaps.is_gap, field + scale * (gaps.known @ self.lateral), _HELD_OFF)
+        bias, states, pull = (
+            np.ascontiguousarray(values.reshape(streams.size, -1), np.float32)
+            for values in (bias, free, free @ self.lateral)
+        )
+        lateral = np.ascontiguousarray(self.lateral, np.float32)
+        lateral_sweep(np.zeros_like(bias), scale, bias, lateral, streams.reshape(-1), states, pull)
+        return states.reshape(field.shape) + gaps.known
+
+    def local_field(
+        self, field: np.ndarray, visible: np.ndarray, streams: np.ndarray
+    ) -> np.ndarray:
+        return field + visible @ self.lateral

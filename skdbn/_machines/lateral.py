@@ -38,6 +38,9 @@ class Lateral(Machine):
         matmul(centred.T * samples.share, centred, out["lateral"])
         np.fill_diagonal(out["lateral"], 0)
 
+    def slope_field(self, visible: np.ndarray, hidden: np.ndarray) -> np.ndarray:
+        return self.visible_field(hidden) + product(visible, self.lateral)
+
     def finish_step(self, steps: Arrays, centres: Centres | None) -> None:
         super().finish_step(steps, centres)
         np.fill_diagonal(self.lateral, 0)  # the optimiser's guard against denormals moves it

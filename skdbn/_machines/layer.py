@@ -1,5 +1,6 @@
 """A machine together with the way that rows of data reach it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -8,10 +9,11 @@ import numpy as np
 
 from skdbn._codecs.base import Chain, Codec
 from skdbn._codecs.diagonal import NO_SCALES, Scales
-from skdbn._codecs.linear import Filters
+from skdbn._codecs.linear import Filters, Whitener
 from skdbn._machines.couplings import Arrays
 from skdbn._machines.machine import Machine
 from skdbn._machines.samples import Centres, Samples
+from skdbn._units.gaps import Gaps, MaskedUnits, SlicedOutputs, SlicedUnits
 from skdbn._units.outputs import TiedOutputs
 from skdbn._units.protocols import TiedUnits
 
@@ -33,6 +35,26 @@ class Layer:
     def has_tied_units(self) -> bool:
         """Whether the visible units' own normalisers change with the scales."""
         return isinstance(self.machine.visible, TiedUnits)
+
+    @property
+    def mixes_columns(self) -> bool:
+        return isinstance(self.scales, Filters)
+
+    def gaps(self, rows: np.ndarray, encode: Callable[..., np.ndarray] | None = None) -> Gaps:
+        """Return the visible units given rows with gaps. `encode` stands in for the codec's."""
+        if isinstance(self.scales, Filters):
+            assert isinstance(self.standardiser, Whitener)
+            slices = self.standardiser.slices(rows, self.scales.filters)
+            return (SlicedUnits if self.scales.is_linear else SlicedOutputs)(slices)
+        states = (encode or self.codec.encode)(rows).astype(self.machine.weights.dtype)
+        is_gap = np.isnan(states)
+        states[is_gap] = 0
+        log_volume = self.codec.log_volume(is_gap)
+        return MaskedUnits(self.machine.visible, states[:, None], is_gap[:, None], log_volume)
+
+    def numbers_per_row(self, n_gaps: int) -> int:
+        """Return about how many numbers `gaps` holds for a row."""
+        return self.machine.n_visible * (1 + self.mixes_columns * n_gaps * (n_gaps + 4) // 4)
 
     def parameters(self) -> Arrays:
         return self.machine.parameters() | self.scales.parameters()

@@ -47,6 +47,11 @@ class Machine(Couplings, ABC):
         own = self.conditional.own_term(visible) + row_dots(visible, self.visible_bias)
         return own + self.hidden.log_partition_of_sum(self.hidden_drive(visible), self.hidden_bias)
 
+    def log_coupled(self, visible: np.ndarray) -> np.ndarray:
+        """Return `log_marginal`, less the visible units' `log_measure`."""
+        own = self.conditional.interaction(visible) + row_dots(visible, self.visible_bias)
+        return own + self.hidden.log_partition_of_sum(self.hidden_drive(visible), self.hidden_bias)
+
     def sides(self) -> list[Side]:
         return [Side(self.visible, self.log_marginal, lambda states, streams: states)]
 

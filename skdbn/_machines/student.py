@@ -20,6 +20,7 @@ from skdbn._machines.machine import Machine
 from skdbn._machines.samples import Centres, Samples
 from skdbn._runtime.products import product
 from skdbn._units.binary_form import BinaryForm
+from skdbn._units.gaps import Gaps
 from skdbn._units.protocols import Units, draw_under
 
 _MEAN_FIELD_UPDATES = 8
@@ -101,6 +102,22 @@ class StudentOutputs:
         for _ in range(n_sweeps):
             visible = self.sweep(field, 1.0, streams, self.rates(visible))
         return visible
+
+    interaction = own_term
+
+    def sweep_gaps(
+        self, gaps: Gaps, field: np.ndarray, scale: float, visible: np.ndarray, streams: np.ndarray
+    ) -> np.ndarray:
+        return gaps.draw(self.local_field(field, visible, streams, scale), streams)
+
+    def local_field(
+        self, field: np.ndarray, visible: np.ndarray, streams: np.ndarray, scale: float = 1.0
+    ) -> np.ndarray:
+        """Add gates that are drawn given `visible`."""
+        rates = self.rates(visible)
+        ones, gates = np.ones((2, streams.size, len(self.shapes)), np.float32)
+        draw_gamma((scale * self.shapes).astype(np.float32), ones, streams.reshape(-1), gates)
+        return self.gated(field, gates.reshape(rates.shape) / rates)
 
 
 @dataclass(eq=False)

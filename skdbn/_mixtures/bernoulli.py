@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import logit
 
 from skdbn._mixtures.em import EMPTY_COUNT, PRIOR_ROWS, PSEUDOCOUNT, Statistics, to_posterior
+from skdbn._mixtures.holed import Holed
 from skdbn._mixtures.starts import draw_leans, kmeans_plusplus
 from skdbn._runtime.rows import Batch
 
@@ -32,22 +33,34 @@ class Bernoullis:
         return np.log(self.weights) + np.log1p(-self.means).sum(axis=1)
 
     def log_joint(self, block: Any) -> np.ndarray:
+        if isinstance(block, Holed):
+            return self.log_joint(block.known) - np.log1p(-self.means) @ block.gaps.T
         gains = (block @ self._log_odds[block.dtype.type]).T
         return np.add(gains, self._log_all_off[:, None], order="C")
 
     def expect(self, batch: Batch) -> tuple[np.ndarray, Statistics]:
+        """The statistics are each component's rows, and for each column its ones and its cells."""
         block = batch.values
         posterior = self.log_joint(block)
         log_likelihoods = to_posterior(posterior, batch.weight)
-        return log_likelihoods, (posterior.sum(axis=1), posterior.astype(block.dtype) @ block)
+        counts = posterior.sum(axis=1)
+        if isinstance(block, Holed):
+            return log_likelihoods, (counts, posterior @ block.known, posterior @ (1 - block.gaps))
+        seen = np.broadcast_to(counts[:, None], self.means.shape)
+        return log_likelihoods, (counts, posterior.astype(block.dtype) @ block, seen)
 
     def maximize(self, statistics: Statistics) -> "Bernoullis":
-        counts = statistics[0][:, None] + EMPTY_COUNT
-        ones = np.minimum(statistics[1], counts)  # float32 sums can pass the count
+        counts = statistics[0] + EMPTY_COUNT
+        seen = statistics[2] + EMPTY_COUNT
+        ones = np.minimum(statistics[1], seen)  # float32 sums can pass the count
         # The prior's rows lie at the overall means, which keeps rare columns rare.
-        overall = _smoothed(ones.sum(axis=0), counts.sum())
-        means = (ones + PRIOR_ROWS * overall) / (counts + PRIOR_ROWS)
-        return Bernoullis(counts[:, 0] / counts.sum(), np.clip(means, *_MEAN_RANGE))
+        overall = _smoothed(ones.sum(axis=0), seen.sum(axis=0))
+        means = (ones + PRIOR_ROWS * overall) / (seen + PRIOR_ROWS)
+        return Bernoullis(counts / counts.sum(), np.clip(means, *_MEAN_RANGE))
+
+    def expected(self, posterior: np.ndarray) -> np.ndarray:
+        """Return the mean rows, under probabilities of the components."""
+        return posterior.T @ self.means
 
     def draw(self, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         means = self.means[labels]
@@ -62,5 +75,5 @@ def start(sample: Any, n_components: int, rng: np.random.Generator) -> Bernoulli
     return Bernoullis(np.full(n_components, 1 / n_components), means)
 
 
-def _smoothed(ones: np.ndarray, count: float) -> np.ndarray:
+def _smoothed(ones: np.ndarray, count: np.ndarray | float) -> np.ndarray:
     return (ones + PSEUDOCOUNT) / (count + 2 * PSEUDOCOUNT)

@@ -9,7 +9,15 @@ from functools import cached_property
 
 import numpy as np
 
-from skdbn._mixtures.em import EMPTY_COUNT, VARIANCE_FLOOR, Statistics, to_posterior, with_ones
+from skdbn._codecs.slices import Slices
+from skdbn._mixtures.em import (
+    EMPTY_COUNT,
+    VARIANCE_FLOOR,
+    Statistics,
+    draw_labels,
+    to_posterior,
+    with_ones,
+)
 from skdbn._mixtures.gaussian import (
     Gaussians,
     regularized,
@@ -17,6 +25,7 @@ from skdbn._mixtures.gaussian import (
     typical_sizes,
     weighted_moments,
 )
+from skdbn._mixtures.sliced import SlicedGaussians
 from skdbn._runtime.rows import Batch
 
 # Starting scales are spread over this many nats either way, since equal ones would never part.
@@ -52,10 +61,48 @@ class ScaleMixtures:
         terms += self._log_peaks.T.astype(distances.dtype)[:, :, None]
         return terms
 
-    def log_joint(self, block: np.ndarray) -> np.ndarray:
+    def _log_observed(self, sliced: SlicedGaussians) -> np.ndarray:
+        """As `_log_terms`. A scale widens the slice's Gaussian along each of its dimensions."""
+        log_stretches = np.log(self.scales.T)[:, :, None] * sliced.slices.n_free / 2
+        return self._log_terms(sliced.distances) + sliced.log_widths + log_stretches
+
+    def _posterior(
+        self, sliced: SlicedGaussians, weight: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's log-likelihood, and p(scale, component | row)."""
+        terms = self._log_observed(sliced)
+        flat = terms.reshape(-1, terms.shape[-1])
+        return to_posterior(flat, weight), flat.reshape(terms.shape)
+
+    def log_joint(self, block: np.ndarray | Slices) -> np.ndarray:
+        if isinstance(block, Slices):
+            return to_posterior(self._log_observed(self.shapes.on(block)))
         return to_posterior(self._log_terms(self.shapes.distances(with_ones(block, np.float64))))
 
+    def conditional_mean(self, slices: Slices) -> np.ndarray:
+        sliced = self.shapes.on(slices)
+        return np.einsum("kn,knd->nd", self._posterior(sliced)[1].sum(axis=0), sliced.means)
+
+    def conditional_draws(
+        self, slices: Slices, n_draws: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        sliced = self.shapes.on(slices)
+        pairs = draw_labels(self._posterior(sliced)[1].reshape(self.scales.size, -1), n_draws, rng)
+        picks, labels = np.divmod(pairs, len(self.weights))
+        return sliced.draw(labels, rng, np.sqrt(self.scales[labels, picks])[..., None])
+
+    def _expect_with_gaps(self, batch: Batch) -> tuple[np.ndarray, Statistics]:
+        sliced = self.shapes.on(batch.values)
+        log_likelihoods, posterior = self._posterior(sliced, batch.weight)
+        precisions = np.einsum("skn,ks->kn", posterior, 1 / self.scales)
+        distance_sums = np.einsum("skn,kn->ks", posterior, sliced.distances)
+        distance_sums += self.scales * (posterior @ sliced.slices.n_free).T
+        moments = sliced.moments(precisions, posterior.sum(axis=0))
+        return log_likelihoods, (posterior.sum(axis=2).T, distance_sums, moments)
+
     def expect(self, batch: Batch) -> tuple[np.ndarray, Statistics]:
+        if isinstance(batch.values, Slices):
+            return self._expect_with_gaps(batch)
         columns = self.shapes.columns(batch.values)
         distances = self.shapes.distances(columns)
         terms = self._log_terms(distances)

@@ -129,3 +129,12 @@ def working_type(block: np.ndarray, n_components: int, condition: float) -> type
 def block_rows(width: int) -> int:
     """Return the rows of a training block, if the work on one row holds `width` numbers."""
     return max(_CACHED_NUMBERS // width, min(_EFFICIENT_ROWS, _MAX_BLOCK_NUMBERS // width), 1)
+
+
+def draw_labels(posterior: np.ndarray, n_draws: int, rng: np.random.Generator) -> np.ndarray:
+    """Return components of shape (rows, draws), from probabilities along axis 0."""
+    points = rng.random((posterior.shape[1], n_draws))
+    labels = np.zeros(points.shape, np.intp)
+    for edge in np.cumsum(posterior[:-1], axis=0):
+        labels += points > edge[:, None]
+    return labels

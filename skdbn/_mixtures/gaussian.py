@@ -5,16 +5,19 @@ from functools import cached_property
 
 import numpy as np
 
+from skdbn._codecs.slices import Slices
 from skdbn._mixtures.em import (
     EMPTY_COUNT,
     FLOORED_RATIO,
     PRIOR_ROWS,
     VARIANCE_FLOOR,
     Statistics,
+    draw_labels,
     to_posterior,
     with_ones,
     working_type,
 )
+from skdbn._mixtures.sliced import SlicedGaussians
 from skdbn._runtime.blocks import row_slices
 from skdbn._runtime.rows import Batch
 
@@ -72,10 +75,43 @@ class Gaussians:
         log_joint += self.log_peaks.astype(columns.dtype)[:, None]
         return log_joint
 
-    def log_joint(self, block: np.ndarray) -> np.ndarray:
+    def on(self, slices: Slices) -> SlicedGaussians:
+        return SlicedGaussians(self.means, self.axes / np.sqrt(self.variances)[:, None], slices)
+
+    def _log_observed(self, sliced: SlicedGaussians) -> np.ndarray:
+        return self.log_peaks[:, None] + sliced.log_widths - sliced.distances / 2
+
+    def log_joint(self, block: np.ndarray | Slices) -> np.ndarray:
+        if isinstance(block, Slices):
+            return self._log_observed(self.on(block))
         return self._log_joint(with_ones(block, np.float64))
 
+    def conditional_mean(self, slices: Slices) -> np.ndarray:
+        sliced = self.on(slices)
+        posterior = self._log_observed(sliced)
+        to_posterior(posterior)
+        return np.einsum("kn,knd->nd", posterior, sliced.means)
+
+    def conditional_draws(
+        self, slices: Slices, n_draws: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        sliced = self.on(slices)
+        posterior = self._log_observed(sliced)
+        to_posterior(posterior)
+        return sliced.draw(draw_labels(posterior, n_draws, rng), rng)
+
+    def _expect_with_gaps(self, batch: Batch) -> tuple[np.ndarray, Statistics]:
+        sliced = self.on(batch.values)
+        posterior = self._log_observed(sliced)
+        log_likelihoods = to_posterior(posterior, batch.weight)
+        moments = np.pad(sliced.moments(posterior, posterior), ((0, 0), (0, 1), (0, 1)))
+        moments[:, -1, :-1] = moments[:, :-1, -1] = (posterior[:, None] @ sliced.means)[:, 0]
+        moments[:, -1, -1] = posterior.sum(axis=1)
+        return log_likelihoods, (moments,)
+
     def expect(self, batch: Batch) -> tuple[np.ndarray, Statistics]:
+        if isinstance(batch.values, Slices):
+            return self._expect_with_gaps(batch)
         columns = self.columns(batch.values)
         posterior = self._log_joint(columns)
         log_likelihoods = to_posterior(posterior, batch.weight)

@@ -1,7 +1,7 @@
 """Mixtures of independent columns, real or categorical: the latent class model.
 
 Lazarsfeld and Henry (1968). Rows are plain arrays. A categorical column holds codes from 0, and a
-real one numbers of scale about 1. A code outside its column's range is summed out.
+real one numbers of scale about 1. A NaN, or a code outside its range, is summed out.
 """
 
 from dataclasses import dataclass, replace
@@ -24,6 +24,7 @@ from skdbn._mixtures.em import (
 )
 from skdbn._mixtures.starts import draw_leans, kmeans, memberships, start_sample
 from skdbn._runtime.blocks import dense
+from skdbn._runtime.gaps import has_gaps
 from skdbn._runtime.rows import Batch, Rows
 
 
@@ -33,18 +34,22 @@ class Cells:
 
     numbers: np.ndarray  # (rows, real columns)
     indicators: sparse.csr_array  # (rows, all labels); a product with it is a gather
+    gaps: np.ndarray | None = None  # (rows, columns): 1 in each, where both the others hold 0
 
     @classmethod
     def of(cls, values: np.ndarray, n_labels: np.ndarray) -> "Cells":
         """Split rows whose columns have `n_labels` labels each; 0 marks a real column."""
         sizes = n_labels[n_labels > 0]
+        gaps = np.isnan(values).astype(float) if has_gaps(values) else None
+        if gaps is not None:
+            values = np.where(gaps, -np.sign(n_labels), values)
         codes = values[:, n_labels > 0].astype(np.intp)
         is_known = (codes >= 0) & (codes < sizes)
         places = (codes + _offsets(sizes))[is_known]
         row_ends = np.concatenate([[0], np.cumsum(is_known.sum(axis=1))])
         entries = np.ones(len(places)), places, row_ends
         indicators = sparse.csr_array(entries, shape=(len(values), sizes.sum()))
-        return cls(dense(values[:, n_labels == 0]), indicators)
+        return cls(dense(values[:, n_labels == 0]), indicators, gaps)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -105,9 +110,20 @@ class IndependentColumns:
         cells = Cells.of(values, self.n_labels)
         log_joint = cells.indicators @ self._log_probabilities + self._log_peaks
         # Unexpanded squares, unlike those of `expect`, keep their digits under a tiny variance.
-        for j, column in enumerate(cells.numbers.T):
-            log_joint -= np.square(column[:, None] - self.means[:, j]) / (2 * self.variances[:, j])
+        for j, column in enumerate(values[:, self.n_labels == 0].T):
+            terms = np.square(column[:, None] - self.means[:, j]) / (2 * self.variances[:, j])
+            if cells.gaps is not None:
+                terms[np.isnan(column)] = -np.log(2 * np.pi * self.variances[:, j]) / 2
+            log_joint -= terms
         return log_joint.T
+
+    def expected(self, posterior: np.ndarray) -> np.ndarray:
+        """Return the means and the likeliest codes, under probabilities of the components."""
+        values = np.empty((posterior.shape[1], len(self.n_labels)))
+        values[:, self.n_labels == 0] = posterior.T @ self.means
+        for j, table in zip(np.flatnonzero(self.n_labels), self.tables(), strict=True):
+            values[:, j] = (posterior.T @ table).argmax(axis=1)
+        return values
 
     def log_density(self, values: np.ndarray) -> np.ndarray:
         return to_posterior(self.log_joint(values))
@@ -117,9 +133,25 @@ class IndependentColumns:
         powers = cells.powers()
         log_joint = powers @ self._natural_parameters
         log_joint += cells.indicators @ self._log_probabilities
+        if cells.gaps is not None:
+            at_zero = np.square(self.means) / self.variances + np.log(2 * np.pi * self.variances)
+            log_joint += cells.gaps[:, self.n_labels == 0] @ at_zero.T / 2
         posterior = log_joint.T  # a view: sparse products want the components adjacent in memory
         log_likelihoods = to_posterior(posterior, batch.weight)
-        return log_likelihoods, (posterior @ powers, posterior @ cells.indicators)
+        power_sums = posterior @ powers
+        label_counts = posterior @ cells.indicators
+        if cells.gaps is not None:
+            self._add_own_moments(posterior @ cells.gaps, power_sums, label_counts)
+        return log_likelihoods, (power_sums, label_counts)
+
+    def _add_own_moments(
+        self, n_gaps: np.ndarray, power_sums: np.ndarray, label_counts: np.ndarray
+    ) -> None:
+        """Add what each component expects of its gaps in each column."""
+        is_real = self.n_labels == 0
+        moments = np.hstack([self.means, np.square(self.means) + self.variances])
+        power_sums[:, 1:] += np.tile(n_gaps[:, is_real], 2) * moments
+        label_counts += np.repeat(n_gaps, self.n_labels, axis=1) * self.probabilities
 
     def maximize(self, statistics: Statistics) -> "IndependentColumns":
         return _from_statistics(self.n_labels, *statistics)

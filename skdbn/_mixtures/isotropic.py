@@ -13,6 +13,7 @@ from skdbn._mixtures.em import (
     with_ones,
     working_type,
 )
+from skdbn._mixtures.holed import Holed
 from skdbn._mixtures.starts import memberships
 from skdbn._runtime.rows import Batch
 
@@ -40,7 +41,31 @@ class IsotropicGaussians:
         log_volume = self.means.shape[1] * np.log(2 * np.pi * self.variance)
         return -(squares / self.variance + log_volume) / 2
 
-    def log_joint(self, block: np.ndarray) -> np.ndarray:
+    def _log_observed(self, block: Holed) -> np.ndarray:
+        seen = 1 - block.gaps
+        linear = self._linear @ with_ones(block.known, np.float64)
+        linear += np.square(self.means) @ block.gaps.T / (2 * self.variance)
+        best = linear.argmax(axis=0)
+        squares = np.square(block.known - seen * self.means[best]).sum(axis=1)
+        log_volumes = seen.sum(axis=1) * np.log(2 * np.pi * self.variance)
+        linear -= linear.max(axis=0)
+        return linear + np.log(self.weights[best]) - (squares / self.variance + log_volumes) / 2
+
+    def _expect_with_gaps(self, batch: Batch) -> tuple[np.ndarray, Statistics]:
+        """A gap adds its component's own moments."""
+        block = batch.values
+        posterior = self._log_observed(block)
+        log_likelihoods = to_posterior(posterior, batch.weight)
+        unseen = posterior @ block.gaps
+        sums = posterior @ with_ones(block.known, np.float64).T
+        sums[:, :-1] += unseen * self.means
+        squares = batch.total(np.square(block.known).sum(axis=1))
+        squares += np.sum(unseen * (np.square(self.means) + self.variance))
+        return log_likelihoods, (sums, np.array([squares]))
+
+    def log_joint(self, block: np.ndarray | Holed) -> np.ndarray:
+        if isinstance(block, Holed):
+            return self._log_observed(block)
         # Measured from the likeliest mean, so that a small variance does not magnify rounding.
         linear = self._linear @ with_ones(block, np.float64)
         best = linear.argmax(axis=0)
@@ -50,6 +75,8 @@ class IsotropicGaussians:
 
     def expect(self, batch: Batch) -> tuple[np.ndarray, Statistics]:
         block = batch.values
+        if isinstance(block, Holed):
+            return self._expect_with_gaps(batch)
         dtype = working_type(block, len(self.weights), _SECOND_MOMENT / self.variance)
         columns = with_ones(block, dtype)
         posterior = self._linear.astype(dtype) @ columns
@@ -60,6 +87,10 @@ class IsotropicGaussians:
     def maximize(self, statistics: Statistics) -> "IsotropicGaussians":
         sums, squares = statistics
         return _from_sums(sums[:, -1], sums[:, :-1], squares[0])
+
+    def expected(self, posterior: np.ndarray) -> np.ndarray:
+        """Return the mean rows, under probabilities of the components."""
+        return posterior.T @ self.means
 
     def draw(self, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return rng.normal(self.means[labels], np.sqrt(self.variance))

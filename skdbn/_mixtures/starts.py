@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from skdbn._codecs.slices import Slices
+from skdbn._mixtures.holed import Holed
 from skdbn._runtime.blocks import dense, row_slices
 from skdbn._runtime.rows import Blocks
 
@@ -28,7 +30,11 @@ _LEAN_RANGE = (0.25, 0.75)
 
 def start_sample(blocks: Blocks, n_components: int, rng: np.random.Generator) -> Any:
     """Return the rows that a start looks at. They carry no weights."""
-    return blocks.sample(max(_START_ROWS, _START_ROWS_EACH * n_components), rng)
+    return roughly_filled(blocks.sample(max(_START_ROWS, _START_ROWS_EACH * n_components), rng))
+
+
+def roughly_filled(block: Any) -> Any:
+    return block.filled() if isinstance(block, Holed | Slices) else block
 
 
 def draw_leans(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:

@@ -10,4 +10,4 @@ def as_probabilities(block: np.ndarray) -> np.ndarray:
 
 def as_bits(block: np.ndarray) -> np.ndarray:
     """Return what a binary model scores."""
-    return (block > 0.5).astype(block.dtype)
+    return np.rint(as_probabilities(block))

@@ -79,7 +79,7 @@ def map_rows_in_parallel(
 ) -> np.ndarray:
     """Gather `function(rows, *arguments)` over float64 blocks of `X`, as `map_rows` does."""
     blocks = row_slices(X.shape[0], max(width, X.shape[1]))
-    tasks = _RowTasks(function, X, blocks, arguments)
+    tasks = LazyTasks(lambda k: (function, X[blocks[k]], arguments), len(blocks))
 
     def parts() -> Generator[np.ndarray, None, None]:
         with progress("Scoring", X.shape[0], verbose) as tick:
@@ -92,19 +92,17 @@ def map_rows_in_parallel(
 
 
 @dataclass
-class _RowTasks(Sequence[Any]):
-    """Slices `X` only as tasks are handed out, since a slice of a sparse matrix is a copy."""
+class LazyTasks(Sequence[Any]):
+    """Makes tasks only as they are handed out, since their rows may be copies."""
 
-    function: Callable[..., np.ndarray]
-    X: Any
-    blocks: list[slice]
-    arguments: tuple[Any, ...]
+    make: Callable[[int], tuple[Any, ...]]
+    n_tasks: int
 
     def __len__(self) -> int:
-        return len(self.blocks)
+        return self.n_tasks
 
     def __getitem__(self, k: Any) -> Any:
-        return self.function, self.X[self.blocks[k]], self.arguments
+        return self.make(range(self.n_tasks)[k])
 
 
 def _on_dense_rows(

@@ -85,6 +85,7 @@ class Rows:
     weight: np.ndarray | None  # of each entry of `index`
     convert: Callable[[Any], Any]
     widest: int  # the most numbers that a row holds during its conversion
+    gaps: Any = None  # what fills the gaps of `data`, if a model of these rows is to guide that
 
     @classmethod
     def of(cls, X: Any, weight: np.ndarray | None = None) -> "Rows":
@@ -149,8 +150,12 @@ class Rows:
 
     def sample(self, count: int, rng: np.random.Generator) -> Any:
         """Return up to `count` random rows; fewer if they are very wide."""
+        return self.read(self.sample_index(count, rng))
+
+    def sample_index(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Return the numbers of the rows that `sample` reads."""
         count = min(count, len(self), max(_MIN_SAMPLE_ROWS, _MAX_SAMPLE_NUMBERS // self.widest))
-        return self.read(self.pick(count, rng))
+        return self.pick(count, rng)
 
     def pick(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Return the numbers of `count` random rows of `data`. `count` is at most `len(self)`."""
@@ -186,7 +191,8 @@ class Blocks:
     def __init__(self, rows: Rows, block_rows: int) -> None:
         self.rows = rows
         self.block_rows = block_rows
-        self._kept = list(self._made()) if rows.data.size <= MAX_KEPT_NUMBERS else None
+        n_numbers = rows.data.size * (rows.widest // rows.data.shape[1])
+        self._kept = list(self._made()) if n_numbers <= MAX_KEPT_NUMBERS else None
 
     def __iter__(self) -> Iterator[Batch]:
         return self._made() if self._kept is None else iter(self._kept)

@@ -11,6 +11,11 @@ def log_mean(log_values: np.ndarray) -> np.ndarray:
     return np.log(np.exp(log_values - peak).mean(axis=-1)) + peak[..., 0]
 
 
+def log_sum(log_values: np.ndarray) -> np.ndarray:
+    """Return the log of their sum."""
+    return log_mean(log_values) + np.log(log_values.shape[-1])
+
+
 def log_sum_products(left: np.ndarray, right: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """Return log sum_k exp(left[n] . right[k] + offsets[k]) for each n."""
     blocks = row_slices(len(left), len(right), CACHED_ELEMENTS)

@@ -7,7 +7,7 @@ from scipy.special import softmax
 
 from skdbn._kernels.random import new_streams
 from skdbn._machines.machine import Machine
-from skdbn._mixtures.of_units import UnitMixture, find_clusters
+from skdbn._mixtures.of_units import UnitMixture
 from skdbn._runtime.blas import single_threaded_blas
 from skdbn._runtime.blocks import row_slices
 from skdbn._runtime.progress import progress
@@ -47,9 +47,8 @@ def sample_visible(
     machine = machine.frozen()
     work = max(n_samples, _MIN_CHAINS) * (_ANNEALING_STEPS + _GIBBS_STEPS) * step_seconds(machine)
     with single_threaded_blas(), progress("Sampling", work, verbose) as tick:
-        typical = landmarks.typical_states(machine, rng)
+        typical, clusters = landmarks.both(machine, rng)
         annealer = Annealer(rng, n_jobs, tick)
-        clusters = landmarks.clusters or find_clusters(machine.visible, typical, rng)
         path = choose_path(machine, typical, clusters, annealer)
         if isinstance(path, MixturePath):
             mixture = path.mixture

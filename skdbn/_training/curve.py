@@ -15,6 +15,7 @@ from skdbn._sampling.cost import path_seconds
 from skdbn._sampling.mixture_path import MixturePath
 from skdbn._sampling.schedules import rebalanced, resized
 from skdbn._sampling.weights import bennett, effective_size
+from skdbn._training.gaps import Watched
 
 _N_CHAINS = 64
 _STEPS = 100, 2000  # of annealing: the fewest and the most
@@ -98,6 +99,7 @@ class Curve:
     train: np.ndarray
     held_out: np.ndarray | None
     annealer: Annealer
+    watched: Watched | None = None  # the same rows, if they have gaps
     is_leaked: bool = False  # whether training has begun to use the held-out rows
     prefers_mixture: bool = False  # as the base of annealing: the mark of walls between clusters
     points: list[dict[str, float]] = field(default_factory=list)
@@ -109,6 +111,8 @@ class Curve:
         self, layer: Layer, epoch: float, n_updates: int, effort: int, survey: Survey | None = None
     ) -> Checkpoint:
         """Add a point. `effort`, the updates since the last one, sets the time spent on log Z."""
+        if self.watched:
+            self.train = self.watched.rows.read(self.watched.train)
         error = reconstruction_error(layer, self.train[:RECONSTRUCTED_ROWS])
         point = {"epoch": epoch, "reconstruction_error": error}
         self.points.append(point)
@@ -120,8 +124,13 @@ class Curve:
             layer, Path.matched_to(machine, train), effort, survey
         )
         shift = layer.codec.log_jacobian - log_z
-        scores = machine.log_marginal(layer.scales.encode(self.held_out)) + shift
-        point["train_log_likelihood"] = machine.log_marginal(train).mean() + shift
+        if self.watched:
+            on_train, scores = self.watched.log_sums(layer)
+        else:
+            on_train = machine.log_marginal(train)
+            scores = machine.log_marginal(layer.scales.encode(self.held_out))
+        scores += shift
+        point["train_log_likelihood"] = on_train.mean() + shift
         point["validation_log_likelihood"] = np.nan if self.is_leaked else scores.mean()
         return Checkpoint(layer, n_updates, scores, log_z_error, point["train_log_likelihood"])
 

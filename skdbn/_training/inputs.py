@@ -1,5 +1,6 @@
 """Training rows as the float32 input of a layer."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from skdbn._kernels.random import new_streams
 from skdbn._machines.layer import Layer
 from skdbn._runtime.blocks import CACHED_ELEMENTS, dense, row_slices
 from skdbn._runtime.rows import Rows
+from skdbn._training.gaps import CompletedRows
 
 
 def standardised_rows(X: Any, weight: np.ndarray | None, standardiser: Codec, width: int) -> Rows:
@@ -23,6 +25,8 @@ def standardised_rows(X: Any, weight: np.ndarray | None, standardiser: Codec, wi
             return states.astype(np.float32, copy=False)
 
     rows = Rows.of(X, weight)
+    if isinstance(X, CompletedRows):
+        return replace(rows, gaps=X).then(convert, width)
     if type(X) is np.ndarray and X.dtype == np.float32 and X.flags.c_contiguous:
         blocks = (X[part] for part in row_slices(len(X), X.shape[1], CACHED_ELEMENTS))
         if all(np.array_equal(convert(block), block) for block in blocks):
@@ -37,4 +41,4 @@ def hidden_rows(rows: Rows, layer: Layer, rng: np.random.Generator) -> Rows:
     def draw(block: np.ndarray) -> np.ndarray:
         return frozen.machine.draw_hidden(frozen.scales.encode(block), new_streams(rng, len(block)))
 
-    return rows.then(draw, layer.machine.n_hidden)
+    return replace(rows, gaps=None).then(draw, layer.machine.n_hidden)

@@ -47,6 +47,12 @@ class Jumping:
             return cls(find_clusters(units, sample, rng), rng)
         return cls(find_clusters(units, layer.scales.encode(sample), rng), rng, sample)
 
+    def recluster(self, sample: np.ndarray, layer: Layer) -> None:
+        """Find the clusters anew. The chains jump among them from the next survey on."""
+        new = Jumping.among(sample, layer, self.scouts.rng)
+        self.clusters = new.clusters
+        self.sample = new.sample
+
     def restart(self) -> None:
         """Prepare for a layer that is not the last one a step on. The far modes are kept."""
         self.mixture: UnitMixture | None = None

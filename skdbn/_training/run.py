@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from skdbn._machines.layer import Layer
+from skdbn._mixtures.of_units import MAX_CLUSTERED_ROWS
 from skdbn._runtime.rows import Rows
 from skdbn._training.balance import FEWEST_CHAINS, MOST_CHAINS, balance
 from skdbn._training.contrastive import Trainer
@@ -20,6 +21,7 @@ _MAX_SCORED_POINTS = 10
 _UPDATES_PER_SCORED_POINT = 300
 _WATCHING_EFFORT = 1 / 8  # of the updates since the last point; for the final point, of all
 
+_FIRST_RECLUSTERING = 200  # updates, of a fit with gaps; then each time that they have doubled
 _N_AVERAGED = 8  # layers, from the later half of the updates before a look
 
 _MIN_BALANCED_UPDATES = 200  # a shorter fit costs less than balancing it would
@@ -42,6 +44,7 @@ class Run:
         self.tick = tick
         self.epoch = 0.0
         self._n_updates = 0
+        self._n_updates_when_clustered = _FIRST_RECLUSTERING // 2
         self._was_unbalanced = False
         self.restart(layer, recipe)
         self.trainer.check_not_diverged()
@@ -59,6 +62,8 @@ class Run:
         self.trainer = Trainer(layer, recipe, start, self.rng, self.jumping)
         if self.jumping:
             self.jumping.restart()
+        if self.curve.watched:
+            self.curve.watched.rows.gaps.layer = self.trainer.layer
 
     def follow_schedule(self, rows: Rows, n_updates: int, begun: float = 0.0) -> Checkpoint:
         """Take `n_updates`, from the point `begun` of the rate's schedule to its end."""
@@ -106,6 +111,10 @@ class Run:
         self._n_updates += n_updates
         self.epoch += n_updates / rows.n_batches(recipe.batch_size)
         self.trainer.check_not_diverged()
+        if self.jumping and rows.gaps and self._n_updates >= 2 * self._n_updates_when_clustered:
+            # The gaps' first values were noise, which blurred the clusters.
+            self.jumping.recluster(rows.sample(MAX_CLUSTERED_ROWS, self.rng), self.trainer.layer)
+            self._n_updates_when_clustered = self._n_updates
 
     def _record(self, layer: Layer, effort: int) -> Checkpoint:
         mixture = self.jumping.mixture if self.jumping else None

@@ -13,6 +13,7 @@ from skdbn._sampling.annealing import Annealer
 from skdbn._training.contrastive import Trainer
 from skdbn._training.curve import Curve
 from skdbn._training.diagnosis import warn_if_astray
+from skdbn._training.gaps import Watched
 from skdbn._training.jumping import Jumping
 from skdbn._training.length import (
     auto_updates,
@@ -54,8 +55,7 @@ def train(
         np.errstate(all="ignore"),
         progress(f"Training {machine.n_visible} x {machine.n_hidden}", total, verbose) as tick,
     ):
-        held_out_rows = held_out.sample(len(held_out), rng) if len(held_out) else None
-        curve = Curve(rest.sample(CHAIN_START_ROWS, rng), held_out_rows, Annealer(rng, n_jobs))
+        curve = _blank_curve(rest, held_out, Annealer(rng, n_jobs))
         jumping = None
         if recipe.jumps and total:
             jumping = Jumping.among(rows.sample(MAX_CLUSTERED_ROWS, rng), layer, rng)
@@ -66,3 +66,11 @@ def train(
             run.follow_schedule(rest, total)
     warn_if_astray(run.trainer, curve)
     return Fit(run.trainer, int(np.ceil(round(run.epoch, 6))), curve.as_arrays())
+
+
+def _blank_curve(rest: Rows, held_out: Rows, annealer: Annealer) -> Curve:
+    tested = held_out.sample_index(len(held_out), annealer.rng) if len(held_out) else None
+    tested_rows = None if tested is None else held_out.read(tested)
+    trained = rest.sample_index(CHAIN_START_ROWS, annealer.rng)
+    watched = Watched(rest, trained, tested) if rest.gaps else None
+    return Curve(rest.read(trained), tested_rows, annealer, watched)

@@ -32,6 +32,12 @@ class Binary:
     def log_partition(self, field: np.ndarray) -> np.ndarray:
         return softplus_sums(field, np.zeros(self.width, field.dtype))
 
+    def log_measures(self, states: np.ndarray) -> np.ndarray:
+        return np.zeros_like(states)
+
+    def log_partitions(self, field: np.ndarray) -> np.ndarray:
+        return np.maximum(field, 0) + np.log1p(np.exp(-np.abs(field)))
+
     def mean(self, field: np.ndarray) -> np.ndarray:
         return expit(field)
 

@@ -6,7 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from skdbn._kernels.categorical import add_log_softmax_sums, draw_one_hot, softmaxes
+from skdbn._kernels.categorical import (
+    add_log_softmax_sums,
+    draw_one_hot,
+    log_softmax_sums,
+    softmaxes,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +42,12 @@ class Categorical:
         add = add_log_softmax_sums if field.dtype == np.float32 else add_log_softmax_sums.twin
         add(field.reshape(-1, self.width), self.edges, total.ravel())
         return total
+
+    def log_measures(self, states: np.ndarray) -> np.ndarray:
+        return np.zeros_like(states)
+
+    def log_partitions(self, field: np.ndarray) -> np.ndarray:
+        return np.repeat(log_softmax_sums(field, self.edges) / self.sizes, self.sizes, axis=-1)
 
     def mean(self, field: np.ndarray) -> np.ndarray:
         return softmaxes(field, self.edges)
@@ -70,8 +81,12 @@ class Categorical:
         return states
 
     def codes(self, states: np.ndarray) -> np.ndarray:
-        """Undo `one_hot`."""
-        return np.nonzero(states)[1].reshape(len(states), -1) - self.edges[:-1]
+        """Undo `one_hot`. Of mean states, return each unit's likeliest."""
+        peaks = np.maximum.reduceat(states, self.edges[:-1], axis=1)
+        places = np.where(
+            states < np.repeat(peaks, self.sizes, 1), self.width, np.arange(self.width)
+        )
+        return np.minimum.reduceat(places, self.edges[:-1], axis=1) - self.edges[:-1]
 
     def sums(self, values: np.ndarray) -> np.ndarray:
         """Sum over each unit's states, along the last axis."""

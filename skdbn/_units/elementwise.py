@@ -30,10 +30,16 @@ class Elementwise:
         return np.zeros(self.width, bool)
 
     def log_measure(self, states: np.ndarray) -> np.ndarray:
-        return self.kind.log_measure(states.astype(np.float64)).sum(axis=-1)
+        return self.log_measures(states).sum(axis=-1)
 
     def log_partition(self, field: np.ndarray) -> np.ndarray:
-        return self.kind.log_partition(field.astype(np.float64)).sum(axis=-1)
+        return self.log_partitions(field).sum(axis=-1)
+
+    def log_measures(self, states: np.ndarray) -> np.ndarray:
+        return self.kind.log_measure(states.astype(np.float64))
+
+    def log_partitions(self, field: np.ndarray) -> np.ndarray:
+        return self.kind.log_partition(field.astype(np.float64))
 
     def mean(self, field: np.ndarray) -> np.ndarray:
         return self.kind.mean(field.astype(np.float64)).astype(field.dtype)

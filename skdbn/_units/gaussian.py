@@ -27,6 +27,12 @@ class Gaussian:
     def log_partition(self, field: np.ndarray) -> np.ndarray:
         return (row_dots(field, field) + self.width * np.log(2 * np.pi)) / 2
 
+    def log_measures(self, states: np.ndarray) -> np.ndarray:
+        return -np.square(states) / 2
+
+    def log_partitions(self, field: np.ndarray) -> np.ndarray:
+        return (np.square(field) + np.log(2 * np.pi)) / 2
+
     def mean(self, field: np.ndarray) -> np.ndarray:
         return field
 

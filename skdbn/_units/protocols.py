@@ -61,6 +61,15 @@ class FiniteUnits(Protocol):
 
 
 @runtime_checkable
+class SeparableUnits(Protocol):
+    """Units that can be missing one by one. Both methods give a term for each number of a state."""
+
+    def log_measures(self, states: np.ndarray) -> np.ndarray: ...
+
+    def log_partitions(self, field: np.ndarray) -> np.ndarray: ...
+
+
+@runtime_checkable
 class HasBinaryForm(Protocol):
     """Units that, summed out, leave a function of binary hidden units that a layer can be."""
 
@@ -111,3 +120,9 @@ def draw_under(units: Units, field: np.ndarray, streams: np.ndarray) -> np.ndarr
     no_drive, states = np.zeros((2, len(streams), units.width), np.float32)
     units.draw(no_drive, 0.0, np.ascontiguousarray(field, np.float32), streams, states)
     return states
+
+
+def draw_each(units: Units, field: np.ndarray, streams: np.ndarray) -> np.ndarray:
+    """Draw states in the shape and the type of `field`, with a C-ordered stream for each."""
+    flat = draw_under(units, field.reshape(streams.size, units.width), streams.reshape(-1))
+    return flat.reshape(field.shape).astype(field.dtype, copy=False)

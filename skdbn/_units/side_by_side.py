@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +31,7 @@ class SideBySide:
     def is_unit_gaussian(self) -> np.ndarray:
         return np.concatenate([units.is_unit_gaussian for units in self.groups])
 
-    def _split(self, values: np.ndarray) -> Iterator[tuple[Units, np.ndarray]]:
+    def _split(self, values: np.ndarray) -> Iterator[tuple[Any, np.ndarray]]:
         for units, place in zip(self.groups, self._places, strict=True):
             yield units, np.ascontiguousarray(values[..., place])
 
@@ -39,6 +40,12 @@ class SideBySide:
 
     def log_partition(self, field: np.ndarray) -> np.ndarray:
         return np.sum([units.log_partition(own) for units, own in self._split(field)], axis=0)
+
+    def log_measures(self, states: np.ndarray) -> np.ndarray:
+        return np.concatenate([units.log_measures(own) for units, own in self._split(states)], -1)
+
+    def log_partitions(self, field: np.ndarray) -> np.ndarray:
+        return np.concatenate([units.log_partitions(own) for units, own in self._split(field)], -1)
 
     def mean(self, field: np.ndarray) -> np.ndarray:
         return np.concatenate([units.mean(own) for units, own in self._split(field)], axis=-1)

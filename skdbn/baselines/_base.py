@@ -13,7 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 from skdbn._estimator.base import DensityModel, all_or_nothing
 from skdbn._estimator.data import (
     NOTABLE_FLOOR_SHARE,
+    check_each_column_is_observed,
     check_rows,
+    feature_names,
     finite_array,
     warn_floor,
 )
@@ -24,7 +26,7 @@ from skdbn._estimator.parameters import (
     check_run_options,
     make_rng,
 )
-from skdbn._estimator.weights import weighted_rows
+from skdbn._estimator.weights import informative_rows
 from skdbn._estimator.whitening import Whitening, fit_whitening
 from skdbn._mixtures.em import Advance, Run
 from skdbn._runtime.blas import single_threaded_blas
@@ -81,7 +83,9 @@ class Baseline(DensityModel):
 
     def _training_rows(self, X: Any, sample_weight: Any) -> tuple[Any, np.ndarray | None]:
         """Return the checked rows that have any weight, and those weights."""
-        return weighted_rows(check_rows(self, X, reset=True), sample_weight)
+        X, weight = informative_rows(check_rows(self, X, reset=True), sample_weight)
+        check_each_column_is_observed(X, feature_names(self))
+        return X, weight
 
     def _steps_per_run(self) -> int:
         return self.max_iter

@@ -6,15 +6,20 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 
 from skdbn._estimator.data import check_rows, probabilities
+from skdbn._estimator.imputing import Answers, ImputingModel
 from skdbn._estimator.parameters import RandomState, check_integer
 from skdbn._estimator.weights import check_weights, weighted_mean
-from skdbn._mixtures.em import Advance, Run, block_rows, run_em, to_posterior
+from skdbn._estimator.whitening import rows_by_gaps
+from skdbn._mixtures.em import Advance, Run, block_rows, draw_labels, run_em, to_posterior
 from skdbn._mixtures.gaussian import Gaussians
 from skdbn._mixtures.starts import start_sample
+from skdbn._runtime.blocks import BLOCK_ELEMENTS, dense, map_rows, row_slices
+from skdbn._runtime.gaps import gap_counts, has_gaps
 from skdbn._runtime.limits import check_fits_in_memory
 from skdbn._runtime.rows import Blocks, Rows, effective_count
 from skdbn.baselines._base import Baseline, WhitenedBaseline
@@ -26,7 +31,7 @@ _PARAMETER_COPIES = 4
 _PEAK_RATIO = 1.5
 
 
-class Mixture(Baseline):
+class Mixture(Baseline, ImputingModel):
     """A baseline fitted by EM, whose components can be told apart."""
 
     n_components: int
@@ -58,6 +63,14 @@ class Mixture(Baseline):
         """Return the map from a block to log p(component, row), of shape (components, rows)."""
 
     @abstractmethod
+    def _mean_rows(self) -> Callable[[np.ndarray], np.ndarray]:
+        """Return the map from a block with gaps to its conditional means."""
+
+    @abstractmethod
+    def _drawn_rows(self, n_draws: int, rng: np.random.Generator) -> Callable[[Any], np.ndarray]:
+        """Return the map from a block with gaps to draws of shape (rows, draws, features)."""
+
+    @abstractmethod
     def _n_component_parameters(self) -> int:
         """Return the number of free parameters of all components together, without `weights_`."""
 
@@ -83,13 +96,32 @@ class Mixture(Baseline):
     def _checked_weights(self, n_components: int) -> np.ndarray:
         return probabilities("weights_", self.weights_, (n_components,))
 
-    def _rows_to_score(self, X: Any) -> Any:
+    def _read(self, X: Any) -> Any:
         return check_rows(self, X, reset=False)
 
     def _map_joint(self, reduce: Callable[[np.ndarray], np.ndarray], X: Any) -> np.ndarray:
-        X = self._rows_to_score(X)
+        X = self._read(X)
         log_joint = self._log_joint()
         return self._map(lambda block: reduce(log_joint(block)), X, "Scoring")
+
+    def _gap_width(self, n_gaps: int) -> int:
+        """As `_width`, for a row with this many gaps."""
+        return self._width() + self.n_features_in_
+
+    def _answers(self, function: Callable[[Any], np.ndarray], rows: Any, n_each: int) -> Answers:
+        """Apply `function`, which makes `n_each` rows of each, to the rows that have gaps."""
+        counts = gap_counts(rows)
+        index = np.argsort(counts, kind="stable")[np.count_nonzero(counts == 0) :]
+        most = int(counts.max())
+        width = self._gap_width(most) + n_each * (self.n_features_in_ + most**2)
+        for part in row_slices(len(index), width):
+            yield index[part], function(dense(rows[index[part]]))
+
+    def _conditional_means(self, rows: Any) -> Answers:
+        return self._answers(self._mean_rows(), rows, 1)
+
+    def _conditional_draws(self, rows: Any, n_draws: int, rng: np.random.Generator) -> Answers:
+        return self._answers(self._drawn_rows(n_draws, rng), rows, n_draws)
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Return the exact log-likelihood of each row.
@@ -97,14 +129,17 @@ class Mixture(Baseline):
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            Rows to score.
+            Rows to score. Gaps are summed out.
 
         Returns
         -------
         ndarray of shape (n_samples,)
             Nats, in the units of `X`.
         """
-        return self._map_joint(to_posterior, X)
+        X = self._read(X)
+        log_joint = self._log_joint()
+        scores = self._map(lambda block: to_posterior(log_joint(block)), X, "Scoring")
+        return np.where(gap_counts(X) < X.shape[1], scores, 0) if has_gaps(X) else scores
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the likeliest component of each row.
@@ -187,6 +222,40 @@ class Mixture(Baseline):
         return len(self.weights_) - 1 + self._n_component_parameters()
 
 
+class IndependentMixture(Mixture):
+    """A mixture whose columns are independent within each component."""
+
+    @abstractmethod
+    def _mixture(self) -> Any:
+        """Return the fitted parameters, in working coordinates."""
+
+    def _as_rows(self, values: np.ndarray) -> np.ndarray:
+        """Return rows from working coordinates."""
+        return values
+
+    def _posterior(self) -> Callable[[Any], np.ndarray]:
+        log_joint = self._log_joint()
+        return lambda block: softmax(log_joint(block), axis=0)
+
+    def _mean_rows(self) -> Callable[[np.ndarray], np.ndarray]:
+        posterior = self._posterior()
+        mixture = self._mixture()
+        return lambda block: self._as_rows(mixture.expected(posterior(block)))
+
+    def _drawn_rows(self, n_draws: int, rng: np.random.Generator) -> Callable[[Any], np.ndarray]:
+        posterior = self._posterior()
+        mixture = self._mixture()
+
+        def draw(block: np.ndarray) -> np.ndarray:
+            labels = draw_labels(posterior(block), n_draws, rng)
+            return self._as_rows(mixture.draw(labels.ravel(), rng)).reshape(*labels.shape, -1)
+
+        return draw
+
+    def _draw(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
+        return self._as_rows(self._mixture().draw(self._draw_labels(n_samples, rng), rng))
+
+
 class WhitenedMixture(WhitenedBaseline, Mixture):
     """A mixture with a full covariance for each component."""
 
@@ -209,9 +278,16 @@ class WhitenedMixture(WhitenedBaseline, Mixture):
     def _width(self) -> int:
         return int(self.n_components) * self._whitening().rank
 
+    def _gap_width(self, n_gaps: int) -> int:
+        return max(self._width(), self.n_features_in_) * (1 + n_gaps)
+
     def _prepare(self, X: Any, weight: np.ndarray | None) -> Blocks:
-        self._check_size((min(X.shape) + 1) ** 2)
+        is_complete = not has_gaps(X)
+        self._check_size(((min(X.shape) if is_complete else X.shape[1]) + 1) ** 2)
         whitening = self._fit_whitening(X, weight)
+        if not is_complete:
+            rows = rows_by_gaps(X, weight).then(whitening.slices)
+            return rows.in_blocks(max(1, BLOCK_ELEMENTS // self._gap_width(gap_counts(X).max())))
         # By columns, as `with_ones` reads them at every step.
         rows = Rows.of(X, weight).then(whitening.whiten).then(np.asfortranarray)
         return rows.in_blocks(block_rows(max(self._width(), X.shape[1])))
@@ -219,7 +295,27 @@ class WhitenedMixture(WhitenedBaseline, Mixture):
     def _log_joint(self) -> Callable[[Any], np.ndarray]:
         white = self._whitening()
         mixture = self._mixture()
-        return lambda block: mixture.log_joint(white.whiten(block)) + white.log_remainder(block)
+
+        def of_slices(block: np.ndarray) -> np.ndarray:
+            slices = white.slices(block)
+            return (mixture.log_joint(slices) + slices.log_volume).T
+
+        def log_joint(block: np.ndarray) -> np.ndarray:
+            if has_gaps(block):
+                return map_rows(of_slices, block, self._gap_width(gap_counts(block).max())).T
+            return mixture.log_joint(white.whiten(block)) + white.log_remainder(block)
+
+        return log_joint
+
+    def _mean_rows(self) -> Callable[[np.ndarray], np.ndarray]:
+        white = self._whitening()
+        mixture = self._mixture()
+        return lambda block: white.color(mixture.conditional_mean(white.slices(block)))
+
+    def _drawn_rows(self, n_draws: int, rng: np.random.Generator) -> Callable[[Any], np.ndarray]:
+        white = self._whitening()
+        draws = self._mixture().conditional_draws
+        return lambda block: white.color(draws(white.slices(block), n_draws, rng))
 
     def _draw(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
         white = self._mixture().draw(self._draw_labels(n_samples, rng), rng)

@@ -160,7 +160,7 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CentredBaseline):
         ndarray of shape (n_samples, n_features)
             Rows in the units of the training data.
         """
-        check_not_masked(X)
+        check_not_masked(X, "X")
         whitening = self._whitening()
         layers = self._layers()
         X = check_array(X)

@@ -16,7 +16,7 @@ from skdbn._mixtures.starts import start_sample
 from skdbn._runtime.blocks import dense
 from skdbn._runtime.rows import Blocks, Rows, as_counts
 from skdbn.baselines._docs import with_shared_docs
-from skdbn.baselines._mixture import Mixture
+from skdbn.baselines._mixture import IndependentMixture
 
 # Stepwise EM moves by the batch's share of all rows so far, to this power. It converges for any
 # power in (0.5, 1]. At 1 it would be a plain average, which never forgets its poor first E steps.
@@ -24,7 +24,7 @@ _STEP_POWER = 0.7
 
 
 @with_shared_docs
-class LatentClassModel(TabularMixin, Mixture):
+class LatentClassModel(TabularMixin, IndependentMixture):
     """Mixture of independent columns, for tables of numbers and labels.
 
     Within each class a real column is Gaussian, and a categorical one has a probability for each
@@ -267,7 +267,7 @@ class LatentClassModel(TabularMixin, Mixture):
         name = self.feature_names_in_[column] if hasattr(self, "feature_names_in_") else int(column)
         return f"{complaint} in column {name!r}, which may belong in categorical_features"
 
-    def _rows_to_score(self, X: Any) -> np.ndarray:
+    def _read(self, X: Any) -> np.ndarray:
         return self._read_table(X)
 
     def _log_joint(self) -> Callable[[Any], np.ndarray]:
@@ -277,20 +277,19 @@ class LatentClassModel(TabularMixin, Mixture):
         rare_codes = mixture.n_labels[table.is_open]
         log_rare = np.log(self.rare_probability_)
         log_common = np.log1p(-self.rare_probability_)
-        log_jacobian = -np.log(self._scale).sum()
+        log_factors = np.where(table.is_open, log_common, 0)  # of each observed cell
+        log_factors[is_real] = -np.log(self._scale)
 
         def log_joint(block: np.ndarray) -> np.ndarray:
             # The rare state is as likely in every class: the mixture sums its cell out.
-            is_rare = block[:, table.is_open] == rare_codes
-            log_factors = np.sum(np.where(is_rare, log_rare, log_common), axis=1) + log_jacobian
-            return mixture.log_joint(self._standardize(block, is_real)) + log_factors
+            n_rare = np.sum(block[:, table.is_open] == rare_codes, axis=1)
+            offsets = ~np.isnan(block) @ log_factors + n_rare * (log_rare - log_common)
+            return mixture.log_joint(self._standardize(block, is_real)) + offsets
 
         return log_joint
 
-    def _draw(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
-        mixture = self._mixture()
-        values = mixture.sample(n_samples, rng)
-        is_real = mixture.n_labels == 0
+    def _as_rows(self, values: np.ndarray) -> np.ndarray:
+        is_real = ~self.is_categorical_
         values[:, is_real] = values[:, is_real] * self._scale + self._mean
         return values
 

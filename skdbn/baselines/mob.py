@@ -8,20 +8,23 @@ from scipy import sparse
 from sklearn.utils import Tags
 
 from skdbn._estimator.data import finite_array, warn_if_not_probabilities
+from skdbn._estimator.imputing import Answers
 from skdbn._mixtures.bernoulli import Bernoullis, start
 from skdbn._mixtures.em import block_rows
+from skdbn._mixtures.holed import holed
 from skdbn._runtime.binary import as_bits, as_probabilities
 from skdbn._runtime.blocks import dense, row_slices
+from skdbn._runtime.gaps import has_gaps
 from skdbn._runtime.rows import Blocks, Rows
 from skdbn.baselines._docs import with_shared_docs
-from skdbn.baselines._mixture import Mixture
+from skdbn.baselines._mixture import IndependentMixture
 
 # A sparse block is large, since each block adds up all the parameters.
 _SPARSE_BLOCK_NUMBERS = 2**22
 
 
 @with_shared_docs
-class MoB(Mixture):
+class MoB(IndependentMixture):
     """Mixture of Bernoullis: binary features, independent within each component.
 
     Values in [0, 1] train as probabilities. Scoring rounds them, and values outside are clipped,
@@ -61,6 +64,9 @@ class MoB(Mixture):
     def _is_discrete(self) -> bool:
         return True
 
+    def _is_binary(self) -> bool:
+        return True
+
     def _width(self) -> int:
         return int(self.n_components)
 
@@ -68,7 +74,7 @@ class MoB(Mixture):
         self._check_size(X.shape[1])
         warn_if_not_probabilities(X, scoring=False)
         rows = Rows.of(X, weight).then(lambda block: _convert(block, as_probabilities, np.float32))
-        if sparse.issparse(X):
+        if sparse.issparse(X) and not has_gaps(X):
             return rows.in_blocks(self._sparse_rows(X))
         return rows.in_blocks(block_rows(self._width() + X.shape[1]))
 
@@ -93,7 +99,7 @@ class MoB(Mixture):
 
     def _gather(self, function: Callable[[Any], np.ndarray], X: Any) -> np.ndarray:
         warn_if_not_probabilities(X, scoring=True)
-        if not sparse.issparse(X):
+        if not sparse.issparse(X) or has_gaps(X):
             return super()._gather(function, X)
         slices = row_slices(X.shape[0], 1, self._sparse_rows(X))
         return np.concatenate([function(X[rows]) for rows in slices])
@@ -102,14 +108,15 @@ class MoB(Mixture):
         mixture = self._mixture()
         return lambda block: mixture.log_joint(_convert(block, as_bits, np.float64))
 
-    def _draw(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
-        return self._mixture().draw(self._draw_labels(n_samples, rng), rng)
+    def _answers(self, function: Callable[[Any], np.ndarray], rows: Any, n_each: int) -> Answers:
+        warn_if_not_probabilities(rows, scoring=True)
+        return super()._answers(function, rows, n_each)
 
 
 def _convert(block: Any, rule: Callable[[np.ndarray], np.ndarray], dtype: type) -> Any:
-    """Apply a rule that maps 0 to 0, keeping a sparse block sparse."""
-    if not sparse.issparse(block):
-        return rule(dense(block)).astype(dtype, copy=False)
+    """Apply a rule that maps 0 to 0, keeping a complete sparse block sparse."""
+    if not sparse.issparse(block) or has_gaps(block):
+        return holed(rule(dense(block)).astype(dtype, copy=False))
     block = block.astype(np.float64)
     block.sum_duplicates()
     block.data = rule(block.data).astype(dtype, copy=False)

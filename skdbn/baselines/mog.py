@@ -6,7 +6,7 @@ from skdbn._estimator.data import read_only
 from skdbn._estimator.parameters import RandomState, check_option
 from skdbn._mixtures.em import run_em, to_posterior
 from skdbn._mixtures.gaussian import Gaussians, start_centred, start_from_labels, typical_sizes
-from skdbn._mixtures.starts import kmeans
+from skdbn._mixtures.starts import kmeans, roughly_filled
 from skdbn._runtime.blocks import dense_blocks
 from skdbn._runtime.rows import Blocks, Rows
 from skdbn._runtime.warn import warn
@@ -111,7 +111,7 @@ class MoG(WhitenedMixture):
         most_components = len(blocks.rows) // _TRIAL_ROWS_EACH
         if self.means == "free" or not 1 < self.n_components <= most_components:
             return
-        train, test = np.array_split(blocks.sample(_TRIAL_ROWS, rng), 2)
+        train, test = np.array_split(roughly_filled(blocks.sample(_TRIAL_ROWS, rng)), 2)
         train_blocks = Rows.of(train).in_blocks(blocks.block_rows)
         scores = {}
         for means in ("free", "shared"):

@@ -10,16 +10,17 @@ from sklearn.utils.validation import check_is_fitted
 from skdbn._estimator.data import column_moments, read_only
 from skdbn._estimator.whitening import standardize
 from skdbn._mixtures.em import block_rows
+from skdbn._mixtures.holed import Holed, holed
 from skdbn._mixtures.isotropic import IsotropicGaussians, start
 from skdbn._mixtures.starts import kmeans
 from skdbn._runtime.rows import Blocks, Rows
 from skdbn.baselines._base import saved_fields
 from skdbn.baselines._docs import with_shared_docs
-from skdbn.baselines._mixture import Mixture
+from skdbn.baselines._mixture import IndependentMixture
 
 
 @with_shared_docs
-class MoIG(Mixture):
+class MoIG(IndependentMixture):
     """Mixture of Gaussians with free means and one shared, isotropic variance.
 
     A Gaussian RBM is such a mixture too, with its means tied together. One variance serves all
@@ -54,7 +55,7 @@ class MoIG(Mixture):
 
     @property
     def means_(self) -> np.ndarray:
-        return read_only(self._mixture().means * self._scale + self._mean)
+        return read_only(self._as_rows(self._mixture().means))
 
     @property
     def variance_(self) -> float:
@@ -80,8 +81,8 @@ class MoIG(Mixture):
         self._scale = float(np.sqrt(np.mean(np.square(varying))))
         return Rows.of(X, weight).then(self._standardize).in_blocks(block_rows(self._width()))
 
-    def _standardize(self, block: Any) -> np.ndarray:
-        return np.asfortranarray(standardize(block, self._mean, self._scale))
+    def _standardize(self, block: Any) -> np.ndarray | Holed:
+        return holed(np.asfortranarray(standardize(block, self._mean, self._scale)))
 
     def _start(self, sample: np.ndarray, rng: np.random.Generator) -> IsotropicGaussians:
         return start(sample, kmeans(sample, self.n_components, rng), self.n_components)
@@ -95,9 +96,14 @@ class MoIG(Mixture):
 
     def _log_joint(self) -> Callable[[Any], np.ndarray]:
         mixture = self._mixture()
-        log_jacobian = -self.n_features_in_ * np.log(self._scale)
-        return lambda block: mixture.log_joint(self._standardize(block)) + log_jacobian
+        log_scale = np.log(self._scale)
 
-    def _draw(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
-        mixture = self._mixture()
-        return mixture.draw(self._draw_labels(n_samples, rng), rng) * self._scale + self._mean
+        def log_joint(block: np.ndarray) -> np.ndarray:
+            standard = self._standardize(block)
+            n_gaps = standard.gaps.sum(axis=1) if isinstance(standard, Holed) else 0
+            return mixture.log_joint(standard) - (self.n_features_in_ - n_gaps) * log_scale
+
+        return log_joint
+
+    def _as_rows(self, values: np.ndarray) -> np.ndarray:
+        return values * self._scale + self._mean

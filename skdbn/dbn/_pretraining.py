@@ -1,8 +1,5 @@
 """From a classifier's `layers` to a fitted net, and from that to a feed-forward network."""
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -38,14 +35,6 @@ def fitted_net(layers: Any) -> DeepBeliefNet | None:
     if inner.is_frozen:
         check_is_fitted(inner.model)
     return inner.model if hasattr(inner.model, "layers_") else None
-
-
-@contextmanager
-def ignoring_variance_floor() -> Iterator[None]:
-    """Silence a warning that concerns the likelihood alone."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "A variance floor decides the score")
-        yield
 
 
 def use_feature_recipe(layer: BaseRBM, k: int, layer_params: dict[str, Any] | None) -> None:

@@ -15,6 +15,7 @@ from skdbn._estimator.data import (
     check_not_masked,
     check_rows,
     finite_array,
+    ignoring_variance_floor,
     is_binary,
     warn_if_not_probabilities,
 )
@@ -38,7 +39,6 @@ from skdbn.dbn._pretraining import (
     check_reads_numbers,
     fit_binary_layers,
     fitted_net,
-    ignoring_variance_floor,
     input_scaling,
     unrolled,
     use_feature_recipe,

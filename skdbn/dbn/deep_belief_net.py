@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,11 +22,14 @@ from skdbn._estimator.parameters import (
     make_rng,
     unless_auto,
 )
-from skdbn._estimator.weights import check_weights, weighted_rows
+from skdbn._estimator.weights import informative_rows, weighted_rows
 from skdbn._kernels.random import new_streams
 from skdbn._machines.bipartite import Bipartite
+from skdbn._machines.layer import Layer
+from skdbn._machines.machine import Machine
 from skdbn._machines.stack import Stack
 from skdbn._runtime.blocks import map_rows, stacked
+from skdbn._runtime.gaps import has_gaps
 from skdbn._runtime.rows import Rows
 from skdbn._sampling.draw import sample_visible
 from skdbn._training.inputs import hidden_rows
@@ -37,17 +41,19 @@ from skdbn.dbn._layers import (
     check_chain,
     fit_greedily,
 )
+from skdbn.likelihood._couplings import Moves
 from skdbn.likelihood._dbn.scoring import MAX_SAMPLES, METHODS, NetScorer, check_method
-from skdbn.likelihood._estimates import normalised
+from skdbn.likelihood._gaps.target import Target
 from skdbn.likelihood._method import partition_method
-from skdbn.likelihood.results import LikelihoodEstimate, PartitionEstimate
-from skdbn.rbm._base import N_TYPICAL, BaseRBM, layer_rows
-from skdbn.rbm._model import BoltzmannModel, feature_type
+from skdbn.likelihood.results import PartitionEstimate
+from skdbn.rbm._base import N_TYPICAL, BaseRBM
+from skdbn.rbm._inspection import InspectableModel
+from skdbn.rbm._model import feature_type
 
 _DOWNWARD_SWEEPS = 100  # of a semi-restricted layer below the top, for one sample
 
 
-class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
+class DeepBeliefNet(InspectableModel, LayeredEstimator):
     """Deep belief net: directed layers under an RBM, trained greedily from the bottom.
 
     Each layer is trained on hidden states of the one below, drawn afresh every epoch. Where it
@@ -107,6 +113,8 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
     >>> round(dbn.score(X), 1)  # two patterns cost ln 2 nats
     -0.7
     """
+
+    _most_listed_rows = 0  # a row costs as much as a sample
 
     def __init__(
         self,
@@ -209,7 +217,7 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
         blanks = blank_layers(self.layers_, checked.shape[1], n_rows, checked, weight)
         *directed, top = (blank.machine for blank in blanks)
         self._check_scorable(Stack(tuple(directed), (), top))
-        rows = layer_rows(blanks[0], checked, weight)
+        rows = self.layers_[0]._rows(blanks[0], checked, weight, self.layers_[0].random_state)
         fit_greedily(self.layers_, blanks, rows)
         self.recognition_: list[tuple[np.ndarray, np.ndarray]] | None = None
         self._seed = int(rng.integers(2**63))
@@ -220,8 +228,9 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
 
     def _training_rows(self, X: Any, sample_weight: Any) -> Rows:
         """Return more rows for a fitted net."""
-        X, weight = weighted_rows(self._read(X), sample_weight)
-        return layer_rows(self.layers_[0]._layer(), X, weight)
+        X, weight = informative_rows(self._read(X), sample_weight)
+        first = self.layers_[0]
+        return first._rows(first._layer(), X, weight, self._seed, is_blank=False)
 
     def _pass_down(self, layer: BaseRBM, rng: np.random.Generator) -> None:
         seed = int(rng.integers(2**31))
@@ -375,6 +384,27 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
     def _is_discrete(self) -> bool:
         return self.layers_[0]._is_discrete()
 
+    def _is_binary(self) -> bool:
+        return self.layers_[0]._is_binary()
+
+    def _alphabets(self) -> list[list[Any] | None]:
+        return self.layers_[0]._alphabets()
+
+    def _drawing_layer(self) -> Layer:
+        return self.layers_[0]._drawing_layer()
+
+    def _machines(self) -> list[Machine]:
+        return [machine for layer in self.layers_ for machine in layer._machines()]
+
+    def _written_means(self, rows: np.ndarray) -> Any:
+        return self.layers_[0]._written_means(rows)
+
+    def _moves(self) -> Moves | None:
+        return self.layers_[0]._moves()
+
+    def _target(self, layer: Layer | None = None) -> Target:
+        return self._complete_scorer().tilted(self.layers_[0]._target(layer))
+
     @property
     def _n_features_out(self) -> int:
         return self.layers_[-1]._n_features_out
@@ -385,7 +415,7 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows.
+            Rows. Gaps are summed out of the first layer's probabilities.
 
         Returns
         -------
@@ -397,15 +427,28 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
         codec = self._codec()
         dtype = feature_type(X)
 
-        def features(rows: np.ndarray) -> np.ndarray:
-            states = codec.encode(rows)
-            for machine in (*stack.recognition, stack.top):
+        lowest, *upper = *stack.recognition, stack.top
+
+        def from_hidden(states: np.ndarray) -> np.ndarray:
+            for machine in upper:
                 states = machine.hidden_mean(states)
             return states.astype(dtype)
 
-        return map_rows(features, X, max(max(m.weights.shape) for m in stack.layers))
+        def features(rows: np.ndarray) -> np.ndarray:
+            return from_hidden(lowest.hidden_mean(codec.encode(rows)))
+
+        result = map_rows(features, X, max(max(m.weights.shape) for m in stack.layers))
+        if has_gaps(X):
+            # The recognition network stands for the first layer's posterior, or for the net's.
+            target = self._target() if self.recognition_ else self.layers_[0]._target()
+            for index, means in self._solver(target).hidden_means(X):
+                result[index] = from_hidden(means)
+        return result
 
     def _sample(self, n_samples: int, rng: np.random.Generator) -> Any:
+        return self.layers_[0]._gathered_samples(partial(self._draw_rows, rng=rng), n_samples)
+
+    def _draw_rows(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
         stack = self._stack()
         frozen = stack.frozen()
         codec = self._codec()
@@ -416,27 +459,25 @@ class DeepBeliefNet(BoltzmannModel, LayeredEstimator):
             visible = frozen.draw_down(states.astype(np.float32), streams, _DOWNWARD_SWEEPS)[0]
             return codec.decode(visible)
 
-        def draw(count: int) -> np.ndarray:
-            landmarks = self.layers_[-1]._landmarks()
-            tops = sample_visible(stack.top, landmarks, count, rng, self.n_jobs, self.verbose)
-            return stacked((map_rows(descend, top, width) for top in tops), count)
+        landmarks = self.layers_[-1]._landmarks()
+        tops = sample_visible(stack.top, landmarks, n_samples, rng, self.n_jobs, self.verbose)
+        return stacked((map_rows(descend, top, width) for top in tops), n_samples)
 
-        return self.layers_[0]._gathered_samples(draw, n_samples)
+    def _log_z_offset(self) -> float:
+        return self.layers_[-1]._log_z_offset()
 
     def _machine_partition(self) -> PartitionEstimate:
-        return self.layers_[-1]._machine_partition(self._top_partition(), self.n_jobs, self.verbose)
+        self._check_parameters()
+        self._check_scorable(self._stack())
+        return self.layers_[-1]._partition_by(self._top_partition(), self.n_jobs, self.verbose)
 
     def _log_partition(self) -> PartitionEstimate:
         return self.layers_[-1]._published(self._machine_partition())
 
-    def _estimate_likelihood(self, X: Any, sample_weight: Any = None) -> LikelihoodEstimate:
-        X = self._read(X, scoring=True)
-        weight = check_weights(sample_weight, X.shape[0])
+    def _complete_scorer(self) -> NetScorer:
         stack = self._stack()
         self._check_parameters()
-        self._check_scorable(stack)
-        log_z = self._machine_partition()
+        check_method(stack, self.likelihood)
         n_samples = unless_auto(self.n_importance_samples, None)
         options = self.likelihood, n_samples, self._seed, self.n_jobs, self.verbose
-        scorer = NetScorer(stack, self._codec(), self.layers_[-1]._typical, *options)
-        return normalised(scorer(X, weight), log_z)
+        return NetScorer(stack, self._codec(), self.layers_[-1]._typical, *options)

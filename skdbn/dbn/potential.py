@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp
 
+from skdbn._estimator.data import check_complete
 from skdbn._estimator.parameters import RandomState, make_rng
 from skdbn._kernels.random import new_streams
 from skdbn._machines.layer import Layer
@@ -100,6 +101,7 @@ def potential_log_likelihood(
     if not isinstance(rbm, BaseRBM):
         raise TypeError(f"rbm must be one fitted skdbn layer; got {type(rbm).__name__}.")
     X = rbm._read(X, scoring=True)
+    check_complete(X, "potential_log_likelihood", "Draw them first, with sample_missing.")
     layer = rbm._layer()
     machine = layer.machine
     n_rows = X.shape[0]

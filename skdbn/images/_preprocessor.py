@@ -143,7 +143,7 @@ class PatchPreprocessor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved
             Intensities. If `remove_dc`, every patch has the training data's mean DC component.
         """
         check_is_fitted(self)
-        check_not_masked(X)
+        check_not_masked(X, "X")
         X = check_array(X, dtype=np.float64)
         if X.shape[1] != self._n_features_out:
             raise ValueError(

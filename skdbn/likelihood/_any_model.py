@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from skdbn._estimator.data import check_not_masked
+from skdbn._estimator.data import gaps_unmasked
 from skdbn._estimator.weights import check_weights
 from skdbn._estimator.wrappers import unwrap
 from skdbn.likelihood._estimates import without_sampling
@@ -18,9 +18,8 @@ def estimate_quietly(model: Any, X: Any, sample_weight: Any = None) -> Likelihoo
     A model whose score is not exact offers `_estimate_likelihood(X, sample_weight)`, which does
     not warn.
     """
-    check_not_masked(X)
     inner = unwrap(model)
-    X = inner.transform(X)
+    X = inner.transform(gaps_unmasked(X))
     if hasattr(inner.model, "_estimate_likelihood"):
         return inner.model._estimate_likelihood(X, sample_weight)
     scores = log_densities(inner.model, X)

@@ -1,6 +1,7 @@
 """Make and combine estimates."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -41,13 +42,41 @@ def shifted(estimate: LikelihoodEstimate, shift: np.ndarray | float) -> Likeliho
     return replace(estimate, per_sample=estimate.per_sample + shift, lower_bound=bound)
 
 
-def normalised(estimate: LikelihoodEstimate, log_z: PartitionEstimate) -> LikelihoodEstimate:
-    """Subtract log Z. All rows share its error, so more rows do not shrink it."""
-    return replace(
-        shifted(estimate, -log_z.value),
-        mc_error=float(np.hypot(estimate.mc_error, log_z.std_error)),
-        problems=log_z.problems + estimate.problems,
+def normalised(
+    estimate: LikelihoodEstimate, log_z: PartitionEstimate, is_observed: Any = True
+) -> LikelihoodEstimate:
+    """Subtract log Z from the rows that have anything observed.
+
+    They share its error, so more rows do not shrink it.
+    """
+    share = weighted_mean(
+        np.broadcast_to(is_observed, len(estimate.per_sample)), estimate.sample_weight
     )
+    return replace(
+        shifted(estimate, -log_z.value * is_observed),
+        mc_error=float(np.hypot(estimate.mc_error, share * log_z.std_error)),
+        problems=log_z.problems * (share > 0) + estimate.problems,
+    )
+
+
+def joined(
+    parts: list[tuple[np.ndarray, LikelihoodEstimate]],
+    shape: tuple[int, int],
+    weight: np.ndarray | None,
+) -> LikelihoodEstimate:
+    """Join the estimates of the rows with these numbers. Any other row scores 0."""
+    scores, bounds, errors = np.zeros((3, shape[0]))
+    ess = np.full(shape[0], np.inf)
+    n_samples = np.zeros(shape[0], int)
+    for index, part in parts:
+        scores[index] = part.per_sample
+        bounds[index] = part.lower_bound
+        errors[index] = part.mc_error  # mostly biases, which add up
+        ess[index] = part.ess
+        n_samples[index] = part.n_importance_samples
+    means = weighted_mean(bounds, weight), weighted_mean(errors, weight)
+    problems = tuple(dict.fromkeys(problem for _, part in parts for problem in part.problems))
+    return LikelihoodEstimate(scores, shape[1], *means, ess, n_samples, problems, weight)
 
 
 def warn_if_unreliable(estimate: LikelihoodEstimate | PartitionEstimate) -> None:

@@ -79,6 +79,44 @@ class PartitionEstimate:
     )
 
 
+@dataclass(frozen=True)
+class EntropyEstimate:
+    """The entropy of a model's rows, as `entropy` returns it.
+
+    Attributes
+    ----------
+    value : float
+        Nats, in the units of the training data. ``float(estimate)`` gives it too.
+    std_error : float
+        Its standard error in nats, from the samples and from their scores together.
+    method : {"exact", "sampled"}
+        How it was computed.
+    problems : tuple of str
+        What the failed checks saw, and what to try.
+
+    Examples
+    --------
+    >>> from skdbn import BernoulliRBM
+    >>> coins = BernoulliRBM.from_parameters([[0.0, 0.0]], [0.0, 0.0], [0.0])
+    >>> entropy = coins.entropy()
+    >>> round(entropy.value, 4), entropy.std_error, entropy.reliable
+    (1.3863, 0.0, True)
+    """
+
+    value: float
+    std_error: float
+    method: str
+    problems: tuple[str, ...] = ()
+
+    @property
+    def reliable(self) -> bool:
+        """Whether every check that was run passed."""
+        return not self.problems
+
+    def __float__(self) -> float:
+        return self.value
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class LikelihoodEstimate:
     """The log-likelihood of some rows with its errors, as `log_likelihood` returns it.

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import get_tags
 
 from skdbn._estimator.cells import Column, columns_of, is_frame
 from skdbn._estimator.table import Table, describe_frame
@@ -16,6 +18,13 @@ def takes_labels(estimator: Any) -> bool:
     if any(map(takes_labels, parts_of(estimator))):
         return True
     return isinstance(estimator, TabularMixin)
+
+
+def takes_gaps(estimator: Any) -> bool:
+    """Tell whether it, or one inside it, takes NaN."""
+    if any(map(takes_gaps, parts_of(estimator))):
+        return True
+    return isinstance(estimator, BaseEstimator) and get_tags(estimator).input_tags.allow_nan
 
 
 @dataclass(frozen=True, eq=False)

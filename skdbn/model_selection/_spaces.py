@@ -83,7 +83,7 @@ def _agree(ours: np.ndarray, theirs: np.ndarray) -> bool:
         if ours.ndim == 2:
             return all(map(_agree, ours.T, theirs.T))
         return list(map(str, ours)) == list(map(str, theirs))
-    tolerance = _RANGE_TOLERANCE * np.ptp(numbers, axis=0)
+    tolerance = _RANGE_TOLERANCE * np.nan_to_num(np.fmax.reduce(numbers) - np.fmin.reduce(numbers))
     close = np.isclose(numbers, other_numbers, _VALUE_TOLERANCE, tolerance, equal_nan=True)
     return bool(close.all())
 

@@ -2,7 +2,8 @@
 
 A stage is a dict of arrays, built-in values and estimators, so that a saved model names no private
 class. Its "kind" selects a pair of functions below. Forwards, a stage gives the new rows and what
-to add to their log-density. Backwards, a row that no input maps to becomes NaN.
+to add to their log-density. A gap stays one, and adds nothing. Backwards, a row that no input maps
+to becomes NaN.
 """
 
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from skdbn._runtime.gaps import has_gaps
 from skdbn.model_selection._elementwise import FUNCTIONS
 from skdbn.model_selection._wrappers import call
 
@@ -32,6 +34,17 @@ def has_bounded_range(stage: Stage) -> bool:
     """Tell whether some values of the output are known to come from no input."""
     functions = (leaf for leaf in _leaves(stage) if leaf["kind"] == "function")
     return not all(FUNCTIONS[leaf["name"]].is_onto(leaf["parameter"]) for leaf in functions)
+
+
+def is_affine(stage: Stage) -> bool:
+    return all(leaf["kind"] in ("scale", "affine") for leaf in _leaves(stage))
+
+
+def gap_error(cause: str) -> ValueError:
+    return ValueError(
+        f"X has gaps in columns that {cause}, so they cannot be summed out. Scalers and "
+        "elementwise functions take gaps; MoG, MoEC and MeanCovarianceRBM need no whitening."
+    )
 
 
 def _leaves(stage: Stage) -> Iterator[Stage]:
@@ -69,7 +82,8 @@ def _columns_backward(stage: Stage, Z: np.ndarray, rng: np.random.Generator) -> 
 
 def _scale_forward(stage: Stage, X: np.ndarray) -> Mapped:
     Z = (X - stage["origin"]) * stage["slope"] + stage["image"]
-    return Z, np.full(len(X), np.log(np.abs(stage["slope"])).sum())
+    log_slopes = np.log(np.abs(stage["slope"]))
+    return Z, ~np.isnan(X) @ log_slopes if has_gaps(X) else np.full(len(X), log_slopes.sum())
 
 
 def _scale_backward(stage: Stage, Z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -77,6 +91,14 @@ def _scale_backward(stage: Stage, Z: np.ndarray, rng: np.random.Generator) -> np
 
 
 def _affine_forward(stage: Stage, X: np.ndarray) -> Mapped:
+    if has_gaps(X):
+        inputs, outputs = np.nonzero(stage["matrix"].T)[::-1]
+        if len(inputs) > len(stage["image"]) or stage["dropped"].size:
+            raise gap_error("the transformer mixes or drops")
+        slope = stage["matrix"][inputs, outputs]
+        return _scale_forward(
+            stage | {"origin": stage["origin"][inputs], "slope": slope}, X[:, inputs]
+        )
     centred = X - stage["origin"]
     dropped = centred @ stage["dropped"] / stage["deviation"]
     log_norm = dropped.shape[1] * np.log(np.sqrt(2 * np.pi) * stage["deviation"])
@@ -94,13 +116,14 @@ def _function_forward(stage: Stage, X: np.ndarray) -> Mapped:
     with np.errstate(all="ignore"):
         Z = function.forward(X, stage["parameter"])
         log_slope = function.log_slope(X, stage["parameter"])
-    if (outside := ~(np.isfinite(Z) & np.isfinite(log_slope))).any():
+    is_gap = np.isnan(X)
+    if (outside := ~(is_gap | (np.isfinite(Z) & np.isfinite(log_slope)))).any():
         raise ValueError(
             f"The transformer's {stage['name']} has no finite value or slope at {X[outside][0]:g}, "
             "so a row there has no density. Remove such rows, or use a transformer that takes any "
             "value, such as PowerTransformer() or FunctionTransformer(np.arcsinh)."
         )
-    return Z, log_slope.sum(axis=1)
+    return np.where(is_gap, np.nan, Z), np.where(is_gap, 0, log_slope).sum(axis=1)
 
 
 def _function_backward(stage: Stage, Z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -110,6 +133,8 @@ def _function_backward(stage: Stage, Z: np.ndarray, rng: np.random.Generator) ->
 def _custom_forward(stage: Stage, X: np.ndarray) -> Mapped:
     step = stage["step"]
     name = type(step).__name__
+    if has_gaps(X):
+        raise gap_error(f"share the one log_jacobian of {name}")
     Z = call(step, "transform", X).astype(float)
     term = call(step, "log_jacobian", X)
     if Z.shape != X.shape:

@@ -5,16 +5,18 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn import get_config
+from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.validation import check_is_fitted
 
-from skdbn._estimator.base import DensityModel, all_or_nothing
+from skdbn._estimator.base import all_or_nothing
 from skdbn._estimator.cells import columns_of
-from skdbn._estimator.data import check_rows
+from skdbn._estimator.data import check_each_column_is_observed, check_rows, feature_names
 from skdbn._estimator.draw import draw
 from skdbn._estimator.weights import check_weights
 from skdbn._estimator.wrappers import is_discrete, is_passthrough, unwrap
 from skdbn._runtime.blocks import dense, map_rows
+from skdbn._runtime.gaps import has_gaps
 from skdbn._runtime.warn import warn
 from skdbn.likelihood._any_model import estimate_quietly
 from skdbn.likelihood._estimates import shifted
@@ -22,14 +24,15 @@ from skdbn.likelihood._foreign import check_has_likelihood
 from skdbn.likelihood.estimate import log_likelihood
 from skdbn.likelihood.results import LikelihoodEstimate
 from skdbn.model_selection._analyse import analyse
-from skdbn.model_selection._layout import Layout, takes_labels
+from skdbn.model_selection._imputing import TransformedImputing
+from skdbn.model_selection._layout import Layout, takes_gaps, takes_labels
 from skdbn.model_selection._routing import (
     check_takes_weights,
     fitted_clone,
     without_weight_requests,
 )
 from skdbn.model_selection._spaces import discrete_columns
-from skdbn.model_selection._stages import backward, forward, has_bounded_range
+from skdbn.model_selection._stages import backward, forward, gap_error, has_bounded_range
 from skdbn.model_selection._tables import as_table, take_rows
 from skdbn.model_selection._wrappers import call, with_names
 
@@ -43,7 +46,7 @@ _PROBE_TOLERANCE = 1e-5  # of the outputs' size: room for another processor's fl
 _UNIT_JACOBIAN_TOLERANCE = 1e-9  # nats: the rounding of a log-determinant that is 0
 
 
-class TransformedDensity(DensityModel):
+class TransformedDensity(TransformedImputing):
     """Fit a model to transformed data, and score and sample in the original units.
 
     A plain pipeline scores in the transformed space, so a scaler shifts every score and a search
@@ -84,6 +87,9 @@ class TransformedDensity(DensityModel):
     -----
     `sqrt`, `exp` and most power transforms do not reach every real value. Mass that the estimator
     puts beyond their range is lost, which lowers the score; `fit` warns above 1%.
+
+    Gaps are summed out in columns that are transformed one by one. Under a curved function,
+    `impute` averages 512 draws in the original units.
 
     With metadata routing, `fit` and `score` request `sample_weight` by default, on behalf of all
     the parts.
@@ -139,16 +145,18 @@ class TransformedDensity(DensityModel):
             check_takes_weights(self.estimator)
         self._layout_fields = asdict(Layout.of(self, X)) if takes_labels(self.estimator) else None
         reals = dense(self._real_columns(X, reset=True))
+        check_each_column_is_observed(reals, self._real_names())
         self.transformer_ = self._fit_transformer(reals, y, weight)
-        self._stage = analyse(self.transformer_, reals, weight)
-        Z, terms = self._forward(reals)
-        self._probes: Any = self._make_probes(reals)
+        whole = _with_stand_ins(reals)
+        self._stage = analyse(self.transformer_, whole, weight)
+        Z, _ = self._forward(reals)
+        self._probes: Any = self._make_probes(whole)
         self.estimator_ = fitted_clone(
             self.estimator, self._inner_rows(X, Z), None, weight, **params
         )
         _check_scores_its_input(self.estimator_)
         if self._transforms_discrete_columns(Z.shape[1]):
-            _check_only_relabels(reals, Z, terms, self._is_discrete())
+            _check_only_relabels(whole, *self._forward(whole), self._is_discrete())
         if has_bounded_range(self._stage):
             self._warn_of_lost_mass()
         return self
@@ -199,11 +207,20 @@ class TransformedDensity(DensityModel):
         return log_likelihood(self, X).per_sample
 
     def _estimate_likelihood(self, X: Any, sample_weight: Any = None) -> LikelihoodEstimate:
+        table, terms = self._transformed(X)
+        estimate = estimate_quietly(self.estimator_, table, sample_weight)
+        return replace(shifted(estimate, terms), n_features=self.n_features_in_)
+
+    def _transformed(self, X: Any) -> tuple[Any, np.ndarray]:
         check_is_fitted(self)
         Z, terms = self._forward(self._real_columns(X, reset=False))
         self._check_transformer_is_unchanged()
-        estimate = estimate_quietly(self.estimator_, self._inner_rows(X, Z), sample_weight)
-        return replace(shifted(estimate, terms), n_features=self.n_features_in_)
+        return self._inner_rows(X, Z), terms
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = takes_gaps(self.estimator)
+        return tags
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Return what this model requests, and how other metadata reaches the estimator."""
@@ -220,6 +237,10 @@ class TransformedDensity(DensityModel):
         if layout is not None:
             return layout.reals(columns_of(self, X, reset=reset))
         return check_rows(self, X, reset=reset)
+
+    def _real_names(self) -> np.ndarray:
+        layout = self._layout()
+        return feature_names(self)[slice(None) if layout is None else ~layout.is_label]
 
     def _inner_rows(self, X: Any, Z: np.ndarray) -> Any:
         """Return what the estimator sees: the transformer's output, beside any labels."""
@@ -285,14 +306,15 @@ class TransformedDensity(DensityModel):
                 "estimator alone, or in a plain Pipeline."
             )
         layout = self._layout()
-        names = getattr(self, "feature_names_in_", None)
-        if layout is not None and names is not None:
-            names = names[~layout.is_label]
-        rows = with_names(X.copy(), names)
+        rows = with_names(
+            X.copy(), self._real_names() if hasattr(self, "feature_names_in_") else None
+        )
         try:
             with np.errstate(invalid="ignore", divide="ignore"):  # the stages name such values
                 return fitted_clone(self.transformer, rows, y, weight)
         except ValueError as error:
+            if has_gaps(X) and "NaN" in str(error):
+                raise gap_error("a step of the transformer cannot take") from error
             if str(error).startswith("Input X contains"):
                 raise ValueError(
                     "X is finite, but a step of the transformer turns it into NaN or infinity, as "
@@ -347,6 +369,11 @@ class TransformedDensity(DensityModel):
                 "is too low. A transformer that reaches every real value, such as log or arcsinh, "
                 "loses none."
             )
+
+
+def _with_stand_ins(X: np.ndarray) -> np.ndarray:
+    """Return complete rows, on which to measure a transformer. The model never sees them."""
+    return np.where(np.isnan(X), np.nanmin(X, axis=0), X) if has_gaps(X) else X
 
 
 def _check_scores_its_input(estimator: Any) -> None:

@@ -7,16 +7,24 @@ import numpy as np
 from sklearn.utils.validation import validate_data
 
 from skdbn._estimator.base import all_or_nothing
-from skdbn._estimator.data import check_rows, finite_array
-from skdbn._estimator.parameters import make_rng, unless_auto
-from skdbn._estimator.weights import weighted_rows
+from skdbn._estimator.data import (
+    check_each_column_is_observed,
+    check_rows,
+    feature_names,
+    finite_array,
+)
+from skdbn._estimator.parameters import RandomState, make_rng, unless_auto
+from skdbn._estimator.weights import informative_rows
 from skdbn._machines.layer import Layer
-from skdbn._mixtures.of_units import MAX_CLUSTERED_ROWS
+from skdbn._mixtures.of_units import MAX_CLUSTERED_ROWS, UnitMixture
+from skdbn._runtime.blas import single_threaded_blas
 from skdbn._runtime.blocks import dense
+from skdbn._runtime.gaps import has_gaps
 from skdbn._runtime.products import product_threads
 from skdbn._runtime.rows import Rows
 from skdbn._training.contrastive import Trainer
 from skdbn._training.diagnosis import warn_if_units_died
+from skdbn._training.gaps import CompletedRows
 from skdbn._training.inputs import standardised_rows
 from skdbn._training.jumping import Jumping
 from skdbn._training.schedule import CHAIN_START_ROWS, train
@@ -56,7 +64,9 @@ class BaseRBM(ConfiguredLayer):
         self, X: Any, sample_weight: Any, owner: Any = None, *, reset: bool = True
     ) -> tuple[Any, np.ndarray | None]:
         """Return the checked rows that have weight, and their weights. `owner` is as in `_read`."""
-        X, weight = weighted_rows(check_rows(owner or self, X, reset=reset), sample_weight)
+        X, weight = informative_rows(check_rows(owner or self, X, reset=reset), sample_weight)
+        if reset:
+            check_each_column_is_observed(X, feature_names(owner or self))
         self._check_values(X, scoring=False)
         return X, weight
 
@@ -73,7 +83,7 @@ class BaseRBM(ConfiguredLayer):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Training rows. Sparse and memory-mapped numbers are read a chunk at a time.
+            Training rows, with any gaps. Sparse and memory-mapped numbers are read in chunks.
         {training_rows}
 
         Returns
@@ -83,8 +93,22 @@ class BaseRBM(ConfiguredLayer):
         X, weight = self._read_training(X, sample_weight)
         self._check_job(X.shape[1], len(Rows.of(X, weight)))
         blank = self._blank_layer(X.shape[1], X, weight)
-        self._fit_rows(blank, layer_rows(blank, X, weight), None)
+        self._fit_rows(blank, self._rows(blank, X, weight, self.random_state), None)
         return self
+
+    def _rows(
+        self, layer: Layer, X: Any, weight: Any, seed: RandomState, *, is_blank: bool = True
+    ) -> Rows:
+        """Return checked rows as the input of this bottom layer, with a chain in each gap."""
+        if has_gaps(X):
+            X = CompletedRows(X, make_rng(seed).spawn(1)[0])
+            with single_threaded_blas():
+                if is_blank:
+                    X.start_blank(layer)
+                else:
+                    _, clusters = self._landmarks().both(layer.machine.frozen(), X.rng)
+                    X.start_trained(layer, UnitMixture.of(layer.machine.visible, clusters))
+        return standardised_rows(X, weight, layer.standardiser, layer.machine.n_visible)
 
     def _fit_rows(self, blank: Layer, given: Rows, prior: BinaryForm | None) -> None:
         """Train a blank layer, whose marginal starts as `prior` if it can."""
@@ -134,7 +158,7 @@ class BaseRBM(ConfiguredLayer):
         layer = self._blank_layer(X.shape[1], X, weight) if is_first else self._layer()
         partition_method(self.partition, layer.machine)
         rng = make_rng(self.random_state if is_first else self._seed)
-        given = layer_rows(layer, X, weight)
+        given = self._rows(layer, X, weight, rng, is_blank=is_first)
         rows = self._smoothed(given, rng)
         start = self._start(layer)
         if is_first:
@@ -182,6 +206,8 @@ class BaseRBM(ConfiguredLayer):
             else:
                 start = layer.scales.encode(rows.sample(CHAIN_START_ROWS, rng))
                 trainer = Trainer(layer, recipe, start, rng, jumping)
+            if rows.gaps:
+                rows.gaps.layer = trainer.layer
             # A few rows give a noisy gradient, and so a shorter step.
             rate_factor = self._share_of_full_batch(recipe, len(rows)) ** 0.5
             for batch in rows.epoch(recipe.batch_size, rng):
@@ -274,14 +300,13 @@ class BaseRBM(ConfiguredLayer):
             validate_data(self, X, reset=True, skip_check_array=True)
         X = self._read(X)
         rows = dense(X[rng.permutation(X.shape[0])[:N_TYPICAL]])
+        if has_gaps(rows):
+            self._keep_typical(None, rng)
+            completed = self._rows(self._layer(), rows, None, rng, is_blank=False).gaps
+            rows = completed.as_they_are(np.arange(len(rows)))
         states = self._typical_states(rows)
         self._keep_typical(np.clip(states, -_LARGEST_TYPICAL_STATE, _LARGEST_TYPICAL_STATE), rng)
         self._n_rows_seen = X.shape[0]
 
     def _typical_states(self, rows: np.ndarray) -> np.ndarray:
         return self._layer().codec.encode(rows)
-
-
-def layer_rows(layer: Layer, X: Any, weight: np.ndarray | None) -> Rows:
-    """Return checked rows as the input of a bottom layer."""
-    return standardised_rows(X, weight, layer.standardiser, layer.machine.n_visible)

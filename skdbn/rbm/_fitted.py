@@ -9,20 +9,25 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import sparse
 
-from skdbn._estimator.data import check_rows, finite_array, read_only
+from skdbn._estimator.data import check_complete, check_rows, finite_array, read_only
 from skdbn._estimator.parameters import RandomState, check_integer, check_run_options, make_rng
-from skdbn._estimator.weights import check_weights
 from skdbn._kernels.random import new_streams
 from skdbn._machines.layer import Layer
+from skdbn._machines.machine import Machine
 from skdbn._mixtures.of_units import Clusters
 from skdbn._runtime.blocks import map_rows, stacked
+from skdbn._runtime.gaps import has_gaps
 from skdbn._sampling.draw import sample_visible
 from skdbn._sampling.landmarks import Landmarks
-from skdbn.likelihood._estimates import normalised, without_sampling
+from skdbn.likelihood._couplings import Moves
+from skdbn.likelihood._estimates import without_sampling
+from skdbn.likelihood._gaps.answers import Scorer
+from skdbn.likelihood._gaps.target import Target
 from skdbn.likelihood._layer import unnormalised_scores
 from skdbn.likelihood._method import partition_method
 from skdbn.likelihood.results import LikelihoodEstimate, PartitionEstimate
-from skdbn.rbm._model import BoltzmannModel, feature_type
+from skdbn.rbm._inspection import InspectableModel
+from skdbn.rbm._model import feature_type
 
 _LARGEST_STATE = 1e30  # within float32
 _ESTIMATES_OF_LOG_Z = (
@@ -35,7 +40,7 @@ _ESTIMATES_OF_LOG_Z = (
 )
 
 
-class FittedLayer(BoltzmannModel):
+class FittedLayer(InspectableModel):
     """The fitted side of an RBM. The public attributes are the only copy of the parameters."""
 
     _parameter_names: ClassVar[tuple[str, ...]] = (
@@ -49,8 +54,6 @@ class FittedLayer(BoltzmannModel):
     _hidden_samples: np.ndarray
     _clusters: tuple[np.ndarray, np.ndarray] | None
     partition: Any
-    n_jobs: int | None
-    verbose: int
 
     @abstractmethod
     def _layer(self) -> Layer:
@@ -73,6 +76,9 @@ class FittedLayer(BoltzmannModel):
 
     def _written(self, rows: np.ndarray) -> Any:
         """Undo `_read`."""
+        return rows
+
+    def _written_means(self, rows: np.ndarray) -> Any:
         return rows
 
     def _gathered_samples(self, draw: Callable[[int], np.ndarray], n_samples: int) -> Any:
@@ -125,7 +131,7 @@ class FittedLayer(BoltzmannModel):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows. A binary model reads values in [0, 1] as probabilities.
+            Rows. Gaps are summed out. A binary model reads values in [0, 1] as probabilities.
 
         Returns
         -------
@@ -139,7 +145,11 @@ class FittedLayer(BoltzmannModel):
         def features(rows: np.ndarray) -> np.ndarray:
             return layer.machine.hidden_mean(layer.codec.encode(rows)).astype(dtype)
 
-        return map_rows(features, X, max(layer.machine.weights.shape))
+        result = map_rows(features, X, max(layer.machine.weights.shape))
+        if has_gaps(X):
+            for index, means in self._solver(self._target()).hidden_means(X):
+                result[index] = means
+        return result
 
     def gibbs(self, v: Any, n_steps: int = 1, random_state: RandomState = None) -> Any:
         """Take Gibbs steps from each row: draw the hidden units, and then the visible ones.
@@ -163,6 +173,7 @@ class FittedLayer(BoltzmannModel):
             rows = self.gibbs(v.to_frame().T if is_named else [v], n_steps, random_state)
             return getattr(rows, "iloc", rows)[0]
         X = self._read(v)
+        check_complete(X, "gibbs", "Draw them first, with sample_missing.")
         check_integer("n_steps", n_steps, 1)
         if random_state is None:
             self._n_gibbs_calls[0] += 1
@@ -180,29 +191,50 @@ class FittedLayer(BoltzmannModel):
         return self._written(map_rows(move, X, max(machine.weights.shape)))
 
     def _drawing_layer(self) -> Layer:
-        """Return the layer, given that every state can be written as a row."""
         return self._layer()
 
-    def _sample(self, n_samples: int, rng: np.random.Generator) -> Any:
-        layer = self._drawing_layer()
+    def _n_values(self) -> np.ndarray:
+        """Return how many values each column can take, if those are 0, 1 and so on."""
+        return np.full(self.n_features_in_, np.inf)
+
+    def _target(self, layer: Layer | None = None) -> Target:
+        return Target(layer or self._layer(), self._n_values(), self._landmarks(), self._seed)
+
+    def _machines(self) -> list[Machine]:
+        return [self._drawing_layer().machine]
+
+    def _moves(self) -> Moves | None:
+        return None
+
+    def _draw_rows(
+        self, n_samples: int, rng: np.random.Generator, layer: Layer | None = None
+    ) -> np.ndarray:
+        layer = layer or self._layer()
         options = rng, self.n_jobs, self.verbose
         blocks = sample_visible(layer.machine, self._landmarks(), n_samples, *options)
-        return self._written(stacked(map(layer.codec.decode, blocks), n_samples))
+        return stacked(map(layer.codec.decode, blocks), n_samples)
 
-    def _estimate_likelihood(self, X: Any, sample_weight: Any = None) -> LikelihoodEstimate:
-        X = self._read(X, scoring=True)
-        weight = check_weights(sample_weight, X.shape[0])
-        log_z = self._machine_partition(self.partition, self.n_jobs, self.verbose)
-        scores = unnormalised_scores(self._layer(), X, self.n_jobs, self.verbose)
-        return normalised(without_sampling(scores, X.shape[1], weight=weight), log_z)
+    def _sample(self, n_samples: int, rng: np.random.Generator) -> Any:
+        return self._written(self._draw_rows(n_samples, rng, self._drawing_layer()))
+
+    def _complete_scorer(self) -> Scorer:
+        def score(X: Any, weight: np.ndarray | None) -> LikelihoodEstimate:
+            check_run_options(self.n_jobs, self.verbose)
+            scores = unnormalised_scores(self._layer(), X, self.n_jobs, self.verbose)
+            return without_sampling(scores, X.shape[1], weight=weight)
+
+        return score
+
+    def _machine_partition(self) -> PartitionEstimate:
+        return self._partition_by(self.partition, self.n_jobs, self.verbose)
 
     def _log_partition(self) -> PartitionEstimate:
-        return self._published(self._machine_partition(self.partition, self.n_jobs, self.verbose))
+        return self._published(self._machine_partition())
 
     def _parameter_arrays(self) -> list[Any]:
         return [getattr(self, name) for name in self._parameter_names]
 
-    def _machine_partition(self, partition: Any, n_jobs: Any, verbose: int) -> PartitionEstimate:
+    def _partition_by(self, partition: Any, n_jobs: Any, verbose: int) -> PartitionEstimate:
         """Return the machine's log Z. It is kept under the parameters and the method it is for."""
         check_run_options(n_jobs, verbose)
         machine = self._layer().machine

@@ -1,6 +1,7 @@
 """What single layers and stacks of them have in common."""
 
 from abc import abstractmethod
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,19 +9,68 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skdbn._estimator.base import DensityModel
-from skdbn.likelihood._estimates import warn_if_unreliable
+from skdbn._estimator.imputing import Answers, ImputingModel
+from skdbn._estimator.parameters import check_run_options
+from skdbn._estimator.weights import check_weights
+from skdbn._machines.layer import Layer
+from skdbn._runtime.gaps import gap_counts, has_gaps
+from skdbn.likelihood._estimates import normalised, warn_if_unreliable
+from skdbn.likelihood._gaps.answers import GapSolver, Scorer
+from skdbn.likelihood._gaps.target import Target
 from skdbn.likelihood.results import LikelihoodEstimate, PartitionEstimate
 
 
-class BoltzmannModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityModel):
+class BoltzmannModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ImputingModel):
     """A density model with hidden units, whose score may be an estimate."""
 
+    n_jobs: int | None
+    verbose: int
+
     @abstractmethod
-    def _estimate_likelihood(self, X: Any, sample_weight: Any = None) -> LikelihoodEstimate: ...
+    def _read(self, X: Any, *, scoring: bool = False) -> Any: ...
+
+    @abstractmethod
+    def _complete_scorer(self) -> Scorer:
+        """Return what scores checked rows without gaps, up to the machine's log Z."""
+
+    @abstractmethod
+    def _machine_partition(self) -> PartitionEstimate: ...
 
     @abstractmethod
     def _log_partition(self) -> PartitionEstimate: ...
+
+    @abstractmethod
+    def _target(self, layer: Layer | None = None) -> Target:
+        """Return the model for summing over gaps. `layer` stands in for its first."""
+
+    @abstractmethod
+    def _drawing_layer(self) -> Layer:
+        """Return the first layer, given that every state can be written as a row."""
+
+    def _solver(self, target: Target) -> GapSolver:
+        check_run_options(self.n_jobs, self.verbose)
+        return GapSolver(target, self.n_jobs, self.verbose)
+
+    def _conditional_means(self, rows: Any) -> Answers:
+        return self._solver(self._target(self._drawing_layer())).row_means(rows)
+
+    def _conditional_draws(self, rows: Any, n_draws: int, rng: np.random.Generator) -> Answers:
+        return self._solver(self._target(self._drawing_layer())).draws(rows, n_draws, rng)
+
+    def _unnormalised(self, rows: Any, weight: np.ndarray | None) -> LikelihoodEstimate:
+        """Score checked rows up to the machine's log Z, but those with nothing observed as 0."""
+        complete = self._complete_scorer()
+        if not has_gaps(rows):
+            return complete(rows, weight)
+        solver = self._solver(replace(self._target(), is_scoring=True))
+        return solver.likelihood(rows, weight, complete)
+
+    def _estimate_likelihood(self, X: Any, sample_weight: Any = None) -> LikelihoodEstimate:
+        rows = self._read(X, scoring=True)
+        weight = check_weights(sample_weight, rows.shape[0])
+        log_z = self._machine_partition()
+        is_observed = gap_counts(rows) < rows.shape[1] if has_gaps(rows) else True
+        return normalised(self._unnormalised(rows, weight), log_z, is_observed)
 
     def _mean_score(self, X: Any, sample_weight: Any) -> float:
         estimate = self._estimate_likelihood(X, sample_weight)
@@ -36,7 +86,7 @@ class BoltzmannModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityM
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows to score. A binary model rounds other values to 0 and 1, and warns.
+            Rows to score. Gaps are summed out. A binary model rounds values to 0 and 1, and warns.
 
         Returns
         -------

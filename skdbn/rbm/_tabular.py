@@ -12,6 +12,7 @@ from skdbn._estimator.table import Table
 from skdbn._estimator.tabular import TabularMixin, stated_alphabets
 from skdbn._machines.bipartite import Bipartite
 from skdbn._machines.layer import Layer
+from skdbn.likelihood._couplings import LabelMoves
 from skdbn.rbm._real import RealValuedRBM
 from skdbn.rbm._table_layout import TableLayout
 
@@ -39,6 +40,16 @@ class TabularRBM(TabularMixin, RealValuedRBM):
     def _n_visible(self, n_features: int) -> int:
         return self._layout().units.width
 
+    def _n_values(self) -> np.ndarray:
+        table = self._table()
+        return np.where(table.is_categorical, table.n_codes, np.inf)
+
+    def _moves(self) -> LabelMoves | None:
+        layout = self._layout()
+        is_categorical = layout.table.is_categorical
+        states = layout.states_of(layout)[is_categorical.repeat(layout.entries.sizes)]
+        return LabelMoves(states, layout.table.n_labels[is_categorical]) if len(states) else None
+
     # Between tables and rows of codes
 
     def _read(self, X: Any, owner: Any = None, *, scoring: bool = False) -> Any:
@@ -59,6 +70,9 @@ class TabularRBM(TabularMixin, RealValuedRBM):
 
     def _written(self, rows: np.ndarray) -> Any:
         return self._table().decode(rows)
+
+    def _written_means(self, rows: np.ndarray) -> Any:
+        return self._table().with_real_floats().decode(rows)
 
     def _gathered_samples(self, draw: Callable[[int], np.ndarray], n_samples: int) -> Any:
         """Leave out the rows that hold a rare state."""

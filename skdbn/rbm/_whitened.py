@@ -13,6 +13,7 @@ from scipy.linalg import null_space
 from skdbn._codecs.linear import Whitener
 from skdbn._estimator.whitening import fit_whitening
 from skdbn._mixtures.em import VARIANCE_FLOOR
+from skdbn._runtime.gaps import has_gaps
 from skdbn._runtime.limits import check_fits_in_memory
 from skdbn._runtime.rows import Rows
 from skdbn._runtime.shares import weighted_blocks
@@ -58,7 +59,10 @@ class WhiteSpace:
             return self
         moments = np.zeros((self.is_flat.sum(),) * 2)
         for rows, shares in weighted_blocks(X, weight):
-            flat = self.whitener.encode(rows)[:, self.is_flat]
+            white = (
+                self.whitener.slices(rows).origin if has_gaps(rows) else self.whitener.encode(rows)
+            )
+            flat = white[:, self.is_flat]
             moments += flat.T * shares @ flat
         variances, axes = np.linalg.eigh(moments)
         has_woken = variances > max(_WOKEN_VARIANCE, np.finfo(np.float32).eps ** 2 * variances[-1])

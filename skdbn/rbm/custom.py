@@ -133,7 +133,8 @@ class CustomRBM(BaseRBM):
     def _check_values(self, X: Any, *, scoring: bool) -> None:
         kind = self._fitted_units
         for block in dense_blocks(X):
-            is_foreign = ~np.isfinite(kind.log_measure(block))
+            is_foreign = ~np.isnan(block)
+            is_foreign[is_foreign] = ~np.isfinite(kind.log_measure(block[is_foreign]))
             if is_foreign.any():
                 row, column = np.argwhere(is_foreign)[0]
                 raise ValueError(

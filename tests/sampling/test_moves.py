@@ -59,7 +59,7 @@ def test_jumps_keep_exact_samples_exact(problem):
 @pytest.mark.parametrize("name", ["mixture", "flips"])
 def test_both_directions_are_unbiased(problem, name):
     path = problem.path(name)
-    log_z = problem.model._machine_partition("auto", 1, 0).value
+    log_z = problem.model._partition_by("auto", 1, 0).value
     annealer = Annealer(np.random.default_rng(0), 1)
     schedule = path.schedule(30)
     forward = annealer.forward(path, 4000, schedule)[1]

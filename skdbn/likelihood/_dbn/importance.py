@@ -24,7 +24,7 @@ _LARGEST_SLOPE = 1e4  # that float32 can multiply without losing a visible part 
 # The audit of estimated normalisers
 _MIN_AUDITED = 8
 _SAMPLES_PER_AUDIT = 16
-_AUDIT_STEPS = 40
+AUDIT_STEPS = 40
 _SAMPLES_PER_AUDIT_STEP = 4  # more samples ask for less bias
 _LONG_AUDIT_STEPS = 320
 _AUDIT_VARIANCE = 0.04  # between two runs, above which they are lengthened
@@ -180,17 +180,20 @@ def _audit(
     runs = np.empty((2, *picks.shape))
     pending = np.arange(len(rows))
     inner = branch(streams, len(runs) * n_picks).reshape(-1, len(runs), n_picks)
-    for n_steps in (max(_AUDIT_STEPS, n_samples // _SAMPLES_PER_AUDIT_STEP), _LONG_AUDIT_STEPS):
+    for n_steps in (max(AUDIT_STEPS, n_samples // _SAMPLES_PER_AUDIT_STEP), _LONG_AUDIT_STEPS):
         for k, run in enumerate(runs):
             run[pending] = reweigh(pending, picks[pending], inner[pending, k].ravel(), n_steps)
         variance = np.square(runs[0] - runs[1]).mean(axis=1) / 2
         pending = np.flatnonzero(variance > _AUDIT_VARIANCE)
         if not len(pending):
             break
-    # Divide by the mean of the two estimates, less the inflation that their difference shows.
-    careful = np.log(2) - np.logaddexp(*-runs) - np.log1p(np.tanh((runs[0] - runs[1]) / 2) ** 2)
-    bias = -log_mean(careful - np.take_along_axis(log_weights, picks, axis=1))
+    bias = -log_mean(of_two_runs(runs) - np.take_along_axis(log_weights, picks, axis=1))
     return bias, _UNCERTAIN_SHARE * np.abs(bias) + variance / 2
+
+
+def of_two_runs(runs: np.ndarray) -> np.ndarray:
+    """Divide by the mean of two estimated normalisers, less the inflation that they show."""
+    return np.log(2) - np.logaddexp(*-runs) - np.log1p(np.tanh((runs[0] - runs[1]) / 2) ** 2)
 
 
 def _flat(states: np.ndarray) -> np.ndarray:

@@ -17,8 +17,10 @@ from skdbn.likelihood._dbn.chib import ChibWeigher, chain_seconds
 from skdbn.likelihood._dbn.fused import FusedWeigher
 from skdbn.likelihood._dbn.importance import Evidence, ImportanceWeigher, Weigher, sample_seconds
 from skdbn.likelihood._dbn.search import ModeSearch
-from skdbn.likelihood._dbn.tally import RowEstimates, Tally, summary
+from skdbn.likelihood._dbn.tally import RowEstimates, Tally, content_hashes, summary
+from skdbn.likelihood._dbn.tilt import UpperLayers
 from skdbn.likelihood._estimates import shifted, without_sampling
+from skdbn.likelihood._gaps.target import Target
 from skdbn.likelihood._layer import unnormalised_scores
 from skdbn.likelihood.results import LikelihoodEstimate
 
@@ -33,7 +35,6 @@ _SAMPLES_AT_ONCE = 512
 _TASK_SECONDS = 0.5
 _MAX_ROWS_PER_TASK = 512
 _EXACT_BLOCKS_PER_TASK = 16
-_HASH_SHIFT = np.uint64(12)  # leaves what a float64 can hold
 _SEARCH_SALT = np.uint64(1)  # parts the search's draws from those that are counted
 
 
@@ -116,7 +117,7 @@ def _searched_estimates(block: _Block, search: ModeSearch, plan: _Plan) -> np.nd
 
 
 def _estimates(block: _Block, plan: _Plan) -> np.ndarray:
-    hashes = block.streams >> _HASH_SHIFT
+    hashes = content_hashes(block.streams)
     tally = bound = block.tally(plan.weigher, plan.first, plan.most)
     if plan.bound_weigher:
         bound = block.tally(plan.bound_weigher, _SAMPLES[0], _SAMPLES[0])
@@ -169,13 +170,31 @@ class NetScorer:
     n_jobs: int | None
     verbose: int
 
+    @property
+    def is_exact(self) -> bool:
+        may_enumerate = self.method == "auto" and not self.n_samples
+        if self.method == "exact" or not self.stack.directed:
+            return True
+        return may_enumerate and exact.CHEAP.allow(self.stack)
+
+    def tilted(self, first: Target) -> Target:
+        """Return the net, given its first layer, for summing over gaps."""
+        stack = self.stack
+        if not stack.directed:
+            return first
+        net = replace(first, tilt=UpperLayers(stack.frozen()), must_list=self.method == "exact")
+        if not self.is_exact:
+            return net
+        mixture = exact.bottom_mixture(stack)
+        own = mixture.hidden @ stack.directed[0].hidden_bias
+        return replace(net, log_tilts=mixture.log_weights - own)
+
     def __call__(self, X: Any, weight: np.ndarray | None) -> LikelihoodEstimate:
         stack = self.stack
-        may_enumerate = self.method == "auto" and not self.n_samples
         if not stack.directed:
             layer = Layer(stack.top, self.codec)
             scores = unnormalised_scores(layer, X, self.n_jobs, self.verbose)
-        elif self.method == "exact" or (may_enumerate and exact.CHEAP.allow(stack)):
+        elif self.is_exact:
             mixture = exact.bottom_mixture(stack)
             width = len(mixture.log_weights) // _EXACT_BLOCKS_PER_TASK
             scores = self._map(_exact_block, X, (mixture, self.codec), width)

@@ -12,7 +12,13 @@ _MAX_CORRECTED_VARIANCE = 0.1  # beyond it the log's second-order expansion fail
 # Uneven weights also hide heavier ones: on nets with exact answers, the log's bias is a few times
 # the half variance that the expansion gives.
 _BIAS_PER_VARIANCE = 2
+MAX_RELIABLE_VARIANCE = MAX_RELIABLE_BIAS / _BIAS_PER_VARIANCE
 _SUGGESTED_GROWTH = 10
+_HASH_SHIFT = np.uint64(12)  # leaves what a float64 can hold
+
+
+def content_hashes(streams: np.ndarray) -> np.ndarray:
+    return streams >> _HASH_SHIFT
 
 
 class Tally:
@@ -66,7 +72,10 @@ class RowEstimates(NamedTuple):
     content_hash: np.ndarray
 
 
-def summary(rows: RowEstimates, n_features: int, weight: np.ndarray | None) -> LikelihoodEstimate:
+def summary(
+    rows: RowEstimates, n_features: int, weight: np.ndarray | None, advice: str = ""
+) -> LikelihoodEstimate:
+    """`advice` is for uneven weights, if the net's own arguments cannot help."""
     if np.isnan(rows.score).any():
         raise ValueError("The parameters are too large to score: float32 overflows.")
     mean_variance = weighted_mean(rows.variance, weight)
@@ -78,13 +87,15 @@ def summary(rows: RowEstimates, n_features: int, weight: np.ndarray | None) -> L
     noise = rows.variance[firsts] @ np.square(totals / totals.sum())
     problems = []
     if log_bias > MAX_RELIABLE_BIAS:
+        advice = advice or (
+            f"Try n_importance_samples={int(_SUGGESTED_GROWTH * rows.n_samples.max())}, or "
+            "likelihood='chib' if no layer below the top is semi-restricted, and trust the higher "
+            "score: only n_importance_samples='auto' searches for the posterior's modes."
+        )
         problems.append(
             f"The importance weights are uneven (median effective sample size "
             f"{np.median(rows.ess):.1f}), so the score is likely too low, by "
-            f"{mean_variance / 2:.2f} nats or more. Try "
-            f"n_importance_samples={int(_SUGGESTED_GROWTH * rows.n_samples.max())}, or "
-            "likelihood='chib' if no layer below the top is semi-restricted, and trust the higher "
-            "score: only n_importance_samples='auto' searches for the posterior's modes."
+            f"{mean_variance / 2:.2f} nats or more. {advice}"
         )
     if normaliser_error > MAX_RELIABLE_BIAS:
         problems.append(

@@ -1,0 +1,53 @@
+"""Find the gaps in checked rows, where each is a NaN."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from skdbn._runtime.blocks import dense, row_slices, stacked
+
+
+def has_gaps(X: Any) -> bool:
+    values = X.data if sparse.issparse(X) else X
+    return values.dtype.kind == "f" and bool(np.isnan(values.min(initial=0)))
+
+
+def gap_sums(X: Any, per_column: np.ndarray) -> np.ndarray:
+    """Return each row's sum of `per_column` over its gaps."""
+    blocks = (np.isnan(dense(X[rows], None)) @ per_column for rows in row_slices(*X.shape))
+    return stacked(blocks, X.shape[0])
+
+
+def gap_counts(X: Any) -> np.ndarray:
+    return gap_sums(X, np.ones(X.shape[1], np.int32))
+
+
+def empty_columns(X: Any) -> np.ndarray:
+    """Tell which columns hold nothing but gaps."""
+    is_empty = np.ones(X.shape[1], bool)
+    for rows in row_slices(*X.shape):
+        is_empty &= np.isnan(dense(X[rows], None)).all(axis=0)
+    return is_empty
+
+
+def gap_places(is_gap: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's missing columns, padded to one length, and which entries are no padding."""
+    columns = np.argsort(~is_gap, axis=1, kind="stable")[:, : max(1, is_gap.sum(axis=1).max())]
+    return columns, np.take_along_axis(is_gap, columns, axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class SomeRows:
+    """`X[index]`, copied only as slices of it are read."""
+
+    X: Any
+    index: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.index), self.X.shape[1]
+
+    def __getitem__(self, rows: Any) -> Any:
+        return self.X[self.index[rows]]

@@ -1,0 +1,112 @@
+"""For each row with gaps, a small mixture that is near the machine's distribution given that row.
+
+Its components are mean-field solutions. They start from the clusters that best explain the observed
+cells, so each mode that those cells leave open gets one. Arrays have the shape (rows, any, ...).
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from skdbn._kernels.random import draw_uniforms
+from skdbn._machines.machine import Machine
+from skdbn._mixtures.of_units import UnitMixture
+from skdbn._runtime.sums import log_sum
+from skdbn._units.gaps import Gaps
+from skdbn._units.protocols import draw_each
+
+_DEFENSIVE_SHARE = 0.2  # of the weight, shared evenly among the modes, whose masses are rough
+
+
+def cluster_posterior(clusters: UnitMixture, gaps: Gaps) -> np.ndarray:
+    """Return each cluster's probability given each row's observed cells."""
+    fields = clusters.fields.astype(np.float64)
+    log_priors = clusters.log_weights - clusters.units.log_partition(fields)
+    return softmax(gaps.log_sum(fields) + log_priors, axis=1)
+
+
+def picks(shares: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Return the entry of each row's `shares` that each of its `points` in (0, 1) falls on."""
+    edges = np.cumsum(shares[:, :-1], axis=1)
+    return np.array(list(map(np.searchsorted, edges, points)))
+
+
+def even_points(streams: np.ndarray) -> np.ndarray:
+    """Return a point for each stream, evenly spaced within each row, for systematic sampling."""
+    offsets = draw_uniforms(streams.reshape(-1), 1).reshape(streams.shape)[:, :1]
+    return (np.arange(streams.shape[1]) + offsets) / streams.shape[1]
+
+
+def take(values: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """Return the entries with these numbers from each row."""
+    return values[np.arange(len(numbers))[:, None], numbers]
+
+
+@dataclass(frozen=True, eq=False)
+class RowMixture:
+    """q(x, y) = sum_k weights[k] q(x | fields[k]) q(y | hidden_fields[k]), for each row."""
+
+    machine: Machine
+    gaps: Gaps
+    fields: np.ndarray
+    hidden_fields: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def matched(
+        cls, machine: Machine, gaps: Gaps, starts: np.ndarray, n_updates: int
+    ) -> "RowMixture":
+        """Update the mean states `starts`, and weigh the results by their variational bounds."""
+        visible = starts
+        for update in range(n_updates):
+            fields = machine.slope_field(visible, machine.hidden_mean(visible))
+            mean = gaps.mean(fields)
+            is_damped = machine.conditional.n_terms > 1 and update < n_updates - 1
+            visible = (visible + mean) / 2 if is_damped else mean  # or coupled units flip in step
+        hidden_fields = machine.hidden_field(visible)
+        new = cls(machine, gaps, fields, hidden_fields, np.ones(fields.shape[:2]))
+        fits = new.visible_fits(visible)
+        bounds = machine.log_coupled(visible) - fits.diagonal(axis1=1, axis2=2)
+        fits += new.hidden_fits(machine.hidden.mean(hidden_fields))
+        divergences = np.maximum(fits.diagonal(axis1=1, axis2=2)[..., None] - fits, 0)
+        log_n_alike = log_sum(-divergences)
+        by_mass, by_mode = (softmax(value - log_n_alike, axis=1) for value in (bounds, 0))
+        return replace(new, weights=by_mass + _DEFENSIVE_SHARE * (by_mode - by_mass))
+
+    def __getitem__(self, rows: Any) -> "RowMixture":
+        arrays = self.fields[rows], self.hidden_fields[rows], self.weights[rows]
+        return RowMixture(self.machine, self.gaps[rows], *arrays)
+
+    @cached_property
+    def log_weights(self) -> np.ndarray:
+        return np.log(np.maximum(self.weights, np.finfo(float).tiny))[:, None]
+
+    @cached_property
+    def _log_sums(self) -> tuple[np.ndarray, np.ndarray]:
+        of_hidden = self.machine.hidden.log_partition(self.hidden_fields)
+        return self.gaps.log_sum(self.fields)[:, None], of_hidden[:, None]
+
+    def visible_fits(self, visible: np.ndarray) -> np.ndarray:
+        """Return log q(x | k), less the units' measure, of shape (rows, states, components)."""
+        return visible @ self.fields.swapaxes(1, 2) - self._log_sums[0]
+
+    def hidden_fits(self, hidden: np.ndarray) -> np.ndarray:
+        return hidden @ self.hidden_fields.swapaxes(1, 2) - self._log_sums[1]
+
+    def draw_labels(self, streams: np.ndarray) -> np.ndarray:
+        """Return a component for each stream, each as often as its weight asks."""
+        return picks(self.weights, even_points(streams))
+
+    def draw_visible(self, labels: np.ndarray, streams: np.ndarray) -> np.ndarray:
+        return self.gaps.draw(take(self.fields, labels), streams)
+
+    def draw_hidden(self, labels: np.ndarray, streams: np.ndarray) -> np.ndarray:
+        return draw_each(self.machine.hidden, take(self.hidden_fields, labels), streams)
+
+    def log_ratios(self, visible: np.ndarray) -> np.ndarray:
+        """Return log p*(x) / q(x), less the gaps' `constant`."""
+        log_q = log_sum(self.visible_fits(visible) + self.log_weights)
+        return self.machine.log_coupled(visible) - log_q

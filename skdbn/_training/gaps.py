@@ -1,0 +1,139 @@
+"""Train on rows with gaps, by stochastic approximation EM (Delyon, Lavielle and Moulines, 1999).
+
+The gradient of the observed cells' likelihood is the complete rows' gradient, averaged over the
+gaps given those cells. So each row keeps a chain over its gaps, which takes a few Gibbs steps under
+the current layer whenever the row is read. Nothing is ever scored on what those chains hold.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skdbn._codecs.linear import Whitener
+from skdbn._kernels.random import new_streams
+from skdbn._machines.layer import Layer
+from skdbn._mixtures.of_units import UnitMixture
+from skdbn._runtime.blocks import CACHED_ELEMENTS, dense, row_slices
+from skdbn._runtime.gaps import gap_counts
+from skdbn._runtime.rows import Rows
+from skdbn._runtime.sums import log_mean
+from skdbn._sampling.clamped import gibbs_step
+from skdbn._sampling.row_mixture import RowMixture, cluster_posterior, even_points, picks
+from skdbn._units.protocols import draw_under
+
+_STEPS_PER_READING = 2
+_SETTLING_STEPS = 8  # of chains that are new to a trained layer
+_ROWS_FOR_MEANS = 5000
+# The learning curve's quick estimate
+_MEAN_FIELD_UPDATES = 3
+_N_SAMPLES = 8
+
+
+class CompletedRows:
+    """`X`, with the state of a chain in each gap. Only the gaps take memory."""
+
+    def __init__(self, X: Any, rng: np.random.Generator) -> None:
+        self.X = X
+        self.rng = rng
+        self.shape = X.shape
+        self.dtype = np.dtype(np.float64)
+        self.counts = gap_counts(X)
+        self.layer: Layer | None = None  # a frozen one, under which the chains move
+        self._ends = np.cumsum(self.counts, dtype=np.int64)
+        self._fills = np.empty(self._ends[-1])
+
+    def start_blank(self, blank: Layer) -> None:
+        """Draw the gaps from about the model at which training starts."""
+        whitener = blank.standardiser
+        if isinstance(whitener, Whitener):
+            for index in self._blocks(blank, np.arange(self.shape[0]), 1):
+                slices = whitener.slices(dense(self.X[index]))
+                u = self.rng.standard_normal(slices.is_free.shape)[:, None]
+                self._keep(index, whitener.decode(slices.points(u)[:, 0]))
+            return
+        units = blank.machine.visible
+        states = blank.codec.encode(dense(Rows.of(self.X).sample(_ROWS_FOR_MEANS, self.rng)))
+        mean = np.nansum(states, axis=0) / np.maximum(np.isfinite(states).sum(axis=0), 1)
+        field = units.field_for_mean(mean, len(states))[None]
+        for index in self._blocks(blank, np.arange(self.shape[0]), 1):
+            drawn = draw_under(units, field, new_streams(self.rng, len(index)))
+            self._keep(index, blank.codec.decode(drawn))
+
+    def start_trained(self, layer: Layer, clusters: UnitMixture) -> None:
+        """Draw the gaps from the clusters, given the other cells, and settle them in."""
+        self.layer = layer = layer.frozen()
+        for index in self._blocks(layer, np.arange(self.shape[0]), len(clusters.fields)):
+            gaps = layer.gaps(dense(self.X[index]))
+            streams = new_streams(self.rng, len(index))[:, None]
+            labels = picks(cluster_posterior(clusters, gaps), even_points(streams))
+            states = gaps.draw(clusters.fields[labels], streams)
+            for _ in range(_SETTLING_STEPS):
+                states = gibbs_step(layer.machine, gaps, states, streams)
+            self._keep(index, layer.codec.decode(states[:, 0]))
+
+    def _blocks(self, layer: Layer, index: np.ndarray, n_states: int) -> list[np.ndarray]:
+        """Cut the rows of `index` that have gaps into blocks that have about equally many."""
+        index = np.unique(index[self.counts[index] > 0])
+        index = index[np.argsort(self.counts[index], kind="stable")]
+        most = int(self.counts[index].max(initial=0))
+        width = layer.numbers_per_row(most) + sum(layer.machine.weights.shape)
+        width += n_states * (layer.machine.n_visible + most**2 if layer.mixes_columns else 1)
+        return [index[part] for part in row_slices(len(index), width, CACHED_ELEMENTS)]
+
+    def _places(self, index: np.ndarray) -> np.ndarray:
+        """Return where the gaps of these rows are kept."""
+        counts = self.counts[index]
+        return np.arange(counts.sum()) + np.repeat(self._ends[index] - np.cumsum(counts), counts)
+
+    def _keep(self, index: np.ndarray, rows: np.ndarray) -> None:
+        self._fills[self._places(index)] = rows[np.isnan(dense(self.X[index], None))]
+
+    def as_they_are(self, index: np.ndarray) -> np.ndarray:
+        rows = dense(self.X[index])
+        rows[np.isnan(rows)] = self._fills[self._places(index)]
+        return rows
+
+    def __getitem__(self, index: np.ndarray) -> np.ndarray:
+        """Move the chains of these rows, and return the rows."""
+        layer = self.layer
+        if layer and all(np.isfinite(values).all() for values in layer.parameters().values()):
+            for part in self._blocks(layer, index, 1):
+                gaps = layer.gaps(dense(self.X[part]))
+                states = layer.codec.encode(self.as_they_are(part)).astype(np.float32)[:, None]
+                streams = new_streams(self.rng, len(part))[:, None]
+                for _ in range(_STEPS_PER_READING):
+                    states = gibbs_step(layer.machine, gaps, states, streams)
+                self._keep(part, layer.codec.decode(states[:, 0]))
+        return self.as_they_are(index)
+
+    def log_sums(self, layer: Layer, index: np.ndarray) -> np.ndarray:
+        """Estimate log p* of the observed cells, with the same random numbers at each call."""
+        machine = layer.machine
+        scores = np.empty(self.shape[0])
+        whole = index[self.counts[index] == 0]
+        scores[whole] = machine.log_marginal(layer.codec.encode(self.as_they_are(whole)))
+        rng = np.random.default_rng(0)
+        for part in self._blocks(layer, index, _N_SAMPLES):
+            gaps = layer.gaps(dense(self.X[part]))
+            starts = layer.codec.encode(self.as_they_are(part))[:, None]
+            base = RowMixture.matched(machine, gaps, starts, _MEAN_FIELD_UPDATES)
+            streams = new_streams(rng, len(part) * _N_SAMPLES).reshape(-1, _N_SAMPLES)
+            visible = base.draw_visible(base.draw_labels(streams), streams)
+            scores[part] = log_mean(base.log_ratios(visible)) + gaps.constant
+        return scores[index]
+
+
+@dataclass(frozen=True)
+class Watched:
+    """The rows on which a fit with gaps is watched, by their numbers."""
+
+    rows: Rows
+    train: np.ndarray
+    held_out: np.ndarray | None
+
+    def log_sums(self, layer: Layer) -> list[np.ndarray]:
+        """Return log p* for the training rows, and for the held-out ones."""
+        assert self.held_out is not None
+        self.rows.read(self.held_out)  # no batch moves their chains
+        return [self.rows.gaps.log_sums(layer, index) for index in (self.train, self.held_out)]

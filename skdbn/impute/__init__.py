@@ -1,0 +1,1 @@
+"""Fill the gaps of a table from a density model."""

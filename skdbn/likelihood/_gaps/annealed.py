@@ -1,0 +1,117 @@
+"""Estimate the sum over a row's gaps, with as many annealing steps as that row needs."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import softmax
+
+from skdbn._kernels.random import branch, draw_uniforms
+from skdbn._mixtures.of_units import UnitMixture
+from skdbn._sampling.clamped import ClampedChains
+from skdbn._sampling.row_mixture import (
+    RowMixture,
+    cluster_posterior,
+    even_points,
+    picks,
+)
+from skdbn._sampling.weights import effective_size
+from skdbn.likelihood._dbn.tally import RowEstimates, Tally
+from skdbn.likelihood._gaps.target import Target
+
+_STEPS = 0, 8, 32, 128, 512  # of each run in turn
+_MEAN_FIELD_UPDATES = 6
+_AVERAGED_STEPS = 4
+_PARTING_STEPS = 10  # after resampling, to part the copies of a chain
+
+
+class Annealing:
+    """`n_starts` of the `clusters` start each row's mixture.
+
+    A row is annealed anew, in more steps, until its chains are worth `least_effective` samples.
+    """
+
+    def __init__(
+        self,
+        target: Target,
+        rows: np.ndarray,
+        streams: np.ndarray,
+        *,
+        clusters: UnitMixture,
+        n_starts: int,
+        n_chains: int,
+        least_effective: float,
+    ) -> None:
+        gaps = target.gaps(rows)
+        likeliest = np.argsort(-cluster_posterior(clusters, gaps), axis=1, kind="stable")
+        starts = gaps.mean(clusters.fields[likeliest[:, :n_starts]].astype(np.float64))
+        base = RowMixture.matched(target.layer.machine, gaps, starts, _MEAN_FIELD_UPDATES)
+        self.streams = streams
+        self._anneal(target, base, n_chains, least_effective)
+
+    def _branches(self, count: int) -> np.ndarray:
+        return branch(self.streams, count).reshape(-1, count)
+
+    def _anneal(
+        self, target: Target, base: RowMixture, n_chains: int, least_effective: float
+    ) -> None:
+        """Each run stands alone. The one before only says how heavy each component is."""
+        streams = self._branches(n_chains)
+        pending = np.arange(len(streams))
+        for n_steps in _STEPS:
+            own = streams[pending]
+            labels = base.draw_labels(own)
+            chains = ClampedChains.annealed(base, labels, target.tilt, n_steps, own)
+            if not n_steps:
+                self.chains = chains
+            streams[pending] = own
+            self.chains.overwrite(pending, chains)
+            needs_more = effective_size(chains.log_weights) < least_effective
+            if not needs_more.any():
+                break
+            masses = np.zeros_like(base.weights)
+            shares = softmax(chains.log_weights, axis=1)
+            np.add.at(masses, (np.arange(len(labels))[:, None], labels), shares)
+            base = replace(base, weights=(base.weights + masses) / 2)[needs_more]
+            pending = pending[needs_more]
+        self.chains.streams = self._branches(n_chains)
+
+    def estimates(self) -> RowEstimates:
+        log_weights, errors = self.chains.audited()
+        tally = Tally(len(log_weights))
+        tally.add(np.arange(len(log_weights)), log_weights, errors)
+        constant = self.chains.gaps.constant
+        scores = tally.log_mean + constant, tally.logs / tally.count + constant
+        return RowEstimates(*scores, tally.ess, tally.count, tally.variance, errors, 0 * errors)
+
+    def _shares(self) -> np.ndarray:
+        return softmax(self.chains.audited()[0], axis=1)
+
+    def visible_mean(self) -> np.ndarray:
+        """Average the gaps' means given the rest, which vary less than their draws."""
+        chains = self.chains
+        machine = chains.machine
+        means = []
+        for _ in range(_AVERAGED_STEPS):
+            chains.step()
+            field = machine.visible_field(chains.hidden)
+            field = machine.conditional.local_field(field, chains.visible, chains.streams)
+            means.append(chains.gaps.average(field, self._shares()))
+        return np.mean(means, axis=0)
+
+    def hidden_mean(self) -> np.ndarray:
+        chains = self.chains
+        means = []
+        for _ in range(_AVERAGED_STEPS):
+            chains.step()
+            hidden = chains.hidden if chains.tilt else chains.machine.hidden_mean(chains.visible)
+            means.append((self._shares()[:, None] @ hidden)[:, 0])
+        return np.mean(means, axis=0)
+
+    def draws(self, n_draws: int) -> np.ndarray:
+        streams = self._branches(n_draws)
+        order = draw_uniforms(self.streams, n_draws).argsort(axis=1)
+        points = np.take_along_axis(even_points(streams), order, axis=1)
+        self.chains.resample(picks(self._shares(), points), streams)
+        for _ in range(_PARTING_STEPS):
+            self.chains.step()
+        return self.chains.visible

@@ -1,0 +1,146 @@
+"""Scores, means and draws for the rows of a table that have gaps."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from skdbn._estimator.imputing import Answers
+from skdbn._kernels.random import content_seeds, new_streams
+from skdbn._runtime.blocks import dense, row_slices
+from skdbn._runtime.gaps import SomeRows, gap_counts
+from skdbn._runtime.parallel import LazyTasks, run_tasks
+from skdbn._runtime.progress import progress
+from skdbn._runtime.warn import warn
+from skdbn.likelihood._dbn.tally import (
+    MAX_RELIABLE_VARIANCE,
+    RowEstimates,
+    content_hashes,
+    summary,
+)
+from skdbn.likelihood._estimates import joined, shifted
+from skdbn.likelihood._gaps.plan import Job, Planner
+from skdbn.likelihood._gaps.target import Posterior, Target
+from skdbn.likelihood.results import LikelihoodEstimate, LikelihoodWarning
+
+_ADVICE = (
+    "The observed cells leave these rows' gaps wide open, under a model whose chains mix slowly. "
+    "Rows with fewer gaps, or a model with fewer hidden units or more weight_decay, are easier."
+)
+
+Question = Callable[[Posterior], np.ndarray]
+Scorer = Callable[[Any, np.ndarray | None], LikelihoodEstimate]
+
+
+@dataclass(frozen=True)
+class GapSolver:
+    target: Target
+    n_jobs: int | None
+    verbose: int
+
+    def likelihood(self, X: Any, weight: np.ndarray | None, complete: Scorer) -> LikelihoodEstimate:
+        """Score up to log Z, and rows without gaps by `complete`. Empty rows are left at 0."""
+        counts = gap_counts(X)
+        whole = np.flatnonzero(counts == 0)
+        index = np.flatnonzero((counts > 0) & (counts < X.shape[1]))
+
+        def weight_of(rows: np.ndarray) -> np.ndarray | None:
+            return weight[rows] if weight is not None and weight[rows].any() else None
+
+        parts = [(whole, complete(SomeRows(X, whole), weight_of(whole)))] if len(whole) else []
+        if len(index):
+            columns = np.empty((X.shape[0], len(RowEstimates._fields)))
+            for rows, estimates, _ in self._run(X, counts, index, None):
+                columns[rows] = np.column_stack(estimates)
+            estimate = summary(
+                RowEstimates(*columns[index].T), X.shape[1], weight_of(index), _ADVICE
+            )
+            parts.append((index, shifted(estimate, self.target.layer.codec.log_jacobian)))
+        return joined(parts, X.shape, weight)
+
+    def row_means(self, X: Any) -> Answers:
+        decode = self.target.layer.codec.decode
+        return ((index, decode(means)) for index, means in self._means(X, _visible_mean))
+
+    def hidden_means(self, X: Any) -> Answers:
+        return self._means(X, _hidden_mean)
+
+    def _means(self, X: Any, question: Question) -> Answers:
+        """All rows with nothing observed have the first one's answer."""
+        counts = gap_counts(X)
+        empty = np.flatnonzero(counts == X.shape[1])
+        index = np.concatenate([np.flatnonzero(counts % X.shape[1]), empty[:1]])
+        for rows, means in self._checked(self._run(X, counts, index, question)):
+            yield rows, means
+            for mean in means[counts[rows] == X.shape[1]]:
+                for part in row_slices(len(empty), len(mean)):
+                    yield empty[part], np.tile(mean, (len(empty[part]), 1))
+
+    def draws(self, X: Any, n_draws: int, rng: np.random.Generator) -> Answers:
+        """Yield rows of shape (rows, draws, features)."""
+        counts = gap_counts(X)
+        streams = new_streams(rng, X.shape[0])
+        jobs = Planner(self.target, X, counts, n_draws).jobs(np.flatnonzero(counts))
+        decode = self.target.layer.codec.decode
+        results = self._results(X, jobs, partial(_draws, n_draws=n_draws), streams)
+        for rows, states in self._checked(results):
+            yield rows, decode(states.reshape(-1, states.shape[-1])).reshape(len(rows), n_draws, -1)
+
+    def _run(self, X: Any, counts: np.ndarray, index: np.ndarray, question: Question | None) -> Any:
+        return self._results(X, Planner(self.target, X, counts, 0).jobs(index), question, None)
+
+    def _results(
+        self, X: Any, jobs: list[Job], question: Question | None, streams: np.ndarray | None
+    ) -> Iterator[tuple[np.ndarray, RowEstimates, Any]]:
+        """Without `streams`, each row's draws follow from its contents and the model's seed."""
+
+        def task(k: int) -> tuple[Any, ...]:
+            index, method = jobs[k]
+            rows = dense(X[index])
+            if streams is not None:
+                return method, rows, streams[index], question
+            marked = np.where(np.isnan(rows), np.inf, rows)  # NaNs differ in their bits
+            return method, rows, content_seeds(marked, self.target.seed), question
+
+        n_rows = sum(len(job.rows) for job in jobs)
+        with progress("Summing over gaps", n_rows, self.verbose) as tick:
+            results = run_tasks(_solve, LazyTasks(task, len(jobs)), self.n_jobs)
+            for job, (estimates, answer) in zip(jobs, results, strict=True):
+                tick(len(job.rows))
+                yield job.rows, estimates, answer
+
+    def _checked(self, results: Iterator[tuple[np.ndarray, RowEstimates, Any]]) -> Answers:
+        """Yield the answers, and then warn if their chains' weights were too uneven."""
+        variances = []
+        for index, estimates, answer in results:
+            if not np.isfinite(answer).all():
+                raise ValueError("The values are too large to fill their rows' gaps.")
+            variances.append(estimates.variance)
+            yield index, answer
+        if np.concatenate(variances).mean() > MAX_RELIABLE_VARIANCE:
+            message = f"The gaps' distribution rests on few chains, and is not reliable. {_ADVICE}"
+            warn(message, LikelihoodWarning)
+
+
+def _solve(
+    method: Callable[..., Posterior], rows: np.ndarray, streams: np.ndarray, question: Any
+) -> tuple[RowEstimates, Any]:
+    hashes = content_hashes(streams)
+    with np.errstate(over="ignore"):  # an outlier's logits, as float32, only saturate their units
+        posterior = method(rows, streams)
+        estimates = posterior.estimates()._replace(content_hash=hashes)
+        return estimates, question(posterior) if question else None
+
+
+def _visible_mean(posterior: Posterior) -> np.ndarray:
+    return posterior.visible_mean()
+
+
+def _hidden_mean(posterior: Posterior) -> np.ndarray:
+    return posterior.hidden_mean()
+
+
+def _draws(posterior: Posterior, n_draws: int) -> np.ndarray:
+    return posterior.draws(n_draws)

@@ -1,0 +1,121 @@
+"""Hide a fifth of the known cells of four tables, and fill them in with each imputer.
+
+Usage, from the project's root: python -m tests.benchmarks.imputation FOLDER [TABLE ...]
+
+FOLDER holds `penguins.csv`, `crx.data`, `house-votes-84.data` and `adult-train.csv`. scikit-learn's
+imputers take numbers, so they get standardised real columns and one-hot labels, and the largest
+entry is their label. Exits 1 unless `DensityImputer` is best or level on three tables.
+"""
+
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+from sklearn.impute import IterativeImputer, KNNImputer, SimpleImputer
+
+from skdbn import DensityImputer
+
+HIDDEN_SHARE = 0.2
+FILES = {
+    "penguins": "penguins.csv",
+    "credit": "crx.data",
+    "votes": "house-votes-84.data",
+    "adult": "adult-train.csv",
+}
+N_MASKS = {"penguins": 5, "credit": 5, "votes": 5, "adult": 1}
+RIVALS = {
+    "SimpleImputer": SimpleImputer(),
+    "KNNImputer": KNNImputer(),
+    "IterativeImputer": IterativeImputer(random_state=0),
+}
+LEVEL_ERRORS = 2  # standard errors of the paired difference, within which two imputers are level
+
+
+def read(folder, name):
+    if name == "penguins":
+        return pd.read_csv(folder / FILES[name]).drop(columns="year")
+    table = pd.read_csv(folder / FILES[name], header=None, na_values="?", skipinitialspace=True)
+    return table.rename(columns=str)
+
+
+def hidden(table, seed):
+    return table.mask(np.random.default_rng(seed).random(table.shape) < HIDDEN_SHARE)
+
+
+def through_one_hot(imputer, holed):
+    reals = holed.select_dtypes("number")
+    blocks = {
+        name: ((reals[name] - reals[name].mean()) / reals[name].std()).to_frame() for name in reals
+    }
+    for name in holed.columns.difference(reals.columns):
+        blocks[name] = pd.get_dummies(holed[name], dtype=float).mask(holed[name].isna())
+    numbers = pd.concat(blocks, axis=1)
+    # A full set of dummies is collinear, which ruins regressions; one follows from the rest.
+    is_regression = isinstance(imputer, IterativeImputer)
+    implied = [(name, block.columns[0]) for name, block in blocks.items() if name not in reals]
+    given = numbers.columns.drop(implied if is_regression else [])
+    numbers[given] = clone(imputer).fit_transform(numbers[given].to_numpy())
+    for name, label in implied if is_regression else []:
+        numbers[name, label] = 1 - numbers[name].drop(columns=label).sum(axis=1)
+    filled = {name: numbers[name].idxmax(axis=1) for name in blocks}
+    for name in reals:
+        filled[name] = numbers[name][name] * reals[name].std() + reals[name].mean()
+    return pd.DataFrame(filled)[holed.columns]
+
+
+def losses(table, holed, filled):
+    """Return the hidden real cells' squared errors in standard units, and the labels' misses."""
+    is_hidden = holed.isna() & table.notna()
+    reals = table.select_dtypes("number").columns
+    labels = table.columns.difference(reals)
+    errors = ((filled[reals].astype(float) - table[reals]) / table[reals].std()) ** 2
+    misses = filled[labels].astype(object) != table[labels].astype(object)
+    return [
+        loss.to_numpy(float)[is_hidden[loss.columns].to_numpy(bool)] for loss in (errors, misses)
+    ]
+
+
+def measures(table, holed, filled):
+    errors, misses = losses(table, holed, filled)
+    return np.sqrt(errors.mean()) if len(errors) else np.nan, 1 - misses.mean()
+
+
+def is_level(ours, theirs):
+    excess = ours - theirs
+    return not len(excess) or excess.mean() <= LEVEL_ERRORS * excess.std() / np.sqrt(len(excess))
+
+
+def holds(folder, name):
+    table = read(folder, name)
+    pooled = {}
+    for imputer in ["DensityImputer", *RIVALS]:
+        runs = []
+        start = time.perf_counter()
+        for seed in range(N_MASKS[name]):
+            holed = hidden(table, seed)
+            if imputer in RIVALS:
+                filled = through_one_hot(RIVALS[imputer], holed)
+            else:
+                filled = DensityImputer(random_state=seed).fit_transform(holed)
+            runs.append(losses(table, holed, filled))
+        seconds = (time.perf_counter() - start) / len(runs)
+        errors, misses = pooled[imputer] = [
+            np.concatenate(part) for part in zip(*runs, strict=True)
+        ]
+        error = f"{np.sqrt(errors.mean()):.3f}" if len(errors) else "none"
+        print(
+            f"{name}, {imputer}: error {error}, accuracy {1 - misses.mean():.3f}, {seconds:.2f} s"
+        )
+    ours = pooled.pop("DensityImputer")
+    verdict = all(all(map(is_level, ours, theirs)) for theirs in pooled.values())
+    print(f"{name}: best or level on both measures: {verdict}", flush=True)
+    return verdict
+
+
+if __name__ == "__main__":
+    verdicts = [holds(Path(sys.argv[1]), name) for name in sys.argv[2:] or FILES]
+    sys.exit(verdicts.count(False) > 1)
