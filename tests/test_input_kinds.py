@@ -166,14 +166,10 @@ def test_any_finite_row_has_a_finite_score(fitted, row):
 @pytest.mark.parametrize(
     ("bad", "message"),
     [
-        ([[0, 1, np.nan, 0]] * 4, "NaN"),
         ([[0, 1, np.inf, 0]] * 4, "infinity"),
         (np.empty((0, 4)), "0 sample"),
         ([0.0, 1, 1, 0], "2D"),
         ([["a", "b", "c", "d"]] * 4, "string"),
-        (np.ma.masked_equal([[0, 1, -999, 0]] * 4, -999), "masked"),
-        (list(np.ma.masked_equal([[0, 1, -999, 0]] * 4, -999)), "masked"),
-        (pd.DataFrame([[0, 1, None, 0]] * 4, dtype="Int64"), "NaN"),
     ],
 )
 def test_bad_rows_are_named_and_a_failed_refit_changes_nothing(fitted, bad, message):

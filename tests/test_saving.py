@@ -17,13 +17,16 @@ from skdbn.images import PatchPreprocessor
 from tests.estimators import DENSITIES, fresh, rows_for
 
 FIXTURES = Path(__file__).parent / "saved_models"
-NAMES = [*DENSITIES, "DBNClassifier", "ResumableRBM", "PatchPreprocessor"]
+NAMES = [*DENSITIES, "DBNClassifier", "ResumableRBM", "PatchPreprocessor", "DensityImputer"]
 
 
 def fitted(name):
     X = rows_for(name, np.random.default_rng(0))
     if name == "ResumableRBM":
         return fresh("GaussianRBM").partial_fit(X), X[:5]
+    if name == "DensityImputer":
+        X[::3, 1] = np.nan
+        return skdbn.DensityImputer(skdbn.MoG()).fit(X), X[:5]
     if name in ("PatchPreprocessor", "TransformedDensity"):  # without scikit-learn's own classes
         model = PatchPreprocessor(log=False)
         model = model if name == "PatchPreprocessor" else fresh(name).set_params(transformer=model)

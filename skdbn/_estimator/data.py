@@ -167,7 +167,7 @@ def value_range(X: Any) -> tuple[float, float]:
     """Return the smallest and the largest value that is no gap."""
     if not np.isnan(lowest := float(X.min())):
         return lowest, float(X.max())
-    values = np.append(X.data, [0] * (X.nnz < np.prod(X.shape))) if sparse.issparse(X) else X
+    values = np.append(X.data, [0] * int(X.nnz < np.prod(X.shape))) if sparse.issparse(X) else X
     return float(np.fmin.reduce(values, axis=None)), float(np.fmax.reduce(values, axis=None))
 
 

@@ -70,5 +70,7 @@ class Filling:
             return pd.Series(self.values[:, k]).astype(dtype)
         filled = self._as_objects(cells.astype(object), k)
         if self.is_binary and is_whole:
-            filled[self.is_gap[:, k]] = np.rint(self._new(k)).astype(int)
+            filled[self.is_gap[:, k]] = np.rint(self._new(k)).astype(
+                bool if dtype.kind == "b" else int
+            )
         return label_series(filled, describe_type(dtype))

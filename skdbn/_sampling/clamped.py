@@ -14,8 +14,9 @@ import numpy as np
 from skdbn._kernels.products import row_dots
 from skdbn._kernels.random import branch, draw_uniforms
 from skdbn._machines.machine import Machine
+from skdbn._mixtures.of_units import UnitMixture
 from skdbn._runtime.sums import log_sum
-from skdbn._sampling.row_mixture import RowMixture, take
+from skdbn._sampling.row_mixture import RowMixture, draw_from_clusters, take
 from skdbn._units.gaps import Gaps
 from skdbn._units.protocols import draw_each
 
@@ -41,6 +42,16 @@ def gibbs_step(
     return machine.conditional.sweep_gaps(gaps, field, 1.0, visible, streams)
 
 
+def jump(
+    machine: Machine, gaps: Gaps, mixture: UnitMixture, visible: np.ndarray, streams: np.ndarray
+) -> np.ndarray:
+    """Offer gaps that the mixture draws given the other cells, by Metropolis-Hastings."""
+    offered = draw_from_clusters(mixture, gaps, streams)
+    new, old = (machine.log_coupled(x) - mixture.log_density(x) for x in (offered, visible))
+    levels = draw_uniforms(streams.reshape(-1), 1).reshape(streams.shape)
+    return np.where((new - old > np.log(levels))[..., None], offered, visible)
+
+
 @dataclass(eq=False)
 class ClampedChains:
     """The mean weight estimates the sum of p* over a row's gaps, less their `constant`."""
@@ -64,24 +75,20 @@ class ClampedChains:
         n_steps: int,
         streams: np.ndarray,
     ) -> "ClampedChains":
-        """Start at the base's components `labels`. Without steps, that is importance sampling."""
-        machine = base.machine
+        """Start at the base's components `labels`, and take `n_steps` to each of the two ends."""
         visible = base.draw_visible(labels, streams)
-        if n_steps:
-            hidden = base.draw_hidden(labels, streams)
-            log_weights = np.zeros(streams.shape)
-        else:
-            hidden = draw_each(machine.hidden, machine.hidden_field(visible), streams)
-            log_weights = base.log_ratios(visible)
+        hidden = base.draw_hidden(labels, streams)
         seeds = branch(streams.reshape(-1), 1).reshape(streams.shape)
-        states = visible, hidden, log_weights, seeds, np.zeros(streams.shape)
-        chains = cls(machine, base.gaps, tilt, streams, *states)
-        for old, new in pairwise(np.linspace(0, 1, n_steps + 1).tolist()):
+        log_weights, log_tilts = np.zeros((2, *streams.shape))
+        states = visible, hidden, log_weights, seeds, log_tilts
+        chains = cls(base.machine, base.gaps, tilt, streams, *states)
+        schedule = np.linspace(0, 1, n_steps + 1).tolist()
+        for old, new in pairwise(schedule):
             chains._advance(base, old, new)
         if tilt:
             chains.log_tilts = tilt.log_ratio(chains.hidden, seeds)
-            for t in np.linspace(0, 1, max(n_steps, 1) + 1)[1:].tolist():
-                chains.log_weights += chains.log_tilts / max(n_steps, 1)
+            for t in schedule[1:]:
+                chains.log_weights += chains.log_tilts / n_steps
                 chains.step(t)
         return chains
 

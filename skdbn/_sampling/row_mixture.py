@@ -1,7 +1,8 @@
 """For each row with gaps, a small mixture that is near the machine's distribution given that row.
 
-Its components are mean-field solutions. They start from the clusters that best explain the observed
-cells, so each mode that those cells leave open gets one. Arrays have the shape (rows, any, ...).
+Its components are the clusters that best explain the observed cells, and the mean-field solutions
+that start from them. So each mode that those cells leave open gets one. The solutions fit closely
+but are too narrow, and the clusters cover their tails. Arrays have the shape (rows, any, ...).
 """
 
 from dataclasses import dataclass, replace
@@ -18,7 +19,9 @@ from skdbn._runtime.sums import log_sum
 from skdbn._units.gaps import Gaps
 from skdbn._units.protocols import draw_each
 
-_DEFENSIVE_SHARE = 0.2  # of the weight, shared evenly among the modes, whose masses are rough
+_MEAN_FIELD_UPDATES = 6
+_CLUSTERS_SHARE = 0.3  # of the weight
+_DEFENSIVE_SHARE = 0.2  # of the solutions' weight is spread evenly, since their masses are rough
 
 
 def cluster_posterior(clusters: UnitMixture, gaps: Gaps) -> np.ndarray:
@@ -28,9 +31,16 @@ def cluster_posterior(clusters: UnitMixture, gaps: Gaps) -> np.ndarray:
     return softmax(gaps.log_sum(fields) + log_priors, axis=1)
 
 
+def draw_from_clusters(clusters: UnitMixture, gaps: Gaps, streams: np.ndarray) -> np.ndarray:
+    labels = picks(cluster_posterior(clusters, gaps), even_points(streams))
+    return gaps.draw(clusters.fields[labels], streams)
+
+
 def picks(shares: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Return the entry of each row's `shares` that each of its `points` in (0, 1) falls on."""
     edges = np.cumsum(shares[:, :-1], axis=1)
+    if points.shape[1] == 1:
+        return np.sum(edges < points, axis=1, keepdims=True)
     return np.array(list(map(np.searchsorted, edges, points)))
 
 
@@ -54,6 +64,25 @@ class RowMixture:
     fields: np.ndarray
     hidden_fields: np.ndarray
     weights: np.ndarray
+
+    @classmethod
+    def from_clusters(
+        cls, machine: Machine, gaps: Gaps, clusters: UnitMixture, n_clusters: int
+    ) -> "RowMixture":
+        posterior = cluster_posterior(clusters, gaps)
+        likeliest = np.argsort(-posterior, axis=1, kind="stable")[:, :n_clusters]
+        shares = take(posterior, likeliest)
+        shares *= _CLUSTERS_SHARE / shares.sum(axis=1, keepdims=True)
+        fields = clusters.fields[likeliest].astype(np.float64)
+        starts = gaps.mean(fields)
+        solutions = cls.matched(machine, gaps, starts, _MEAN_FIELD_UPDATES)
+        return cls(
+            machine,
+            gaps,
+            np.hstack([fields, solutions.fields]),
+            np.hstack([machine.hidden_field(starts), solutions.hidden_fields]),
+            np.hstack([shares, (1 - _CLUSTERS_SHARE) * solutions.weights]),
+        )
 
     @classmethod
     def matched(

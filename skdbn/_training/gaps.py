@@ -18,8 +18,9 @@ from skdbn._runtime.blocks import CACHED_ELEMENTS, dense, row_slices
 from skdbn._runtime.gaps import gap_counts
 from skdbn._runtime.rows import Rows
 from skdbn._runtime.sums import log_mean
-from skdbn._sampling.clamped import gibbs_step
-from skdbn._sampling.row_mixture import RowMixture, cluster_posterior, even_points, picks
+from skdbn._sampling.clamped import gibbs_step, jump
+from skdbn._sampling.row_mixture import RowMixture, draw_from_clusters
+from skdbn._training.jumping import Jumping
 from skdbn._units.protocols import draw_under
 
 _STEPS_PER_READING = 2
@@ -39,9 +40,21 @@ class CompletedRows:
         self.shape = X.shape
         self.dtype = np.dtype(np.float64)
         self.counts = gap_counts(X)
-        self.layer: Layer | None = None  # a frozen one, under which the chains move
+        self._layer: Layer | None = None
+        self._jumping: Jumping | None = None
         self._ends = np.cumsum(self.counts, dtype=np.int64)
         self._fills = np.empty(self._ends[-1])
+
+    @property
+    def share(self) -> float:
+        """Of the cells, that are gaps."""
+        return len(self._fills) / (self.shape[0] * self.shape[1])
+
+    def follow(self, layer: Layer, jumping: Jumping | None) -> None:
+        """Move the chains under this frozen layer, which training changes in place."""
+        self._layer = layer
+        # Where columns are mixed, each cluster would cost each row a linear solve.
+        self._jumping = None if layer.mixes_columns else jumping
 
     def start_blank(self, blank: Layer) -> None:
         """Draw the gaps from about the model at which training starts."""
@@ -62,12 +75,12 @@ class CompletedRows:
 
     def start_trained(self, layer: Layer, clusters: UnitMixture) -> None:
         """Draw the gaps from the clusters, given the other cells, and settle them in."""
-        self.layer = layer = layer.frozen()
+        layer = layer.frozen()
+        self.follow(layer, None)
         for index in self._blocks(layer, np.arange(self.shape[0]), len(clusters.fields)):
             gaps = layer.gaps(dense(self.X[index]))
             streams = new_streams(self.rng, len(index))[:, None]
-            labels = picks(cluster_posterior(clusters, gaps), even_points(streams))
-            states = gaps.draw(clusters.fields[labels], streams)
+            states = draw_from_clusters(clusters, gaps, streams)
             for _ in range(_SETTLING_STEPS):
                 states = gibbs_step(layer.machine, gaps, states, streams)
             self._keep(index, layer.codec.decode(states[:, 0]))
@@ -96,12 +109,15 @@ class CompletedRows:
 
     def __getitem__(self, index: np.ndarray) -> np.ndarray:
         """Move the chains of these rows, and return the rows."""
-        layer = self.layer
+        layer = self._layer
+        mixture = self._jumping.mixture if self._jumping else None
         if layer and all(np.isfinite(values).all() for values in layer.parameters().values()):
-            for part in self._blocks(layer, index, 1):
+            for part in self._blocks(layer, index, len(mixture.fields) if mixture else 1):
                 gaps = layer.gaps(dense(self.X[part]))
                 states = layer.codec.encode(self.as_they_are(part)).astype(np.float32)[:, None]
                 streams = new_streams(self.rng, len(part))[:, None]
+                if mixture:
+                    states = jump(layer.machine, gaps, mixture, states, streams)
                 for _ in range(_STEPS_PER_READING):
                     states = gibbs_step(layer.machine, gaps, states, streams)
                 self._keep(part, layer.codec.decode(states[:, 0]))

@@ -15,6 +15,7 @@ _MOST_UPDATES = 42_000
 _FEWEST_UPDATES = 4000
 _FEWEST_UPDATES_PER_ROW = 20
 _FEWEST_AFFORDABLE_UPDATES = 20
+_LEAST_OBSERVED_SHARE = 0.25
 
 _MIN_ROWS_TO_HOLD_OUT = 10
 _HELD_OUT_SHARE = 0.1
@@ -42,6 +43,8 @@ def auto_updates(machine: Machine, recipe: Recipe, rows: Rows) -> int:
     n_batches = rows.n_batches(recipe.batch_size)
     fewest = min(_FEWEST_UPDATES, _FEWEST_UPDATES_PER_ROW * len(rows))
     wanted = np.clip(recipe.usual_epochs * n_batches, fewest, _MOST_UPDATES)
+    if rows.gaps:  # a step then learns only from the observed share of its cells
+        wanted /= max(1 - rows.gaps.share, _LEAST_OBSERVED_SHARE)
     affordable = _MAX_SECONDS / _update_seconds(machine, recipe)
     return int(max(min(wanted, affordable), n_batches, _FEWEST_AFFORDABLE_UPDATES))
 

@@ -63,7 +63,7 @@ class Run:
         if self.jumping:
             self.jumping.restart()
         if self.curve.watched:
-            self.curve.watched.rows.gaps.layer = self.trainer.layer
+            self.curve.watched.rows.gaps.follow(self.trainer.layer, self.jumping)
 
     def follow_schedule(self, rows: Rows, n_updates: int, begun: float = 0.0) -> Checkpoint:
         """Take `n_updates`, from the point `begun` of the rate's schedule to its end."""

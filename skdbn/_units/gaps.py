@@ -16,6 +16,8 @@ from skdbn._kernels.gated import positive, solve_gaussians, split, unpacked, wit
 from skdbn._kernels.random import draw_normal
 from skdbn._units.protocols import SeparableUnits, Units, draw_each
 
+_LARGEST_LINEAR_TERM = 1e10  # in float32; an outlier's are solved in larger units
+
 
 class Gaps(ABC):
     @property
@@ -160,10 +162,11 @@ class SlicedOutputs(SlicedUnits):
         return states
 
     def draw(self, field: np.ndarray, streams: np.ndarray) -> np.ndarray:
-        packed, linear = (
-            np.ascontiguousarray(terms.reshape(streams.size, -1).T, np.float32)
-            for terms in self._gaussians(field)
+        packed, linear = (terms.reshape(streams.size, -1).T for terms in self._gaussians(field))
+        unit = np.maximum(1, np.abs(linear).max(axis=0) / _LARGEST_LINEAR_TERM)
+        packed, linear, u = (
+            np.ascontiguousarray(terms, np.float32)
+            for terms in (packed, linear / unit, self._noise(streams).T / unit)
         )
-        u = self._noise(streams).T.copy()
         solve_gaussians(packed, linear, u, np.zeros(streams.size))
-        return with_squares(self.slices.points(u.T.reshape(*streams.shape, -1)))
+        return with_squares(self.slices.points((u * unit).T.reshape(*streams.shape, -1)))

@@ -119,7 +119,7 @@ class DensityImputer(OneToOneFeatureMixin, TransformerMixin, SavedEstimator):
         X, columns, is_gap = self._read(X, reset=True)
         weight = check_weights(sample_weight, len(is_gap))
         is_gap = is_gap if weight is None else is_gap[weight > 0]
-        self._is_modelled: Any = ~is_gap.all(axis=0)
+        self._is_modelled = ~is_gap.all(axis=0)
         self._is_kept = self._is_modelled | self.keep_empty_features
         if not self._is_modelled.any():
             raise ValueError("X holds nothing but gaps, so there is nothing to learn.")
@@ -131,15 +131,15 @@ class DensityImputer(OneToOneFeatureMixin, TransformerMixin, SavedEstimator):
                 model.set_params(**{name: draw_seed(rng)})
         weights = {} if weight is None else {"sample_weight": weight}
         with ignoring_variance_floor():
-            self.estimator_ = model.fit(_only(X, self._is_modelled), **weights)
+            self.estimator_ = model.fit(_only(X, self._is_modelled), None, **weights)
         inner = unwrap(self.estimator_)
         if inner.steps or not hasattr(inner.model, "sample_missing"):
             raise TypeError(
                 f"estimator cannot fill gaps: got {self.estimator!r}. Use a density model such as "
                 "MoG or MixedRBM, and put any transformer inside a TransformedDensity."
             )
-        indicator = MissingIndicator(missing_values=True, error_on_new=False)
-        self.indicator_ = indicator.fit(is_gap) if self.add_indicator else None
+        indicator = MissingIndicator(missing_values=1, error_on_new=False)
+        self.indicator_ = indicator.fit(is_gap.view(np.uint8)) if self.add_indicator else None
         self._seed = int(rng.integers(2**62))
         self._n_draws = [0]
         return self
@@ -200,7 +200,7 @@ class DensityImputer(OneToOneFeatureMixin, TransformerMixin, SavedEstimator):
         return np.concatenate([names[self._is_kept], flags])
 
 
-def _only(X: Any, is_chosen: np.ndarray) -> Any:
+def _only(X: Any, is_chosen: Any) -> Any:
     if is_chosen.all():
         return X
     return X.iloc[:, is_chosen] if is_frame(X) else X[:, is_chosen]

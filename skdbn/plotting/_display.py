@@ -13,14 +13,14 @@ class Display:
 
     def _use_axes(self, ax: Any, inches: tuple[float, float] = _DEFAULT_INCHES) -> Any:
         """Keep and return `ax`, or the axes of a new figure of this width and height."""
-        self.ax_ = _new_axes(inches) if ax is None else ax
+        self.ax_ = new_axes(inches) if ax is None else ax
         self.figure_ = self.ax_.figure
         return self.ax_
 
 
-def _new_axes(inches: tuple[float, float]) -> Any:
+def new_axes(inches: tuple[float, float], n_panels: int = 1) -> Any:
     try:
         import matplotlib.pyplot as plt
     except ImportError as error:
         raise ImportError("Plotting needs matplotlib: pip install 'skdbn[plot]'.") from error
-    return plt.subplots(figsize=inches, layout="constrained")[1]
+    return plt.subplots(1, n_panels, figsize=inches, layout="constrained")[1]

@@ -207,7 +207,7 @@ class BaseRBM(ConfiguredLayer):
                 start = layer.scales.encode(rows.sample(CHAIN_START_ROWS, rng))
                 trainer = Trainer(layer, recipe, start, rng, jumping)
             if rows.gaps:
-                rows.gaps.layer = trainer.layer
+                rows.gaps.follow(trainer.layer, jumping)
             # A few rows give a noisy gradient, and so a shorter step.
             rate_factor = self._share_of_full_batch(recipe, len(rows)) ** 0.5
             for batch in rows.epoch(recipe.batch_size, rng):

@@ -150,10 +150,6 @@ def test_bad_arguments_name_their_column_and_cause(params, cause):
     [
         ([f"id{k}" for k in range(40)], "identifiers"),
         (LENGTHS.astype(str), "real numbers"),
-        (["a"] * 39 + [None], "missing .* row 39"),
-        (pd.Series(["a"] * 39 + [None], dtype="string"), "missing .* row 39"),
-        (pd.Series(["a"] * 39 + [None], dtype="category"), "missing .* row 39"),
-        (pd.Series([1] * 39 + [None], dtype="Int64"), "missing .* row 39"),
         ([1] * 39 + [np.inf], "infinity .* row 39"),
         (pd.Series([1] * 39 + [10**400], dtype=object), "infinity .* row 39"),
         *((cells, "dates or durations") for cells in DATES.values()),
@@ -227,7 +223,7 @@ def test_rows_without_weight_leave_no_label_and_no_complaint():
 def test_a_failed_call_leaves_the_model_as_it_was(method):
     model = LatentClassModel().fit(pets())
     before = model.score_samples(pets())
-    with pytest.raises(ValueError, match="'length' holds a missing value"):
-        getattr(model, method)(pets().assign(pet="eel", length=np.nan))
+    with pytest.raises(ValueError, match="'length' holds infinity"):
+        getattr(model, method)(pets().assign(pet="eel", length=np.inf))
     assert model.categories_[0].tolist() == ["cat", "dog"]
     assert_array_equal(model.score_samples(pets()), before)

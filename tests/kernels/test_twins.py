@@ -22,6 +22,7 @@ from skdbn._kernels import (
     updates,
 )
 from skdbn._kernels.compile import COMPILED
+from skdbn._kernels.pairs import write_pair_sums
 
 pytestmark = pytest.mark.skipif(not COMPILED, reason="without numba the kernels are their twins")
 
@@ -60,6 +61,7 @@ def arguments(n_rows, width, n_groups, seed):
         logistic.add_softplus: (field, 0.7, bias, -1.0, total),
         products.add_dots: (field, bias, 0.5, total),
         products.add_changes: (states * means, states, coupling, field),
+        write_pair_sums: (total, slope, np.zeros((width, width))),
         transpose.transpose: (field, np.zeros((width, n_rows), f32)),
         flips.draw_and_weigh: (means, slope, pairs, summed, seeds, np.zeros(seeds.shape)),
         lateral.lateral_sweep: (field, 0.7, bias, coupling, streams, states, states @ coupling),

@@ -86,9 +86,9 @@ def test_no_model_is_best_if_each_gives_some_row_no_density():
     assert "no model is best" in repr(result) and "nan" not in repr(result)
 
 
-def test_a_mask_is_refused_before_a_foreign_model_can_drop_it():
+def test_a_mask_becomes_nan_before_a_foreign_model_can_drop_it():
     masked = np.ma.masked_greater(X, 2)
-    with pytest.raises(ValueError, match="masked"):
+    with pytest.raises(ValueError, match="NaN"):
         compare_models({"a": KernelDensity()}, masked)
-    with pytest.raises(ValueError, match="masked"):
-        log_likelihood(make_pipeline(StandardScaler(), MoG()).fit(X), masked)
+    pipeline = make_pipeline(StandardScaler(), MoG()).fit(X)
+    assert log_likelihood(pipeline, masked).mean == pipeline.score(masked.filled(np.nan))

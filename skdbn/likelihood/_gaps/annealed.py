@@ -1,6 +1,7 @@
 """Estimate the sum over a row's gaps, with as many annealing steps as that row needs."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
@@ -10,7 +11,6 @@ from skdbn._mixtures.of_units import UnitMixture
 from skdbn._sampling.clamped import ClampedChains
 from skdbn._sampling.row_mixture import (
     RowMixture,
-    cluster_posterior,
     even_points,
     picks,
 )
@@ -18,54 +18,49 @@ from skdbn._sampling.weights import effective_size
 from skdbn.likelihood._dbn.tally import RowEstimates, Tally
 from skdbn.likelihood._gaps.target import Target
 
-_STEPS = 0, 8, 32, 128, 512  # of each run in turn
-_MEAN_FIELD_UPDATES = 6
 _AVERAGED_STEPS = 4
 _PARTING_STEPS = 10  # after resampling, to part the copies of a chain
 
 
+class Effort(NamedTuple):
+    """A row is annealed in each number of `steps` in turn, until enough of its chains count."""
+
+    n_clusters: int
+    n_chains: int
+    least_effective: float
+    steps: tuple[int, ...]
+
+
 class Annealing:
-    """`n_starts` of the `clusters` start each row's mixture.
-
-    A row is annealed anew, in more steps, until its chains are worth `least_effective` samples.
-    """
-
     def __init__(
         self,
         target: Target,
+        clusters: UnitMixture,
+        effort: Effort,
         rows: np.ndarray,
         streams: np.ndarray,
-        *,
-        clusters: UnitMixture,
-        n_starts: int,
-        n_chains: int,
-        least_effective: float,
     ) -> None:
         gaps = target.gaps(rows)
-        likeliest = np.argsort(-cluster_posterior(clusters, gaps), axis=1, kind="stable")
-        starts = gaps.mean(clusters.fields[likeliest[:, :n_starts]].astype(np.float64))
-        base = RowMixture.matched(target.layer.machine, gaps, starts, _MEAN_FIELD_UPDATES)
+        base = RowMixture.from_clusters(target.layer.machine, gaps, clusters, effort.n_clusters)
         self.streams = streams
-        self._anneal(target, base, n_chains, least_effective)
+        self._anneal(target, base, effort)
 
     def _branches(self, count: int) -> np.ndarray:
         return branch(self.streams, count).reshape(-1, count)
 
-    def _anneal(
-        self, target: Target, base: RowMixture, n_chains: int, least_effective: float
-    ) -> None:
+    def _anneal(self, target: Target, base: RowMixture, effort: Effort) -> None:
         """Each run stands alone. The one before only says how heavy each component is."""
-        streams = self._branches(n_chains)
+        streams = self._branches(effort.n_chains)
         pending = np.arange(len(streams))
-        for n_steps in _STEPS:
+        for n_steps in effort.steps:
             own = streams[pending]
             labels = base.draw_labels(own)
             chains = ClampedChains.annealed(base, labels, target.tilt, n_steps, own)
-            if not n_steps:
+            if n_steps == effort.steps[0]:
                 self.chains = chains
             streams[pending] = own
             self.chains.overwrite(pending, chains)
-            needs_more = effective_size(chains.log_weights) < least_effective
+            needs_more = effective_size(chains.log_weights) < effort.least_effective
             if not needs_more.any():
                 break
             masses = np.zeros_like(base.weights)
@@ -73,7 +68,7 @@ class Annealing:
             np.add.at(masses, (np.arange(len(labels))[:, None], labels), shares)
             base = replace(base, weights=(base.weights + masses) / 2)[needs_more]
             pending = pending[needs_more]
-        self.chains.streams = self._branches(n_chains)
+        self.chains.streams = self._branches(effort.n_chains)
 
     def estimates(self) -> RowEstimates:
         log_weights, errors = self.chains.audited()

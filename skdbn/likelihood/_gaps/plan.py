@@ -13,7 +13,7 @@ from skdbn._runtime.gaps import SomeRows, gap_sums
 from skdbn._sampling.row_mixture import cluster_posterior
 from skdbn._sampling.scouts import Scouts
 from skdbn._units.protocols import count_states
-from skdbn.likelihood._gaps.annealed import Annealing
+from skdbn.likelihood._gaps.annealed import Annealing, Effort
 from skdbn.likelihood._gaps.listing import FillListing, HiddenListing
 from skdbn.likelihood._gaps.target import Posterior, Target
 
@@ -25,14 +25,13 @@ _SHARED_STATE_COST = 1 / 16  # of a hidden state whose terms all rows share
 _SLICED_STATE_COST = 4
 _LARGEST_TABLE = 2  # times the limit, for the shared terms themselves
 
-_N_CHAINS = 64
-_CHAINS_PER_START = 2
-_EFFECTIVE_FOR_SCORES = 40  # chains, for an error of 0.1 nats
-_EFFECTIVE_FOR_FILLS = 20  # a mean's error is then small beside its cell's own spread
-_EFFECTIVE_SHARE = 0.6  # of the draws that one row is to give
+# Short runs miss light modes, and their weights do not show it. That matters least to a mean.
+_FOR_SCORES = Effort(n_clusters=0, n_chains=64, least_effective=32, steps=(32, 128, 512))
+_FOR_MEANS = _FOR_SCORES._replace(least_effective=16, steps=(8, 32, 128, 512))
+_CHAINS_PER_CLUSTER = 2
 _CHAINS_FOR_NOTHING = 1024  # where nothing is observed: all such rows share that mean
-_N_STARTS = 4, 16, 64  # beyond these, all clusters
-_COVERED_SHARE = 0.99  # of the clusters' posterior, by those that start a row's mixture
+_N_CLUSTERS = 4, 16, 64  # or else all
+_COVERED_SHARE = 0.999  # of the clusters' posterior, by those in a row's mixture
 
 
 class Job(NamedTuple):
@@ -100,24 +99,23 @@ class Planner:
             else n_clusters
         )
         needed = map_rows(n_needed, SomeRows(self.X, index), max(width, self.width))
-        options = np.minimum([*_N_STARTS, n_clusters], n_clusters)
-        n_starts = options[np.searchsorted(options[:-1], needed)]
+        options = np.minimum([*_N_CLUSTERS, n_clusters], n_clusters)
+        sizes = options[np.searchsorted(options[:-1], needed)]
         is_empty = self.counts[index] == self.X.shape[1]
-        n_wanted = np.where(is_empty & (self.n_draws == 0), _CHAINS_FOR_NOTHING, self.n_draws)
-        least = _EFFECTIVE_FOR_SCORES if self.target.is_scoring else _EFFECTIVE_FOR_FILLS
-        for starts, wanted in np.unique(np.column_stack([n_starts, n_wanted]), axis=0).tolist():
-            n_chains = max(_N_CHAINS, _CHAINS_PER_START * starts, wanted)
-            method = partial(
-                Annealing,
-                self.target,
-                clusters=clusters,
-                n_starts=starts,
-                n_chains=n_chains,
-                least_effective=max(least, _EFFECTIVE_SHARE * wanted),
-            )
+        for size, empty in np.unique(np.column_stack([sizes, is_empty]), axis=0).tolist():
+            effort = self._effort(size, self.n_draws or empty * _CHAINS_FOR_NOTHING)
+            method = partial(Annealing, self.target, clusters, effort)
             yield from self._cut(
-                index[(n_starts == starts) & (n_wanted == wanted)], method, n_chains
+                index[(sizes == size) & (is_empty == empty)], method, effort.n_chains
             )
+
+    def _effort(self, n_clusters: int, n_wanted: int) -> Effort:
+        usual = _FOR_SCORES if self.target.is_scoring or n_wanted else _FOR_MEANS
+        return usual._replace(
+            n_clusters=n_clusters,
+            n_chains=max(usual.n_chains, _CHAINS_PER_CLUSTER * n_clusters, n_wanted),
+            least_effective=usual.least_effective * max(1, n_wanted / usual.n_chains),
+        )
 
     def _clusters(self) -> UnitMixture:
         """Return the data's clusters, and any heavy modes far from them."""

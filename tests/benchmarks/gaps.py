@@ -1,0 +1,116 @@
+"""Check the estimates of sums over gaps against exact ones, and time them as the rows grow.
+
+Usage, from the project's root: python -m tests.benchmarks.gaps FOLDER [calibration|scale]
+
+FOLDER holds `mushrooms.npz`, `wine_quality.npz` and `tables/penguins.csv`. Calibration trains
+layers and nets whose hidden states can be listed, and then forbids the listing.
+Exits 1 on a failure.
+"""
+
+import sys
+import time
+import warnings
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+from sklearn.datasets import load_digits
+
+import skdbn
+from skdbn.likelihood._gaps import plan
+from tests.estimators import peak_bytes
+
+N_ROWS = 60
+SHARES = 0.2, 0.6, 0.9
+MOST_SILENT_ERROR = 0.1  # nats, of a reliable mean score
+MOST_TIME_RATIO = 11
+MOST_MEMORY_RATIO = 1.5
+
+
+def with_gaps(X, share, seed):
+    is_gap = np.random.default_rng(seed).random(X.shape) < share
+    return X.mask(is_gap) if isinstance(X, pd.DataFrame) else np.where(is_gap, np.nan, X)
+
+
+def digits():
+    return 1.0 * (load_digits().data > 7)
+
+
+def cases(folder):
+    wine = np.unique(np.load(folder / "wine_quality.npz")["red"], axis=0)
+    mushrooms = 1.0 * np.load(folder / "mushrooms.npz")["train"]
+    penguins = pd.read_csv(folder / "tables" / "penguins.csv").drop(columns="year").dropna()
+    return {
+        "digits": (skdbn.BernoulliRBM(14), digits()),
+        "mushrooms": (skdbn.BernoulliRBM(14), mushrooms),
+        "penguins": (skdbn.MixedRBM(14), penguins),
+        "wine, diagonal": (skdbn.GaussianRBM(14), wine),
+        "wine, gated": (skdbn.MeanCovarianceRBM(11), wine),
+        "digits, net": (skdbn.DeepBeliefNet((13, 30)), digits()),
+        "wine, net": (skdbn.DeepBeliefNet((12, 10, 10), fine_tune_iter=5), wine),
+    }
+
+
+def calibration(folder, seed=0):
+    verdicts = []
+    for name, (model, X) in cases(folder).items():
+        model.set_params(random_state=seed).fit(X)
+        chosen = np.random.default_rng(seed).permutation(len(X))[:N_ROWS]
+        for share in SHARES:
+            rows = with_gaps(getattr(X, "iloc", X)[chosen], share, seed)
+            with patch.object(plan, "_LISTED_UNITS", 2**24):
+                exact = skdbn.log_likelihood(model, rows)
+            with patch.object(plan.Planner, "_listable", lambda _, bits: (bits < 0, bits < 0)):
+                estimate = skdbn.log_likelihood(model, rows)
+            assert not exact.n_importance_samples.any()
+            errors = estimate.per_sample - exact.per_sample
+            print(
+                f"{name}, {share:.0%} gaps: off by {errors.mean():+.3f}, mc_error "
+                f"{estimate.mc_error:.3f}, worst row {np.abs(errors).max():.2f}, "
+                f"reliable {estimate.reliable}",
+                flush=True,
+            )
+            verdicts.append(abs(errors.mean()) < MOST_SILENT_ERROR or not estimate.reliable)
+    return all(verdicts)
+
+
+def scale(folder):
+    """Memory is the peak, less what the result itself takes."""
+    wine = np.load(folder / "wine_quality.npz")["white"]
+    verdicts = []
+    for model, X, n_rows in [
+        (skdbn.BernoulliRBM(50, n_iter=30), digits(), 2000),
+        (skdbn.MeanCovarianceRBM(30, n_iter=10), wine, 1000),
+        (skdbn.MoG(4, means="free", max_iter=10, tol=0), wine, 20_000),
+        (skdbn.MoB(20, max_iter=10, tol=0), digits(), 20_000),
+    ]:
+        model.set_params(random_state=0).fit(with_gaps(X, 0.3, 0))
+        many = with_gaps(X[np.random.default_rng(0).integers(len(X), size=10 * n_rows)], 0.3, 1)
+        for method in ("score_samples", "impute", "fit"):
+            call = getattr(model, method)
+            call(many[:100] if method != "fit" else many[:500])
+            seconds, peaks = [], []
+            for rows in (many[:n_rows], many):
+                start = time.perf_counter()
+                size = getattr(call(rows), "nbytes", 0)
+                seconds.append(time.perf_counter() - start)
+                peaks.append((peak_bytes(lambda call=call, rows=rows: call(rows)) - size) / 2**20)
+            print(
+                f"{type(model).__name__}.{method}, {n_rows:,} rows and ten times as many: "
+                f"{seconds[0]:.2f} s times {seconds[1] / seconds[0]:.1f}, {peaks[0]:.0f} and "
+                f"{peaks[1]:.0f} MiB, beside {many.nbytes / 2**20:.0f} MiB of rows",
+                flush=True,
+            )
+            verdicts.append(seconds[1] <= MOST_TIME_RATIO * seconds[0])
+            verdicts.append(peaks[1] <= MOST_MEMORY_RATIO * peaks[0] or method == "fit")
+    return all(verdicts)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    chosen = [
+        run for run in (calibration, scale) if run.__name__ in sys.argv[2:] or not sys.argv[2:]
+    ]
+    verdicts = [run(Path(sys.argv[1])) for run in chosen]
+    sys.exit(not all(verdicts))
