@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from skdbn._codecs.base import MAX_VALUE, Codec, Slopes
-from skdbn._codecs.slices import Slices
 from skdbn._kernels.gated import split, with_squares
 from skdbn._runtime.gaps import gap_places
 from skdbn._runtime.products import product
+from skdbn._units.slices import Slices
 
 
 @dataclass(frozen=True, eq=False)

@@ -161,5 +161,6 @@ def _check_not_whole_sequences(X: Any) -> None:
     if is_flat and not sparse.issparse(X) and isinstance(next(iter(X), None), str):
         raise ValueError(
             "X must be 2-D, with a column for each variable; got one string a row. Split aligned "
-            "sequences into their sites with [list(sequence) for sequence in X]."
+            "sequences into their sites with [list(sequence) for sequence in X]. Give one row "
+            "as [row], or as X.iloc[[k]]."
         )

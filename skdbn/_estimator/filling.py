@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from skdbn._estimator.cells import is_frame
-from skdbn._estimator.data import gaps_unmasked
+from skdbn._estimator.data import MAX_EXACT_INTEGER, gaps_unmasked
 from skdbn._estimator.table import describe_type, joined_columns, label_array, label_series
 
 
@@ -62,7 +62,10 @@ class Filling:
 
         dtype = cells.dtype
         is_whole = dtype.kind in "biu" or isinstance(dtype, pd.CategoricalDtype)
-        if self.alphabets[k] is None and is_whole and not self.is_binary:
+        fits_in_floats = (
+            dtype.kind not in "iu" or np.abs(self.values[:, k]).max() < MAX_EXACT_INTEGER
+        )
+        if self.alphabets[k] is None and is_whole and fits_in_floats and not self.is_binary:
             return pd.Series(self.values[:, k], dtype=np.float64)
         if not self.is_gap[:, k].any():
             return cells

@@ -61,7 +61,7 @@ class ImputingModel(DensityModel):
         ndarray or DataFrame of shape (n_samples, n_features)
             A copy, with the observed cells unchanged. A frame keeps its index, columns and types,
             except that integers modelled as real become float. A binary model gives the
-            probability of a 1, or the likelier bit in a column of booleans or integers.
+            probability of a 1, or the likelier bit in a frame's boolean or integer column.
 
         Warns
         -----

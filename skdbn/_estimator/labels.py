@@ -86,16 +86,16 @@ def _check_has_no_gap_marker(name: str, labels: Sequence[Any], *, refuse: bool) 
 
 
 def _is_word(label: Any) -> bool:
-    number = _as_number(label)
+    number = as_number(label)
     return number is None or math.isnan(number)
 
 
 def _is_fraction(label: Any) -> bool:
-    number = _as_number(label)
+    number = as_number(label)
     return number is not None and not number.is_integer()
 
 
-def _as_number(label: Any) -> float | None:
+def as_number(label: Any) -> float | None:
     if not (is_number(label) or isinstance(label, str)):
         return None
     try:
@@ -107,7 +107,7 @@ def _as_number(label: Any) -> float | None:
 def _plain_form(label: Any) -> Any:
     """Return what is left of a label without its case, its spaces and its type."""
     text = label.decode(errors="replace") if isinstance(label, bytes) else str(label)
-    number = _as_number(text)
+    number = as_number(text)
     if number is not None and math.isfinite(number):
         with suppress(InvalidOperation):
             return Decimal(text)  # exact, so that long codes stay apart
@@ -121,7 +121,7 @@ def _difference(label: Any, twin: Any) -> str:
         return "case"
     if "".join(label.split()) == "".join(twin.split()):
         return "spaces"
-    return "case and spaces" if _as_number(label) is None else "how the number is written"
+    return "case and spaces" if as_number(label) is None else "how the number is written"
 
 
 def warn_of_twins(name: str, labels: Sequence[Any]) -> None:

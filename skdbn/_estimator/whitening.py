@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skdbn._codecs.base import MAX_VALUE
-from skdbn._codecs.slices import Slices
 from skdbn._estimator.data import column_moments
 from skdbn._mixtures.em import VARIANCE_FLOOR
 from skdbn._runtime.blocks import CACHED_ELEMENTS, dense, row_slices
 from skdbn._runtime.gaps import gap_counts, gap_places, has_gaps
 from skdbn._runtime.limits import check_fits_in_memory
 from skdbn._runtime.rows import Rows
+from skdbn._units.slices import Slices
 
 # The matrix, its eigenvectors, the whitener and the colorer.
 _N_MATRICES = 4

@@ -9,7 +9,6 @@ from functools import cached_property
 
 import numpy as np
 
-from skdbn._codecs.slices import Slices
 from skdbn._mixtures.em import (
     EMPTY_COUNT,
     VARIANCE_FLOOR,
@@ -27,6 +26,7 @@ from skdbn._mixtures.gaussian import (
 )
 from skdbn._mixtures.sliced import SlicedGaussians
 from skdbn._runtime.rows import Batch
+from skdbn._units.slices import Slices
 
 # Starting scales are spread over this many nats either way, since equal ones would never part.
 _START_SPREAD = 0.5

@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from skdbn._codecs.slices import Slices
 from skdbn._mixtures.em import (
     EMPTY_COUNT,
     FLOORED_RATIO,
@@ -20,6 +19,7 @@ from skdbn._mixtures.em import (
 from skdbn._mixtures.sliced import SlicedGaussians
 from skdbn._runtime.blocks import row_slices
 from skdbn._runtime.rows import Batch
+from skdbn._units.slices import Slices
 
 # From this width on most responsibilities are nil, and skipping them beats one large product.
 _WIDE = 48

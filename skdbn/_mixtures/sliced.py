@@ -6,7 +6,7 @@ the row, and adds its covariance to the second moments (Ghahramani and Jordan, 1
 
 import numpy as np
 
-from skdbn._codecs.slices import Slices
+from skdbn._units.slices import Slices
 
 
 class SlicedGaussians:

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skdbn._codecs.slices import Slices
 from skdbn._mixtures.holed import Holed
 from skdbn._runtime.blocks import dense, row_slices
 from skdbn._runtime.rows import Blocks
+from skdbn._units.slices import Slices
 
 # Enough rows to place every component, and few enough that the start costs a few EM steps.
 _START_ROWS = 4000

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from skdbn._codecs.slices import Slices
 from skdbn._kernels.gated import positive, solve_gaussians, split, unpacked, with_squares
 from skdbn._kernels.random import draw_normal
 from skdbn._units.protocols import SeparableUnits, Units, draw_each
+from skdbn._units.slices import Slices
 
 _LARGEST_LINEAR_TERM = 1e10  # in float32; an outlier's are solved in larger units
 

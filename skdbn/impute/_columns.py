@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from skdbn._estimator.cells import is_frame
+from skdbn._estimator.cells import Column, is_frame, split_columns
+from skdbn._estimator.data import value_range
+from skdbn._estimator.labels import as_number
 
 
 def with_marker_as_gap(X: Any, marker: Any) -> Any:
@@ -20,20 +22,58 @@ def with_marker_as_gap(X: Any, marker: Any) -> Any:
     return np.where(is_marker.astype(bool), np.array(None), X.astype(object))
 
 
-def with_zeros(X: Any, is_gap: np.ndarray) -> Any:
+def holds_numbers(column: Column, *, reads_text: bool) -> bool:
+    """With `reads_text`, numbers that a marker has turned into text count too."""
+    if not column.holds_labels():
+        return True
+    if not reads_text or column.declared_labels is not None:
+        return False
+    return all(isinstance(x, str) and as_number(x) is not None for x in column.factorised()[0])
+
+
+def with_numbers(X: Any, is_numeric: np.ndarray) -> Any:
+    """Return the table with floats in these columns, if they hold text or objects."""
+    columns = split_columns(X)
+    places = [k for k in np.flatnonzero(is_numeric) if columns[k].cells.dtype.kind in "OSUT"]
+    if not places:
+        return X
+    if not is_frame(X) and is_numeric.all():
+        return np.column_stack([column.numbers() for column in columns])
+    X = X.copy() if is_frame(X) else X.astype(object)
+    for k in places:
+        if is_frame(X):
+            X.isetitem(k, columns[k].numbers())
+        else:
+            X[:, k] = columns[k].numbers()
+    return X
+
+
+def constant_of(column: Column) -> float:
+    """Return the one number that a column holds, or NaN if it holds anything else."""
+    if column.holds_labels():
+        return np.nan
+    lowest, highest = value_range(column.numbers())
+    return lowest if lowest == highest else np.nan
+
+
+def with_constants(X: Any, is_gap: np.ndarray, constants: np.ndarray) -> Any:
     if is_frame(X):
-        return X.astype(object).mask(is_gap, 0.0).infer_objects()
-    return np.where(is_gap, 0, X.astype(object) if X.dtype.kind in "SUT" else X)
+        return X.astype(object).mask(is_gap, np.broadcast_to(constants, X.shape)).infer_objects()
+    cells = X.astype(object if X.dtype.kind in "OSUT" else np.result_type(X, np.float32))
+    np.copyto(cells, constants, where=is_gap)
+    return cells
 
 
-def beside(parts: list[Any], order: np.ndarray, flags: np.ndarray, names: np.ndarray) -> Any:
+def beside(
+    parts: list[Any], order: np.ndarray, flags: np.ndarray, names: np.ndarray, *, has_labels: bool
+) -> Any:
     """Join the parts' columns in this order, and then the flags. Only labels need a frame."""
     parts = [part for part in parts if part.shape[1]]
     if is_frame(parts[0]):
         import pandas as pd
 
         table = pd.concat(parts, axis=1).iloc[:, order]
-        if any(dtype.kind not in "biuf" for dtype in table.dtypes):
+        if has_labels or any(dtype.kind not in "biuf" for dtype in table.dtypes):
             indicators = pd.DataFrame(flags.astype(float), table.index)
             own = [*table.columns, *names[table.shape[1] :]]
             return pd.concat([table, indicators], axis=1).set_axis(own, axis=1)

@@ -1,5 +1,6 @@
 """A scikit-learn imputer around a density model."""
 
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,16 @@ from skdbn._estimator.parameters import RandomState, check_option, make_rng
 from skdbn._estimator.weights import check_weights
 from skdbn._estimator.wrappers import unwrap
 from skdbn._runtime.warn import warn
+from skdbn.baselines.moig import MoIG
 from skdbn.impute._choice import suitable_model
-from skdbn.impute._columns import beside, with_marker_as_gap, with_zeros
+from skdbn.impute._columns import (
+    beside,
+    constant_of,
+    holds_numbers,
+    with_constants,
+    with_marker_as_gap,
+    with_numbers,
+)
 
 
 class DensityImputer(OneToOneFeatureMixin, TransformerMixin, SavedEstimator):
@@ -30,9 +39,9 @@ class DensityImputer(OneToOneFeatureMixin, TransformerMixin, SavedEstimator):
     ----------
     estimator : "auto" or estimator, default="auto"
         Any density model of skdbn but `ICA`, alone, frozen or inside a search. "auto" takes a
-        `MixedRBM` if any column holds labels, a `BernoulliRBM` for 0 and 1, and otherwise a
-        `MeanCovarianceRBM`. That gives way to a `MixedRBM` beyond 50 columns or under 5 rows for
-        each, and else to a Gaussian under 50 rows.
+        `MixedRBM` if any column holds labels, and a `BernoulliRBM` for 0 and 1. Real columns get a
+        `MixedRBM` if they are over 50 or have under 5 rows each, a Gaussian if there are under 50
+        rows, and otherwise a `MeanCovarianceRBM`. Constant columns keep their constant.
     sample_posterior : bool, default=False
         Fill with a draw given the row's other cells, and not with the mean or the likeliest label.
         Each call of `transform` draws anew, which serves multiple imputation.
@@ -49,7 +58,7 @@ class DensityImputer(OneToOneFeatureMixin, TransformerMixin, SavedEstimator):
     Attributes
     ----------
     estimator_ : estimator
-        The model, fitted to the features that are not empty.
+        The model, fitted to the features that are not empty or, under "auto", constant.
     indicator_ : sklearn.impute.MissingIndicator or None
         Its `features_` are those that get an indicator. None without `add_indicator`.
     n_features_in_ : int
@@ -90,11 +99,18 @@ class DensityImputer(OneToOneFeatureMixin, TransformerMixin, SavedEstimator):
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def _read(self, X: Any, *, reset: bool) -> tuple[Any, list[Column], np.ndarray]:
-        """Return a frame or an array, its columns, and where its gaps are."""
+    def _read(self, X: Any, *, reset: bool) -> tuple[Any, np.ndarray]:
+        """Return a frame or an array, and where its gaps are."""
         X = with_marker_as_gap(read_table(self, X, reset=reset), self.missing_values)
-        columns = split_columns(X)
-        return X, columns, np.column_stack([column.gaps() for column in columns])
+        if reset:
+            reads_text = isinstance(self.missing_values, str)
+            columns = split_columns(X)
+            is_numeric = [
+                holds_numbers(c, reads_text=reads_text) and not c.gaps().all() for c in columns
+            ]
+            self._is_numeric = np.array(is_numeric)
+        X = with_numbers(X, self._is_numeric)
+        return X, np.column_stack([column.gaps() for column in split_columns(X)])
 
     @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "DensityImputer":
@@ -116,16 +132,22 @@ class DensityImputer(OneToOneFeatureMixin, TransformerMixin, SavedEstimator):
         for name in ("sample_posterior", "add_indicator", "keep_empty_features"):
             check_option(name, getattr(self, name), [True, False])
         rng = make_rng(self.random_state)
-        X, columns, is_gap = self._read(X, reset=True)
+        X, is_gap = self._read(X, reset=True)
         weight = check_weights(sample_weight, len(is_gap))
-        is_gap = is_gap if weight is None else is_gap[weight > 0]
-        self._is_modelled = ~is_gap.all(axis=0)
+        counted = np.arange(len(is_gap)) if weight is None else np.flatnonzero(weight)
+        is_gap = is_gap[counted]
+        self._is_modelled: np.ndarray = (
+            np.asarray(~is_gap.all(axis=0)) | unwrap(self.estimator).is_frozen
+        )
         self._is_kept = self._is_modelled | self.keep_empty_features
         if not self._is_modelled.any():
             raise ValueError("X holds nothing but gaps, so there is nothing to learn.")
-        model = self._blank_model(
-            [columns[k] for k in np.flatnonzero(self._is_modelled)], len(is_gap)
+        columns = [column.only(counted) for column in split_columns(X)]
+        self._has_labels = any(
+            c.cells.dtype.kind not in "biuf" for c in compress(columns, self._is_modelled)
         )
+        self._constants = np.zeros(len(columns))
+        model = self._blank_model(columns, len(counted))
         for name, seed in model.get_params().items():
             if name.split("__")[-1] == "random_state" and seed is None:
                 model.set_params(**{name: draw_seed(rng)})
@@ -146,7 +168,13 @@ class DensityImputer(OneToOneFeatureMixin, TransformerMixin, SavedEstimator):
 
     def _blank_model(self, columns: list[Column], n_rows: int) -> Any:
         if isinstance(self.estimator, str) and self.estimator == "auto":
-            return suitable_model(columns, n_rows)
+            # A density would blur them, by as much as its floor.
+            constants = np.array([constant_of(column) for column in columns])
+            self._constants = np.nan_to_num(constants)
+            if not (is_varying := self._is_modelled & np.isnan(constants)).any():
+                return MoIG()
+            self._is_modelled = is_varying
+            return suitable_model(list(compress(columns, is_varying)), n_rows)
         if isinstance(self.estimator, type) or not hasattr(self.estimator, "fit"):
             raise TypeError(f"estimator must be 'auto' or a density model; got {self.estimator!r}.")
         return clone(self.estimator)
@@ -162,10 +190,11 @@ class DensityImputer(OneToOneFeatureMixin, TransformerMixin, SavedEstimator):
         Returns
         -------
         ndarray or DataFrame of shape (n_samples, n_features_out)
-            An array, unless `set_output` asks for a frame or `X` is one with non-numeric columns.
+            An array, unless `set_output` asks for a frame. A frame also stays one if `fit` saw
+            columns of text or categories.
         """
         check_is_fitted(self)
-        X, _, is_gap = self._read(X, reset=False)
+        X, is_gap = self._read(X, reset=False)
         if not self._is_kept.all():
             empty = named_columns(feature_names(self)[~self._is_kept])
             warn(f"Skipping features without any observed values in fit: {empty}.")
@@ -176,11 +205,13 @@ class DensityImputer(OneToOneFeatureMixin, TransformerMixin, SavedEstimator):
             filled = model.sample_missing(given, 1, self._seed + self._n_draws[0])[0]
         else:
             filled = model.impute(given)
-        is_zeroed = self._is_kept & ~self._is_modelled
-        parts = [filled, with_zeros(_only(X, is_zeroed), is_gap[:, is_zeroed])]
-        order = np.argsort(np.concatenate([*map(np.flatnonzero, (self._is_modelled, is_zeroed))]))
+        is_fixed = self._is_kept & ~self._is_modelled
+        fixed = with_constants(_only(X, is_fixed), is_gap[:, is_fixed], self._constants[is_fixed])
+        order = np.argsort(np.concatenate([*map(np.flatnonzero, (self._is_modelled, is_fixed))]))
         flags = is_gap[:, self.indicator_.features_ if self.indicator_ else []]
-        return beside(parts, order, flags, self.get_feature_names_out())
+        return beside(
+            [filled, fixed], order, flags, self.get_feature_names_out(), has_labels=self._has_labels
+        )
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return the names of the kept features, and then those of any indicators.

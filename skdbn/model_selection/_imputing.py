@@ -10,10 +10,12 @@ from skdbn._estimator.imputing import Answers, ImputingModel
 from skdbn._estimator.wrappers import unwrap
 from skdbn._runtime.blocks import dense, row_slices
 from skdbn._runtime.gaps import gap_counts
+from skdbn._runtime.warn import warn
 from skdbn.model_selection._layout import Layout
-from skdbn.model_selection._stages import Stage, backward, forward, is_affine
+from skdbn.model_selection._stages import Stage, backward, forward, has_bounded_range, is_affine
 
-_DRAWS_FOR_A_MEAN = 512  # under a curved transformer
+_DRAWS_FOR_A_MEAN = 1024  # under a curved transformer
+_LARGEST_SHARE = 0.2  # that one of them may have in all their distances from the median
 _DRAWN_NUMBERS = 2**22
 _MAX_REDRAWS = 50  # enough unless nearly all the mass is lost
 
@@ -65,9 +67,8 @@ class TransformedImputing(ImputingModel):
             else np.take(alphabets[k], flat[:, k].astype(int), mode="clip")
             for k in np.flatnonzero(self._is_output())
         ]
-        reals = backward(
-            self._stage, np.column_stack(outputs).astype(float), np.random.default_rng(0)
-        )
+        rng = np.random.default_rng(0)  # for dropped directions, whose columns have no gaps
+        reals = backward(self._stage, np.column_stack(outputs).astype(float), rng)
         return reals.reshape(*rows.shape[:-1], -1)
 
     def _conditional_draws(self, rows: Any, n_draws: int, rng: np.random.Generator) -> Answers:
@@ -95,12 +96,33 @@ class TransformedImputing(ImputingModel):
     def _conditional_means(self, rows: Any) -> Answers:
         """A curved map does not keep means, so those are taken in the original units."""
         means = self._completed_rows(rows, 1, self._inner()._mean_answers(rows))[0]
-        if not is_affine(self._stage):
-            rng = np.random.default_rng(0)
-            for index, draws in self._conditional_draws(rows, _DRAWS_FOR_A_MEAN, rng):
-                outputs = forward(self._stage, self._originals(draws).mean(axis=1))[0]
-                means[np.ix_(index, self._is_output())] = outputs
+        n_medians = 0
+        for k in [] if is_affine(self._stage) else np.flatnonzero(gap_counts(rows)):
+            centre, is_median = self._original_mean(rows[k], means[k])
+            means[k, self._is_output()] = forward(self._stage, centre[None])[0]
+            n_medians += is_median.sum()
+        if n_medians:
+            warn(
+                f"{n_medians:,} gaps are filled with their median. Their tails are too heavy for a "
+                "mean in the original units, as under a power transform with a negative exponent."
+            )
         yield np.arange(len(rows)), means
+
+    def _original_mean(self, row: np.ndarray, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return a row's real columns, and in which of them the median stands in for the mean.
+
+        All rows get the same random numbers, so that none depends on the others.
+        """
+        ((_, (draws,)),) = self._conditional_draws(
+            row[None], _DRAWS_FOR_A_MEAN, np.random.default_rng(0)
+        )
+        if not has_bounded_range(self._stage):  # which would cut off the known inner mean's mass
+            draws += (mean - draws.mean(axis=0)) * (self._is_output() & np.isnan(row))
+        values = self._originals(draws)
+        median = np.median(values, axis=0)
+        distances = np.abs(values - median)
+        is_median = distances.max(axis=0) > _LARGEST_SHARE * distances.sum(axis=0)
+        return np.where(is_median, median, values.mean(axis=0)), is_median
 
     def _filling(self, X: Any, rows: Any, completed: np.ndarray) -> Filling:
         layout = self._layout()

@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 
+from skdbn._estimator.any_table import as_table, take_rows
 from skdbn._estimator.wrappers import Unwrapped, is_discrete, unwrap
 from skdbn._runtime.blocks import row_slices
-from skdbn.model_selection._tables import as_table, take_rows
 
 # A few rows tell two preprocessings apart, and every fold's rows travel back from its worker.
 _MAX_ROWS = 32

@@ -7,12 +7,12 @@ import numpy as np
 from sklearn.model_selection import GroupKFold, KFold, check_cv
 from sklearn.utils import check_consistent_length
 
+from skdbn._estimator.any_table import as_table, take_rows
 from skdbn._estimator.data import check_not_masked
 from skdbn._estimator.draw import draw_seed
 from skdbn._estimator.parameters import RandomState, check_integer, make_rng
 from skdbn._estimator.weights import check_weights
 from skdbn._runtime.warn import warn
-from skdbn.model_selection._tables import as_table, take_rows
 
 _DEFAULT_FOLDS = 5  # as in scikit-learn
 

@@ -9,6 +9,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.validation import check_is_fitted
 
+from skdbn._estimator.any_table import as_table, take_rows
 from skdbn._estimator.base import all_or_nothing
 from skdbn._estimator.cells import columns_of
 from skdbn._estimator.data import check_each_column_is_observed, check_rows, feature_names
@@ -33,7 +34,6 @@ from skdbn.model_selection._routing import (
 )
 from skdbn.model_selection._spaces import discrete_columns
 from skdbn.model_selection._stages import backward, forward, gap_error, has_bounded_range
-from skdbn.model_selection._tables import as_table, take_rows
 from skdbn.model_selection._wrappers import call, with_names
 
 _LEAK_SAMPLES = 1000  # about ten of them are lost at the limit below
@@ -89,7 +89,8 @@ class TransformedDensity(TransformedImputing):
     puts beyond their range is lost, which lowers the score; `fit` warns above 1%.
 
     Gaps are summed out in columns that are transformed one by one. Under a curved function,
-    `impute` averages 512 draws in the original units.
+    `impute` averages 1,024 draws in the original units. Where one draw would decide that mean, it
+    takes their median, and warns.
 
     With metadata routing, `fit` and `score` request `sample_weight` by default, on behalf of all
     the parts.

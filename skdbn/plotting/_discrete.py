@@ -10,9 +10,10 @@ from skdbn._estimator.wrappers import unwrap
 from skdbn.plotting._display import Display
 from skdbn.plotting._models import innermost
 
-_MOST_TICKS = 30
+_MOST_TICKS = 24
+_LONGEST_NAME = 12  # letters; longer ones would crowd out the figure
 _SQUARE_INCHES = (5.6, 4.6)
-_LOGO_INCHES = (9.0, 3.0)
+_LOGO_INCHES = (9.0, 3.6)
 _LEAST_HEIGHT = 0.02  # of a letter, as a share of the tallest stack
 _LETTER_WIDTH = 0.9
 
@@ -226,5 +227,7 @@ def _letter(label: Any, box: tuple[float, float, float, float], colour: str) -> 
 
 def _name_ticks(axis: Any, names: Any) -> None:
     places = np.arange(0, len(names), -(-len(names) // _MOST_TICKS))
+    texts = [str(names[k]) for k in places]
+    texts = [text if len(text) <= _LONGEST_NAME else f"{text[:_LONGEST_NAME]}..." for text in texts]
     rotation = 90 if axis.axis_name == "x" else 0
-    axis.set_ticks(places, [str(names[k]) for k in places], rotation=rotation)
+    axis.set_ticks(places, texts, rotation=rotation, fontsize="small")

@@ -6,14 +6,14 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.decomposition import PCA
 
+from skdbn._estimator.any_table import as_table, take_rows
 from skdbn._estimator.cells import Column, columns_of
 from skdbn._estimator.data import column_moments, is_binary
 from skdbn._estimator.draw import draw
 from skdbn._estimator.parameters import RandomState, check_integer, make_rng
 from skdbn._estimator.wrappers import unwrap
 from skdbn._runtime.blocks import dense
-from skdbn.model_selection._spaces import discrete_columns
-from skdbn.model_selection._tables import as_table, take_rows
+from skdbn._runtime.gaps import empty_columns
 from skdbn.plotting._display import Display, new_axes
 
 _MOST_ROWS = 5000
@@ -36,7 +36,8 @@ class StatisticsDisplay(Display):
     Attributes
     ----------
     means_ : ndarray of shape (2, n_features)
-        Of the data, and of the samples.
+        Of the data, and of the samples, on the scale where the data's values run from 0 to 1.
+        Features that the data never show are left out.
     correlations_ : ndarray of shape (2, n_pairs)
         Likewise, each over the rows that show both features. Of at most 100 features that vary.
     projections_ : list of ndarray of shape (n_samples, 2)
@@ -95,8 +96,7 @@ class StatisticsDisplay(Display):
         X = as_table(inner.transform(take_rows(X, rng.permutation(X.shape[0])[:_MOST_ROWS])))
         given = columns_of(inner.model, dense(X) if hasattr(X, "toarray") else X, reset=False)
         drawn = columns_of(BaseEstimator(), draw(inner.model, n_samples, rng), reset=True)
-        has_labels = hasattr(inner.model, "is_categorical_")
-        is_label = discrete_columns(inner.model, len(given)) & has_labels
+        is_label = getattr(inner.model, "is_categorical_", [False] * len(given))
         pairs = [_features(*column) for column in zip(given, drawn, is_label, strict=True)]
         data, samples = (np.hstack(parts) for parts in zip(*pairs, strict=True))
         columns = np.arange(len(pairs)).repeat([own.shape[1] for own, _ in pairs])
@@ -131,19 +131,23 @@ class StatisticsDisplay(Display):
         return self
 
     def _compute(self, data: np.ndarray, samples: np.ndarray) -> None:
-        if data.ndim != 2 or data.shape[1:] != samples.shape[1:]:
+        if data.ndim != 2 or data.shape[1:] != samples.shape[1:] or len(data) < 2:
             raise ValueError(
-                f"data and samples must be tables of one width; got {data.shape}, {samples.shape}."
+                "data and samples must be tables of one width, with at least two rows of data; "
+                f"got the shapes {data.shape} and {samples.shape}."
             )
         mean, scale, is_constant = column_moments(data)
-        self.means_ = np.array([mean, column_moments(samples)[0]])
+        low = np.where(is_constant, 0, np.fmin.reduce(data))
+        span = np.where(is_constant, scale, np.fmax.reduce(data) - low)
+        means = (np.array([mean, column_moments(samples)[0]]) - low) / span
+        self.means_ = means[:, ~empty_columns(data)]
         varying = np.flatnonzero(~is_constant)
         paired = np.sort(np.random.default_rng(0).permutation(varying)[:_MOST_PAIRED])
         columns = paired if self.columns is None else np.asarray(self.columns)[paired]
         is_pair = np.triu(columns[:, None] != columns)
         standard = [(rows - mean) / scale for rows in (data, samples)]
         self.correlations_ = np.array([_correlations(z[:, paired])[is_pair] for z in standard])
-        units = np.where([is_binary(column[:, None]) for column in data.T], scale, 1)
+        units = np.where([is_binary(column[:, None]) for column in data.T], scale, 1) * ~is_constant
         points = [np.pad(np.nan_to_num(z) * units, ((0, 0), (0, 1))) for z in standard]
         pca = PCA(2, random_state=0).fit(points[0])
         self.projections_ = [pca.transform(own) for own in points]

@@ -19,7 +19,7 @@ from tests.benchmarks.twenty import MARGIN, MIXTURES
 N_SAMPLES = 4000
 MOST_DISTANCE = 0.05
 TUNED = {
-    "genomes": BernoulliRBM(n_iter=150, weight_decay=0.01),
+    "genomes": BernoulliRBM(n_iter=300, learning_rate=0.003, weight_decay=0.015),
     "retina": BernoulliRBM(
         n_iter=300, batch_size=1000, learning_rate=0.05, n_gibbs_steps=1, weight_decay=2e-6
     ),

@@ -2,7 +2,7 @@
 
 Usage, from the project's root: python -m tests.benchmarks.imputation FOLDER [TABLE ...]
 
-FOLDER holds `penguins.csv`, `crx.data`, `house-votes-84.data` and `adult-train.csv`. scikit-learn's
+FOLDER holds `penguins.csv`, `crx.data`, `house-votes-84.data` and `adult-test.csv`. scikit-learn's
 imputers take numbers, so they get standardised real columns and one-hot labels, and the largest
 entry is their label. Exits 1 unless `DensityImputer` is best or level on three tables.
 """
@@ -24,7 +24,7 @@ FILES = {
     "penguins": "penguins.csv",
     "credit": "crx.data",
     "votes": "house-votes-84.data",
-    "adult": "adult-train.csv",
+    "adult": "adult-test.csv",
 }
 N_MASKS = {"penguins": 5, "credit": 5, "votes": 5, "adult": 1}
 RIVALS = {
@@ -38,7 +38,8 @@ LEVEL_ERRORS = 2  # standard errors of the paired difference, within which two i
 def read(folder, name):
     if name == "penguins":
         return pd.read_csv(folder / FILES[name]).drop(columns="year")
-    table = pd.read_csv(folder / FILES[name], header=None, na_values="?", skipinitialspace=True)
+    header = 0 if name == "votes" else None
+    table = pd.read_csv(folder / FILES[name], header=header, na_values="?", skipinitialspace=True)
     return table.rename(columns=str)
 
 

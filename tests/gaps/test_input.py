@@ -193,10 +193,25 @@ def test_a_curved_transformer_sums_gaps_out_and_imputes_in_the_original_units():
     slope = covariance[0, 1] / covariance[0, 0]
     spread = np.sqrt(covariance[1, 1] - slope * covariance[0, 1])
     second = stats.lognorm(spread, scale=np.exp(mean[1] + slope * (np.log(3) - mean[0])))
-    assert abs(model.impute([[3, np.nan]])[0, 1] - second.mean()) < 3 * second.std() / 512**0.5
+    assert abs(model.impute([[3, np.nan]])[0, 1] - second.mean()) < 3 * second.std() / 1024**0.5
     assert (
         stats.kstest(model.sample_missing([[3, np.nan]], 2000, 0)[:, 0, 1], second.cdf)[1] > 0.001
     )
+
+
+def test_a_mean_that_one_draw_would_decide_gives_way_to_the_median():
+    X = np.exp(np.random.default_rng(0).exponential(2, (400, 2)))
+    with pytest.warns(UserWarning, match="never gives"):
+        model = TransformedDensity(PowerTransformer(), MoG()).fit(X)
+    rows = [[2, np.nan], [9, np.nan], [2, np.nan]]
+    with pytest.warns(UserWarning, match="3 gaps are filled with their median"):
+        filled = model.impute(rows)[:, 1]
+    assert filled[0] == filled[2] == pytest.approx(np.median(X[:, 1]), rel=0.5)
+
+
+def test_integers_too_long_for_floats_come_back_unchanged():
+    frame = pets().assign(tag=lambda pets: pets["tag"] * 10**9 + 17 * 10**17 + 1)
+    assert LatentClassModel().fit(frame).impute(frame)["tag"].equals(frame["tag"])
 
 
 def test_draws_beyond_a_transformers_range_are_drawn_again():

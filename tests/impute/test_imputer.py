@@ -107,3 +107,30 @@ def test_what_cannot_fill_is_refused_and_leaves_the_imputer_as_it_was(estimator)
     with pytest.raises(TypeError, match="estimator"):
         imputer.set_params(estimator=estimator).fit(X[:, :2])
     assert_array_equal(imputer.transform(X), before)
+
+
+def test_a_frozen_model_needs_no_column_to_be_observed():
+    imputer = DensityImputer(FrozenEstimator(MoG().fit(X)))
+    assert_array_equal(imputer.fit_transform(X[:1]), imputer.estimator_.impute(X[:1]))
+    assert np.isnan(X[0]).any()
+
+
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame])
+@pytest.mark.parametrize("width", [1, 2, 4])
+def test_by_default_a_constant_column_keeps_its_constant(form, width):
+    rows = np.column_stack([[2007, np.nan, 2007, 2007, 2007], X[:5, [3, 3, 3]] ** [1, 2, 3]])
+    filled = DensityImputer(random_state=0).fit_transform(form(rows[:, :width]))
+    assert_allclose(filled, np.nan_to_num(rows[:, :width], nan=2007), rtol=1e-12)
+
+
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame])
+def test_numbers_that_a_marker_turned_into_text_are_numbers_again(form):
+    text = np.where(np.isnan(X), "?", X.astype(str))
+    marked = DensityImputer(MoG(), missing_values="?", random_state=0).fit_transform(form(text))
+    assert_array_equal(marked, DensityImputer(MoG(), random_state=0).fit_transform(X))
+
+
+def test_the_kind_of_output_does_not_depend_on_the_batch():
+    assert DensityImputer(MoG()).fit(FRAME).transform(FRAME.assign(a=None)).dtype == float
+    imputer = DensityImputer(LatentClassModel()).fit(pets()[["kind", "mass"]])
+    assert imputer.transform(pd.DataFrame({"kind": [np.nan], "mass": [4]})).shape == (1, 2)

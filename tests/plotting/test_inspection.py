@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.decomposition import PCA
+from sklearn.preprocessing import MinMaxScaler
 
 from skdbn import LatentClassModel, MoB, MoG
 from skdbn.plotting import CouplingsDisplay, LabelWeightsDisplay, StatisticsDisplay
@@ -17,7 +18,9 @@ from tests.gaps.test_mixtures import holed
 def test_statistics_are_those_of_the_observed_cells():
     data, samples = np.split(rows_for("MoG", np.random.default_rng(0)), 2)
     display = StatisticsDisplay(holed(data), samples).plot()
-    assert_allclose(display.means_, [np.nanmean(holed(data), axis=0), samples.mean(axis=0)])
+    scaled = map(MinMaxScaler().fit(holed(data)).transform, (holed(data), samples))
+    assert_allclose(display.means_, [np.nanmean(X, axis=0) for X in scaled])
+    assert StatisticsDisplay(data * [1, 1, 1, np.nan], samples).plot().means_.shape == (2, 3)
     expected = [
         pd.DataFrame(X).corr().to_numpy()[np.triu_indices(4, 1)] for X in (holed(data), samples)
     ]
