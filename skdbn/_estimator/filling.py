@@ -9,6 +9,7 @@ import numpy as np
 from skdbn._estimator.cells import is_frame
 from skdbn._estimator.data import MAX_EXACT_INTEGER, gaps_unmasked
 from skdbn._estimator.table import describe_type, joined_columns, label_array, label_series
+from skdbn._runtime.blocks import dense
 
 
 @dataclass(frozen=True)
@@ -16,28 +17,28 @@ class Filling:
     """Completions of a table, as numbers and as codes into the `alphabets`."""
 
     completed: np.ndarray  # (completions, rows, columns)
-    gaps: np.ndarray  # (rows, columns)
+    given: Any  # (rows, columns), with NaN in the gaps
     alphabets: list[list[Any] | None]
     is_binary: bool = False  # whether numbers are bits, or their probabilities
 
     @cached_property
     def values(self) -> np.ndarray:
-        return self.completed.reshape(-1, self.gaps.shape[1])
+        return self.completed.reshape(-1, self.given.shape[1])
 
     @cached_property
     def is_gap(self) -> np.ndarray:
-        return np.tile(self.gaps, (len(self.completed), 1))
+        return np.tile(np.isnan(dense(self.given, None)), (len(self.completed), 1))
 
     def of(self, X: Any) -> Any:
         """Return the completions of `X` one below the other: a frame for a frame, or an array."""
-        rows = np.arange(len(self.values)) % len(self.gaps)
+        if not (is_frame(X) or any(self.alphabets)):
+            return self.values
+        rows = np.arange(len(self.values)) % self.given.shape[0]
         if is_frame(X):
             frame = X.take(rows)
             for k in range(frame.shape[1]):
                 frame.isetitem(k, self._series(frame.iloc[:, k], k).set_axis(frame.index))
             return frame
-        if not any(self.alphabets):
-            return self.values
         X = gaps_unmasked(X)
         cells = np.asarray(X, None if isinstance(X, np.ndarray) else object)
         return joined_columns([self._array(own[rows], k) for k, own in enumerate(cells.T)])

@@ -134,5 +134,4 @@ class ImputingModel(DensityModel):
         return values
 
     def _filling(self, X: Any, rows: Any, completed: np.ndarray) -> Filling:
-        is_gap = np.isnan(dense(rows, None))
-        return Filling(completed, is_gap, self._alphabets(), self._is_binary())
+        return Filling(completed, rows, self._alphabets(), self._is_binary())

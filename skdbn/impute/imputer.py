@@ -76,6 +76,8 @@ class DensityImputer(OneToOneFeatureMixin, TransformerMixin, SavedEstimator):
     ('dog', 4)
     """
 
+    _is_modelled: Any  # a mask of the features
+
     def __init__(
         self,
         estimator: Any = "auto",
@@ -136,9 +138,7 @@ class DensityImputer(OneToOneFeatureMixin, TransformerMixin, SavedEstimator):
         weight = check_weights(sample_weight, len(is_gap))
         counted = np.arange(len(is_gap)) if weight is None else np.flatnonzero(weight)
         is_gap = is_gap[counted]
-        self._is_modelled: np.ndarray = (
-            np.asarray(~is_gap.all(axis=0)) | unwrap(self.estimator).is_frozen
-        )
+        self._is_modelled = ~is_gap.all(axis=0) | unwrap(self.estimator).is_frozen
         self._is_kept = self._is_modelled | self.keep_empty_features
         if not self._is_modelled.any():
             raise ValueError("X holds nothing but gaps, so there is nothing to learn.")

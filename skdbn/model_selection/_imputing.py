@@ -140,7 +140,5 @@ class TransformedImputing(ImputingModel):
             if not own
         )
         alphabets = [next(inner) if holds_labels else None for holds_labels in is_label]
-        is_gap = np.isnan(given)
-        return Filling(
-            np.where(is_gap, values, given), is_gap, alphabets, self._inner()._is_binary()
-        )
+        values = np.where(np.isnan(given), values, given)
+        return Filling(values, given, alphabets, self._inner()._is_binary())

@@ -109,3 +109,9 @@ def test_the_jumps_of_training_take_a_rows_chain_to_the_other_modes():
         states = clamped.jump(layer.machine, gaps, mixture, states, streams)
         states = clamped.gibbs_step(layer.machine, gaps, states, streams)
     assert_allclose(states.mean(axis=0), model.impute(row), atol=4.5 * 0.5 / np.sqrt(2000))
+
+
+def test_many_draws_come_in_independent_parts():
+    layer = oracles.random_layer("gaussian", 3, 2)
+    draws = oracles.build(layer).sample_missing([[np.nan, 1, np.nan], [0, np.nan, 0]], 9001, 0)
+    assert draws.shape == (9001, 2, 3) and len(np.unique(draws[:, 0], axis=0)) == 9001

@@ -25,6 +25,7 @@ from skdbn.likelihood._gaps.plan import Job, Planner
 from skdbn.likelihood._gaps.target import Posterior, Target
 from skdbn.likelihood.results import LikelihoodEstimate, LikelihoodWarning
 
+_MOST_DRAWS_AT_ONCE = 4096
 _ADVICE = (
     "The observed cells leave these rows' gaps wide open, under a model whose chains mix slowly. "
     "Rows with fewer gaps, or a model with fewer hidden units or more weight_decay, are easier."
@@ -81,26 +82,41 @@ class GapSolver:
     def draws(self, X: Any, n_draws: int, rng: np.random.Generator) -> Answers:
         """Yield rows of shape (rows, draws, features)."""
         counts = gap_counts(X)
-        streams = new_streams(rng, X.shape[0])
-        jobs = Planner(self.target, X, counts, n_draws).jobs(np.flatnonzero(counts))
+        n_parts = -(-n_draws // _MOST_DRAWS_AT_ONCE)
+        n_each = -(-n_draws // n_parts)
+        jobs = Planner(self.target, X, counts, n_each).jobs(np.flatnonzero(counts))
+        repeated = [job for job in jobs for _ in range(n_parts)]
         decode = self.target.layer.codec.decode
-        results = self._results(X, jobs, partial(_draws, n_draws=n_draws), streams)
-        for rows, states in self._checked(results):
-            yield rows, decode(states.reshape(-1, states.shape[-1])).reshape(len(rows), n_draws, -1)
+        parts = []
+        question = partial(_draws, n_draws=n_each)
+        for rows, states in self._checked(self._results(X, repeated, question, rng)):
+            parts.append(
+                decode(states.reshape(-1, states.shape[-1])).reshape(len(rows), n_each, -1)
+            )
+            if len(parts) == n_parts:
+                yield rows, np.hstack(parts)[:, :n_draws]
+                parts = []
 
     def _run(self, X: Any, counts: np.ndarray, index: np.ndarray, question: Question | None) -> Any:
         return self._results(X, Planner(self.target, X, counts, 0).jobs(index), question, None)
 
     def _results(
-        self, X: Any, jobs: list[Job], question: Question | None, streams: np.ndarray | None
+        self, X: Any, jobs: list[Job], question: Question | None, rng: np.random.Generator | None
     ) -> Iterator[tuple[np.ndarray, RowEstimates, Any]]:
-        """Without `streams`, each row's draws follow from its contents and the model's seed."""
+        """Without `rng`, each row's draws follow from its contents and the model's seed."""
+
+        seed = int(rng.integers(2**63)) if rng else 0
 
         def task(k: int) -> tuple[Any, ...]:
             index, method = jobs[k]
             rows = dense(X[index])
-            if streams is not None:
-                return method, rows, streams[index], question
+            if rng:
+                return (
+                    method,
+                    rows,
+                    new_streams(np.random.default_rng([seed, k]), len(rows)),
+                    question,
+                )
             marked = np.where(np.isnan(rows), np.inf, rows)  # NaNs differ in their bits
             return method, rows, content_seeds(marked, self.target.seed), question
 
