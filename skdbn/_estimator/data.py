@@ -110,7 +110,7 @@ def check_rows(estimator: Any, X: Any, *, reset: bool, min_rows: int = 1) -> Any
             reset=reset,
             dtype=_KEPT_TYPES,
             accept_sparse="csr" if tags.sparse else False,
-            ensure_all_finite="allow-nan",
+            ensure_all_finite=False,
             ensure_min_samples=min_rows,
         )
     except ValueError as error:
@@ -123,7 +123,12 @@ def check_rows(estimator: Any, X: Any, *, reset: bool, min_rows: int = 1) -> Any
         ) from error
     if not tags.allow_nan:
         check_complete(X, name, _MODELS_FOR_GAPS)
-    if X.dtype == np.float64 and max(map(abs, value_range(X))) > MAX_MAGNITUDE:
+    largest = max(map(abs, value_range(X))) if X.dtype.kind == "f" else 0
+    if largest == np.inf:
+        raise ValueError(
+            "X contains infinity. Drop those rows, or make such cells NaN if they are gaps."
+        )
+    if largest > MAX_MAGNITUDE:
         raise ValueError(
             f"X holds values beyond {MAX_MAGNITUDE:g}, whose squares overflow. Rescale X, or "
             "remove the rows if those values are placeholders."
@@ -175,7 +180,8 @@ def is_binary(X: Any) -> bool:
     """Tell whether every cell is 0, 1 or a gap."""
     values = X.data[:, None] if sparse.issparse(X) else X
     blocks = (values[rows] for rows in row_slices(*values.shape))
-    return all(np.isnan(block[(block != 0) & (block != 1)]).all() for block in blocks)
+    is_bit = ((block, (block == 0) | (block == 1)) for block in blocks)
+    return all(own.all() or np.isnan(block[~own]).all() for block, own in is_bit)
 
 
 def warn_if_not_probabilities(X: Any, *, scoring: bool) -> None:

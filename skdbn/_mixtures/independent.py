@@ -187,9 +187,6 @@ class IndependentColumns:
             values[:, j] = _draw_codes(table, labels, rng)
         return values
 
-    def sample(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
-        return self.draw(rng.choice(len(self.weights), n_samples, p=self.weights), rng)
-
 
 def fit_independent_columns(
     values: np.ndarray,

@@ -10,4 +10,5 @@ def as_probabilities(block: np.ndarray) -> np.ndarray:
 
 def as_bits(block: np.ndarray) -> np.ndarray:
     """Return what a binary model scores."""
-    return np.rint(as_probabilities(block))
+    bits = as_probabilities(block)
+    return np.rint(bits, out=bits)

@@ -138,8 +138,12 @@ class Mixture(Baseline, ImputingModel):
         """
         X = self._read(X)
         log_joint = self._log_joint()
-        scores = self._map(lambda block: to_posterior(log_joint(block)), X, "Scoring")
-        return np.where(gap_counts(X) < X.shape[1], scores, 0) if has_gaps(X) else scores
+
+        def scores(block: Any) -> np.ndarray:
+            sums = to_posterior(log_joint(block))
+            return np.where(gap_counts(block) < X.shape[1], sums, 0) if has_gaps(block) else sums
+
+        return self._map(scores, X, "Scoring")
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the likeliest component of each row.

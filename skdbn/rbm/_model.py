@@ -59,18 +59,19 @@ class BoltzmannModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Imputing
 
     def _unnormalised(self, rows: Any, weight: np.ndarray | None) -> LikelihoodEstimate:
         """Score checked rows up to the machine's log Z, but those with nothing observed as 0."""
-        complete = self._complete_scorer()
-        if not has_gaps(rows):
-            return complete(rows, weight)
+        return (self._with_gaps if has_gaps(rows) else self._complete_scorer())(rows, weight)
+
+    def _with_gaps(self, rows: Any, weight: np.ndarray | None) -> LikelihoodEstimate:
         solver = self._solver(replace(self._target(), is_scoring=True))
-        return solver.likelihood(rows, weight, complete)
+        return solver.likelihood(rows, weight, self._complete_scorer())
 
     def _estimate_likelihood(self, X: Any, sample_weight: Any = None) -> LikelihoodEstimate:
         rows = self._read(X, scoring=True)
         weight = check_weights(sample_weight, rows.shape[0])
         log_z = self._machine_partition()
-        is_observed = gap_counts(rows) < rows.shape[1] if has_gaps(rows) else True
-        return normalised(self._unnormalised(rows, weight), log_z, is_observed)
+        if not has_gaps(rows):
+            return normalised(self._complete_scorer()(rows, weight), log_z)
+        return normalised(self._with_gaps(rows, weight), log_z, gap_counts(rows) < rows.shape[1])
 
     def _mean_score(self, X: Any, sample_weight: Any) -> float:
         estimate = self._estimate_likelihood(X, sample_weight)

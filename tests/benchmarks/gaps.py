@@ -75,27 +75,42 @@ def calibration(folder, seed=0):
     return all(verdicts)
 
 
+def timed(call, rows):
+    start = time.perf_counter()
+    call(rows)
+    return time.perf_counter() - start
+
+
+def working_mebibytes(call, rows):
+    """Return the peak, less what the result itself takes."""
+    results = []
+    peak = peak_bytes(lambda: results.append(call(rows)))
+    return (peak - getattr(results[0], "nbytes", 0)) / 2**20
+
+
 def scale(folder):
-    """Memory is the peak, less what the result itself takes."""
     wine = np.load(folder / "wine_quality.npz")["white"]
     verdicts = []
-    for model, X, n_rows in [
-        (skdbn.BernoulliRBM(50, n_iter=30), digits(), 2000),
-        (skdbn.MeanCovarianceRBM(30, n_iter=10), wine, 1000),
-        (skdbn.MoG(4, means="free", max_iter=10, tol=0), wine, 20_000),
-        (skdbn.MoB(20, max_iter=10, tol=0), digits(), 20_000),
+    for model, X, n_scored, n_fitted in [
+        (skdbn.BernoulliRBM(50, n_iter=10), digits(), 200, 5000),
+        (skdbn.MeanCovarianceRBM(30, n_iter=5), wine, 200, 5000),
+        (skdbn.MoG(4, means="free", max_iter=10, tol=0), wine, 10_000, 5000),
+        (skdbn.MoB(20, max_iter=10, tol=0), digits(), 20_000, 20_000),
     ]:
-        model.set_params(random_state=0).fit(with_gaps(X, 0.3, 0))
-        many = with_gaps(X[np.random.default_rng(0).integers(len(X), size=10 * n_rows)], 0.3, 1)
-        for method in ("score_samples", "impute", "fit"):
-            call = getattr(model, method)
-            call(many[:100] if method != "fit" else many[:500])
-            seconds, peaks = [], []
-            for rows in (many[:n_rows], many):
-                start = time.perf_counter()
-                size = getattr(call(rows), "nbytes", 0)
-                seconds.append(time.perf_counter() - start)
-                peaks.append((peak_bytes(lambda call=call, rows=rows: call(rows)) - size) / 2**20)
+        for method, n_rows in [
+            ("fit", n_fitted),
+            ("score_samples", n_scored),
+            ("impute", n_scored),
+        ]:
+            many = with_gaps(X[np.random.default_rng(0).integers(len(X), size=10 * n_rows)], 0.3, 1)
+            call = getattr(model.set_params(random_state=0), method)
+            call(many[:200])
+            # Rows differ in cost, so the small job is each tenth of the large one in turn.
+            tenths = np.split(many, 10)
+            seconds = [np.mean([timed(call, rows) for rows in tenths]), timed(call, many)]
+            peaks = [
+                max(working_mebibytes(call, rows) for rows in part) for part in (tenths, [many])
+            ]
             print(
                 f"{type(model).__name__}.{method}, {n_rows:,} rows and ten times as many: "
                 f"{seconds[0]:.2f} s times {seconds[1] / seconds[0]:.1f}, {peaks[0]:.0f} and "

@@ -9,11 +9,13 @@ entry is their label. Exits 1 unless `DensityImputer` is best or level on three 
 
 import sys
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer, SimpleImputer
 
@@ -118,5 +120,6 @@ def holds(folder, name):
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", ConvergenceWarning)  # IterativeImputer's, at its ten rounds
     verdicts = [holds(Path(sys.argv[1]), name) for name in sys.argv[2:] or FILES]
     sys.exit(verdicts.count(False) > 1)

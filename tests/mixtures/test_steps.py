@@ -121,7 +121,8 @@ def test_independent_columns_find_the_modes_of_plain_bits():
     modes = rng.random((3, 30)) < 0.5
     bits = modes[rng.choice(3, 600, p=[0.6, 0.3, 0.1])] ^ (rng.random((600, 30)) < 0.05)
     mixture = fit_independent_columns(bits, np.full(30, 2), 3, rng, max_iter=10)
-    distances = np.abs(mixture.sample(2000, rng)[:, None] - modes).mean(axis=2)
+    labels = rng.choice(len(mixture.weights), 2000, p=mixture.weights)
+    distances = np.abs(mixture.draw(labels, rng)[:, None] - modes).mean(axis=2)
     assert_allclose(np.bincount(distances.argmin(axis=1)) / 2000, [0.6, 0.3, 0.1], atol=0.06)
     assert distances.min(axis=1).mean() == pytest.approx(0.05, abs=0.01)
 

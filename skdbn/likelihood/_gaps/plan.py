@@ -8,7 +8,7 @@ import numpy as np
 
 from skdbn._mixtures.of_units import UnitMixture
 from skdbn._runtime.blas import single_threaded_blas
-from skdbn._runtime.blocks import CACHED_ELEMENTS, map_rows, row_slices
+from skdbn._runtime.blocks import CACHED_ELEMENTS, dense, row_slices
 from skdbn._runtime.gaps import SomeRows, gap_sums
 from skdbn._sampling.row_mixture import cluster_posterior
 from skdbn._sampling.scouts import Scouts
@@ -89,16 +89,12 @@ class Planner:
         clusters = self._clusters()
         n_clusters = len(clusters.fields)
 
-        def n_needed(rows: np.ndarray) -> np.ndarray:
-            shares = -np.sort(-cluster_posterior(clusters, self.target.gaps(rows)), axis=1)
-            return 1 + np.sum(shares.cumsum(axis=1) < _COVERED_SHARE, axis=1)
-
-        width = (
-            n_clusters * self._numbers_per_state(index)
-            if self.target.layer.mixes_columns
-            else n_clusters
-        )
-        needed = map_rows(n_needed, SomeRows(self.X, index), max(width, self.width))
+        n_numbers = self._numbers_per_state(index) if self.target.layer.mixes_columns else 1
+        needed = np.empty(len(index), int)
+        for part in row_slices(len(index), n_clusters * n_numbers + self.width, CACHED_ELEMENTS):
+            gaps = self.target.gaps(dense(self.X[index[part]]))
+            shares = -np.sort(-cluster_posterior(clusters, gaps), axis=1)
+            needed[part] = 1 + np.sum(shares.cumsum(axis=1) < _COVERED_SHARE, axis=1)
         options = np.minimum([*_N_CLUSTERS, n_clusters], n_clusters)
         sizes = options[np.searchsorted(options[:-1], needed)]
         is_empty = self.counts[index] == self.X.shape[1]
