@@ -114,7 +114,17 @@ def _run_round(
         callback=callback,
         options={"maxiter": n_steps, "ftol": 0, "gtol": 0},
     )
-    return unpack(result.x * units, n_sources), float(result.fun)
+    return _narrowed(unpack(result.x * units, n_sources), blocks), float(result.fun)
+
+
+def _narrowed(layer: Layer, blocks: Blocks) -> Layer:
+    """Shrink terms that are wider than their source to the spread of their rows, as EM would.
+
+    A few far rows can throw a term towards `MAX_WIDTH`, where its gradient vanishes.
+    """
+    *_, (counts, _, second) = _sum_over_rows(layer, blocks)
+    spreads = layer.widths * np.sqrt(second / (counts + np.finfo(float).tiny))
+    return layer._replace(widths=np.minimum(layer.widths, np.maximum(spreads, 1)))
 
 
 def _natural_units(layer: Layer, n_rows: float) -> np.ndarray:

@@ -9,6 +9,7 @@ from sklearn.exceptions import NotFittedError
 from skdbn import ICA
 from skdbn._runtime.rows import Rows
 from skdbn.baselines import _ica_training as ica
+from skdbn.baselines._ica_layer import Layer
 from skdbn.baselines._ica_marginal import Marginal
 
 MARGINAL = Marginal(*np.array([[0.5, 0.4, 0.1], [-0.5, 0.4, 0.9], [0.2, 0.05, 2.0]])[:, :, None])
@@ -142,3 +143,12 @@ def test_objective_is_the_weighted_likelihood_with_its_priors():
     first, second = ica.pack(ica.start(X, 3, rng)) + 0.3 * rng.normal(size=(2, 22))
     gain = ica.objective(first, 2, blocks)[0] - ica.objective(second, 2, blocks)[0]
     assert gain == pytest.approx(log_posterior(second) - log_posterior(first), abs=1e-5)
+
+
+def test_a_term_thrown_far_too_wide_shrinks_to_its_rows_and_the_likelihood_rises():
+    rng = np.random.default_rng(0)
+    X = np.r_[0.1 * rng.standard_normal((980, 1)), np.full((20, 1), 7.0)].astype(np.float32)
+    wide = Layer(np.eye(1), np.array([[0.98, 0.02]]), np.zeros((1, 2)), np.array([[0.1, 100]]))
+    narrow = ica._narrowed(wide, Rows.of(X).in_blocks(256))
+    assert_allclose(narrow.widths, [[0.1, 7]], rtol=0.01)
+    assert narrow.log_density(X).mean() > wide.log_density(X).mean()
