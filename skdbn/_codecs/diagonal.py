@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from skdbn._codecs.base import Codec, Slopes
+from skdbn._kernels.moments import write_squares
 
 # The smallest learned sigma, as a share of its column's standard deviation.
 SIGMA_FLOOR = 0.02
@@ -75,9 +76,8 @@ class Scales(Codec):
 
         The negative samples average to 1 here, which is the Jacobian's part of the gradient.
         """
-        scaled = slice(len(self.log_sigma))
-        squares = slopes.share @ np.square(slopes.states[:, scaled])
-        np.subtract(squares, slopes.field_moments()[scaled], out=out["log_sigma"])
+        write_squares(slopes.states, slopes.share, out["log_sigma"])
+        out["log_sigma"] -= slopes.field_moments()[: len(self.log_sigma)]
 
     def finish_step(self, steps: dict[str, np.ndarray]) -> None:
         """Bring the parameters back within their limits."""

@@ -74,25 +74,3 @@ def adam_step(
         step = f32(rate) * mean / (np.sqrt(square) + f32(_EPSILON))
         gradient[i] = step
         value[i] += step
-
-
-def _weigh_rows(
-    states: np.ndarray, centre: np.ndarray, share: np.ndarray, out: np.ndarray, total: np.ndarray
-) -> None:
-    out[:] = share[:, None] * (states - centre)
-    total[:] = out.sum(axis=0)
-
-
-@kernel(_weigh_rows)
-def weigh_rows(
-    states: np.ndarray, centre: np.ndarray, share: np.ndarray, out: np.ndarray, total: np.ndarray
-) -> None:
-    """Write each row about `centre`, times its share, and the sum of those rows."""
-    for j in range(len(total)):
-        total[j] = 0
-    for row in range(len(states)):
-        weight = share[row]
-        for j in range(len(total)):
-            value = weight * (states[row, j] - centre[j])
-            out[row, j] = value
-            total[j] += value

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,12 +11,15 @@ import numpy as np
 from skdbn._codecs.base import Chain, Codec
 from skdbn._codecs.diagonal import NO_SCALES, Scales
 from skdbn._codecs.linear import Filters, Whitener
+from skdbn._kernels.moments import add_drive_moments
 from skdbn._machines.couplings import Arrays
 from skdbn._machines.machine import Machine
 from skdbn._machines.samples import Centres, Samples
 from skdbn._units.gaps import Gaps, MaskedUnits, SlicedOutputs, SlicedUnits
 from skdbn._units.outputs import TiedOutputs
 from skdbn._units.protocols import TiedUnits
+
+_STATISTICS = itemgetter("weights", "visible_bias", "hidden_bias")
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,10 +132,8 @@ class _Slopes(NamedTuple):
 
     def field_moments(self) -> np.ndarray:
         """The field of Gaussian units is W'y + b, so `gradient` holds these and saves a product."""
-        weights = self.machine.weights
-        bias = self.machine.visible_bias
-        moments = np.einsum("ji,ji->i", weights, self.gradient["weights"])
-        if self.centres:
-            moments += self.gradient["hidden_bias"] @ weights * self.centres.visible
-            bias = bias + self.centres.hidden @ weights
-        return moments + bias * self.gradient["visible_bias"]
+        pairs, visible, hidden = _STATISTICS(self.gradient)
+        centres = self.centres or (np.zeros_like(visible), np.zeros_like(hidden))
+        moments = self.machine.visible_bias * visible
+        add_drive_moments(self.machine.weights, pairs, visible, hidden, *centres, moments)
+        return moments

@@ -6,6 +6,7 @@ import numpy as np
 
 from skdbn._kernels.compile import COMPILED
 from skdbn._kernels.gather import gather_rows, scatter_rows
+from skdbn._kernels.moments import centre_rows
 from skdbn._kernels.products import add_changes
 from skdbn._kernels.tiles import IS_WIDE
 from skdbn._kernels.transpose import transpose
@@ -54,8 +55,9 @@ class Dense:
         multiply = multiplier(hidden.dtype, visible, (hidden.shape[1], visible.shape[1]))
 
         def correlate(centre: np.ndarray | None, total: np.ndarray, out: np.ndarray) -> None:
-            states = visible if centre is None else np.subtract(visible, centre, out=centred)
-            multiply(hidden.T, states, out, 0, out.shape[1])
+            if centre is not None:
+                centre_rows(visible, centre, centred)
+            multiply(hidden.T, visible if centre is None else centred, out, 0, out.shape[1])
 
         return correlate
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skdbn._kernels.updates import weigh_rows
+from skdbn._kernels.moments import weigh_rows
 from skdbn._machines.couplings import Arrays, Couplings
 
 

@@ -15,6 +15,7 @@ from skdbn._kernels import (
     gather,
     lateral,
     logistic,
+    moments,
     products,
     random,
     tiles,
@@ -36,11 +37,12 @@ def arguments(n_rows, width, n_groups, seed):
     states, means = (rng.random(field.shape) < 0.4).astype(f32), rng.random(field.shape, f32)
     coupling = np.triu(rng.standard_normal((width, width)), 1).astype(f32) / f32(width**0.5)
     coupling += coupling.T
-    total, moments = rng.standard_normal(n_rows), rng.random((2, width), f32)
+    total, averages = rng.standard_normal(n_rows), rng.random((2, width), f32)
+    shares = total.astype(f32)
     summed = (coupling, bias[:1], 1.0), (coupling[:, :3].copy(), bias[:1, :3].copy(), -1.0)
     seeds = random.new_streams(rng, 6 * n_rows).reshape(-1, 6)
     slope, pairs = field.astype(float), coupling.astype(float)
-    step = field[0], bias[0], moments, 0.1, 0.9, 0.01
+    step = field[0], bias[0], averages, 0.1, 0.9, 0.01
     edges = np.unique([0, *rng.integers(width, size=width // 3), width])
     gates, gate_bias = (np.hstack([a, np.abs(a) + 1]) for a in (field, bias))
     roots = rng.standard_normal((n_rows, width, width + 8)) / width**0.5
@@ -74,7 +76,10 @@ def arguments(n_rows, width, n_groups, seed):
         ),
         tiles.tiled_product: (field, coupling, out, 0, width),
         tiles.upper_product: (field, coupling, out),
-        updates.weigh_rows: (field, bias[0], total.astype(f32), out, means[0]),
+        moments.weigh_rows: (field, bias[0], shares, out, means[0]),
+        moments.centre_rows: (field, bias[0], out),
+        moments.write_squares: (field, shares, out[0, : 1 + width // 2]),
+        moments.add_drive_moments: (field, means, bias[0], shares, states[0], shares**2, out[0]),
         updates.momentum_step: step,
         updates.adam_step: step,
     }
