@@ -10,7 +10,7 @@ from skdbn._machines.path import Path
 from skdbn._sampling.annealing import Annealer, Run
 from skdbn._sampling.weights import bennett
 from skdbn.likelihood._ais import search
-from skdbn.likelihood._ais.effort import Tuning
+from skdbn.likelihood._ais.effort import Effort, Tuning
 from skdbn.likelihood._ais.regions import Region, hand_over_strays, weigh
 from skdbn.likelihood._ais.report import report
 from tests import oracles
@@ -180,3 +180,26 @@ def test_a_reverse_chain_that_fell_back_into_a_counted_mode_is_not_taken_for_a_n
     hand_over_strays(regions, annealer)
     assert (len(home.reverse), len(satellite.reverse)) == (6, 0)
     assert not weigh(regions)[0].outliers.any()
+
+
+def test_a_first_run_that_misses_the_data_is_lengthened_and_not_cut_into_regions():
+    """One hidden unit switches on a rare dense phase, which slow annealing reaches."""
+    width = 40
+    layer = random_layer("bernoulli", width, 1)
+    layer["components"][:] = 2.0
+    layer["intercept_visible"][:] = -2
+    gain = width * (np.logaddexp(0, 0.0) - np.logaddexp(0, -2))
+    layer["intercept_hidden"][:] = np.log(0.1) - gain
+    typical = oracles.draw(layer, 256).astype(np.float32)
+    path = Path.matched_to(build(layer)._layer().machine.frozen(), typical)
+    annealer = Annealer(np.random.default_rng(0), 1)
+    run = search._Search(path, typical, Effort(None, None, 0.05, True, 30, 30), annealer)
+    home = run.regions[0]
+    home.schedule = path.schedule(4)
+    home.anneal_forward(annealer)
+    run._start_reverse_chains(home)
+    assert weigh([home])[0].outliers[home.in_equilibrium].any()
+    run._lengthen_for_data(home)
+    (mass,) = weigh([home])
+    assert home.steps_help and not mass.outliers.any()
+    assert abs(mass.value - oracles.log_z(layer)) < 4 * mass.error

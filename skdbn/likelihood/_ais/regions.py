@@ -60,6 +60,15 @@ class Region:
         """Which forward chains stand for far more than their share of the mass."""
         return self.forward > log_mean(self.forward) + np.log(_HEAVY_WEIGHT)
 
+    def judge_by_gap(self) -> None:
+        """Record the last run's variance as the reverse chains show it, if that is larger.
+
+        Forward weights that miss a tail are too even, and would make more steps seem useless. For
+        Gaussian log-weights, the variance is also the gap between the two directions.
+        """
+        gap = self.reverse[self.in_equilibrium].mean() - np.median(self.forward)
+        self.history[-1] = (self.n_steps, float(max(gap, self.forward.var())))
+
     def lengthen(self, factor: float) -> None:
         self.schedule = rebalanced(self.schedule, self.run.increments, int(factor * self.n_steps))
 

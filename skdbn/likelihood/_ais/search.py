@@ -56,6 +56,7 @@ class _Search:
         self._first_run(home, TUNING.first_share)
         if self.effort.check:
             self._start_reverse_chains(home)
+            self._lengthen_for_data(home)
         while self._follow_outliers() or self._follow_heavy_chains() or self._refine():
             pass
         return report(self.regions, np.append(self.missing, self.light), self.effort.tol)
@@ -97,6 +98,18 @@ class _Search:
         home.reverse_starts = np.concatenate([data, probes])
         home.in_equilibrium = np.arange(len(home.reverse_starts)) < len(data)
         home.anneal_reverse(self.annealer)
+
+    def _lengthen_for_data(self, home: Region) -> None:
+        """Lengthen a first run that misses rows of the data, however even its forward weights.
+
+        In so short a run a slow tail passes for modes behind walls, and would be cut into regions.
+        """
+        misses_data = np.any(weigh([home])[0].outliers & home.in_equilibrium)
+        affordable = TUNING.first_share * self.effort.pilot_budget / self._cost(home)
+        factor = min(TUNING.most_steps_otherwise / home.n_steps, affordable)
+        if misses_data and not self.effort.n_steps and factor >= TUNING.min_retry_growth:
+            home.judge_by_gap()
+            self._rerun(home, factor)
 
     def _follow_outliers(self) -> bool:
         """Dismiss the outliers whose modes are light. Tell whether the rest led to a new run."""
