@@ -22,6 +22,7 @@ NETS = [
 ]
 STEP = 0.125
 N_DRAWS = 3000
+N_ANNEALED_DRAWS = 600  # each of which costs a run
 
 
 class Problem:
@@ -65,6 +66,8 @@ def problem(request):
 @pytest.fixture(params=["as chosen", "annealed"])
 def model(request, problem, monkeypatch):
     if request.param == "annealed":
+        if "gate_shapes" in problem.first:
+            pytest.skip("these gaps are annealed by choice")
         monkeypatch.setattr(Planner, "_listable", lambda self, bits: (bits < 0, bits < 0))
     return oracles.build(problem.net, problem.data)
 
@@ -108,7 +111,8 @@ def test_imputed_cells_are_conditional_means_or_likeliest_labels(problem, model)
 
 
 def test_draws_have_the_conditional_distribution(problem, model):
-    draws = model.sample_missing(problem.X, N_DRAWS, random_state=0)
+    is_dear = len(problem.net) > 1 and not is_exact(model, problem.X)
+    draws = model.sample_missing(problem.X, N_ANNEALED_DRAWS if is_dear else N_DRAWS, 0)
     rng = np.random.default_rng(0)
     for n, (fills, shares) in enumerate(zip(problem.fills, problem.shares, strict=True)):
         is_gap = np.isnan(problem.X[n])

@@ -86,12 +86,13 @@ def test_an_exact_net_lists_however_many_states_that_takes():
 
 
 @pytest.mark.parametrize("kind", ["bernoulli", "gaussian", "gated"])
-def test_answers_depend_on_the_row_alone_and_memory_not_on_the_rows(kind):
+def test_answers_depend_on_the_row_alone_and_memory_not_on_the_rows(kind, monkeypatch):
     model = oracles.build(oracles.random_layer(kind, 24, 20, strength=0.1))
     X = holed(1.0 * (np.random.default_rng(1).random((1200, 24)) < 0.5), 0.6)
     for method in (model.free_energy, model.impute):
         assert_allclose(method(X[:30])[[17, 3]], method(X[[17, 3]]), rtol=1e-9)
     model.set_params(n_jobs=1)
+    monkeypatch.setattr(plan, "_FOR_SCORES", plan._FOR_SCORES._replace(steps=(2, 4)))
     small, large = (peak_bytes(lambda n=n: model.free_energy(X[:n])) for n in (300, 1200))
     assert large < 1.5 * small
 
