@@ -6,6 +6,7 @@ from skdbn.baselines.mob import MoB
 from skdbn.baselines.moec import MoEC
 from skdbn.baselines.mog import MoG
 from skdbn.baselines.moig import MoIG
+from skdbn.dbm.deep_boltzmann_machine import DeepBoltzmannMachine
 from skdbn.dbn.classifier import DBNClassifier
 from skdbn.dbn.deep_belief_net import DeepBeliefNet
 from skdbn.dbn.potential import PotentialLikelihood, potential_log_likelihood
@@ -39,6 +40,7 @@ __all__ = [
     "CustomRBM",
     "DBNClassifier",
     "DeepBeliefNet",
+    "DeepBoltzmannMachine",
     "DensityImputer",
     "EntropyEstimate",
     "Exact",

@@ -22,6 +22,8 @@ REAL_MODELS = {
     "SampledDeepBeliefNet": skdbn.DeepBeliefNet(
         [skdbn.GaussianRBM(3), 3, 2], fine_tune_iter=1, n_importance_samples=200, **QUICK
     ),
+    "GaussianDBM": skdbn.DeepBoltzmannMachine([skdbn.GaussianRBM(3), 2], **QUICK),
+    "LateralGaussianDBM": skdbn.DeepBoltzmannMachine([skdbn.GaussianRBM(3)], lateral=True, **QUICK),
     "MixedRBM": skdbn.MixedRBM(3, **QUICK),
     "LatentClassModel": skdbn.LatentClassModel(2, random_state=0),
     "MoG": skdbn.MoG(2, means="free", random_state=0),
@@ -36,11 +38,17 @@ BINARY_MODELS = {
     "AnnealedRBM": skdbn.BernoulliRBM(3, partition=skdbn.AIS(50, 50), **QUICK),
     "SemiRestrictedRBM": skdbn.SemiRestrictedRBM(2, **QUICK),
     "BinaryDeepBeliefNet": skdbn.DeepBeliefNet([skdbn.BernoulliRBM(3), 2], **QUICK),
+    "SampledDBM": skdbn.DeepBoltzmannMachine(
+        [skdbn.BernoulliRBM(3), 2, 2], n_importance_samples=16, **QUICK
+    ),
     "MoB": skdbn.MoB(2, random_state=0),
 }
 LABEL_MODELS = {
     "CategoricalRBM": skdbn.CategoricalRBM(3, **QUICK),
     "CategoricalNet": skdbn.DeepBeliefNet([skdbn.CategoricalRBM(3), 2], fine_tune_iter=1, **QUICK),
+    "CategoricalDBM": skdbn.DeepBoltzmannMachine(
+        [skdbn.CategoricalRBM(3), 2], lateral=True, **QUICK
+    ),
 }
 NUMBER_MODELS = REAL_MODELS | BINARY_MODELS
 DENSITIES = NUMBER_MODELS | LABEL_MODELS

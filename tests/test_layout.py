@@ -24,7 +24,7 @@ LEVELS = [
     {"_sampling"},
     {"_estimator"},
     {"_training", "likelihood"},
-    {"rbm", "dbn", "baselines"},
+    {"rbm", "dbn", "dbm", "baselines"},
     {"model_selection", "plotting", "images", "impute"},
 ]
 LEVEL = {folder: k for k, folders in enumerate(LEVELS) for folder in folders}

@@ -79,14 +79,28 @@ class Filters(Codec):
 
         As in `Scales`, the negative samples supply the Jacobian's part.
         """
-        states = slopes.states
-        np.matmul((slopes.fields() - states).T * slopes.share, states, out=out["filters"])
+        states = slopes.states[:, : len(self.filters)]
+        fields = slopes.fields()[:, : len(self.filters)]
+        np.matmul((fields - states).T * slopes.share, states, out=out["filters"])
 
     def finish_step(self, steps: dict[str, np.ndarray]) -> None:
         """Turn the step S, which was added, into the change of A that it stands for."""
         step = steps["filters"]
         np.subtract(self.filters, step, out=self.filters)
         np.add(self.filters, step @ self.filters, out=self.filters)
+
+
+@dataclass(frozen=True, eq=False)
+class LeadingFilters(Filters):
+    """Square filters of the first columns. The others pass as they are."""
+
+    def encode(self, rows: np.ndarray) -> np.ndarray:
+        filtered, others = np.split(rows, [len(self.filters)], axis=-1)
+        return np.concatenate([super().encode(filtered), others], axis=-1)
+
+    def decode(self, states: np.ndarray) -> np.ndarray:
+        filtered, others = np.split(states, [len(self.filters)], axis=-1)
+        return np.concatenate([super().decode(filtered), others], axis=-1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,7 +20,7 @@ _PROPOSAL_UPDATES = 3
 _PROPOSAL_DAMPING = 0.4
 _PROPOSAL_DRAWS = 8
 
-_HELD_OFF = -1e30  # a bias
+HELD_OFF = -1e30  # a bias
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +32,11 @@ class Ising:
         return Binary(len(self.lateral))
 
     @property
-    def n_terms(self) -> int:
+    def n_terms(self) -> float:
         return self._units.n_states()
 
     def own_term(self, visible: np.ndarray) -> np.ndarray:
-        return pair_sums(visible, self.lateral)
+        return self.interaction(visible)
 
     def log_sum(self, field: np.ndarray) -> np.ndarray:
         states = list_states(self._units)
@@ -99,10 +99,23 @@ class Ising:
         lateral_field = product(visible, self.lateral)
         no_bias = np.zeros_like(field[:1])
         for scale in scales.tolist():
-            lateral_sweep(field, scale, no_bias, self.lateral, streams, visible, lateral_field)
+            self.sweep(field, scale, no_bias, streams, visible, lateral_field)
         return visible
 
-    interaction = own_term
+    def sweep(
+        self,
+        drive: np.ndarray,
+        scale: float,
+        bias: np.ndarray,
+        streams: np.ndarray,
+        visible: np.ndarray,
+        pull: np.ndarray,
+    ) -> None:
+        """Draw each float32 unit once, reversibly. `pull` is `visible @ lateral`, and stays so."""
+        lateral_sweep(drive, scale, bias, self.lateral, streams, visible, pull)
+
+    def interaction(self, visible: np.ndarray) -> np.ndarray:
+        return pair_sums(visible, self.lateral)
 
     def sweep_gaps(
         self, gaps: Gaps, field: np.ndarray, scale: float, visible: np.ndarray, streams: np.ndarray
@@ -110,7 +123,7 @@ class Ising:
         """The observed units, which may be probabilities, act as a field and are held off."""
         assert isinstance(gaps, MaskedUnits)
         free = visible * gaps.is_gap
-        bias = np.where(gaps.is_gap, field + scale * (gaps.known @ self.lateral), _HELD_OFF)
+        bias = np.where(gaps.is_gap, field + scale * (gaps.known @ self.lateral), HELD_OFF)
         bias, states, pull = (
             np.ascontiguousarray(values.reshape(streams.size, -1), np.float32)
             for values in (bias, free, free @ self.lateral)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from skdbn._kernels.lateral import lateral_sweep
+from skdbn._kernels.moments import add_drive_moments
 from skdbn._kernels.products import add_dots
 from skdbn._machines.chains import Chains
 from skdbn._machines.couplings import Arrays
@@ -41,6 +41,13 @@ class Lateral(Machine):
     def slope_field(self, visible: np.ndarray, hidden: np.ndarray) -> np.ndarray:
         return self.visible_field(hidden) + product(visible, self.lateral)
 
+    def field_moments(self, gradient: Arrays, centres: Centres | None) -> np.ndarray:
+        moments = super().field_moments(gradient, centres)
+        mean = gradient["visible_bias"]
+        centre = centres.visible if centres else np.zeros_like(mean)
+        add_drive_moments(self.lateral, gradient["lateral"], mean, mean, centre, centre, moments)
+        return moments
+
     def finish_step(self, steps: Arrays, centres: Centres | None) -> None:
         super().finish_step(steps, centres)
         np.fill_diagonal(self.lateral, 0)  # the optimiser's guard against denormals moves it
@@ -67,8 +74,8 @@ class LateralChains(Chains):
         self._lateral_field = product(self.visible, self.machine.lateral)
 
     def _update_visible(self, drive: np.ndarray, scale: float, bias: np.ndarray) -> None:
-        lateral = self.machine.lateral
-        lateral_sweep(drive, scale, bias, lateral, self.streams, self.visible, self._lateral_field)
+        sweep = self.machine.conditional.sweep
+        sweep(drive, scale, bias, self.streams, self.visible, self._lateral_field)
 
     def add_visible_terms(self, bias: np.ndarray, weight: float, total: np.ndarray) -> None:
         super().add_visible_terms(bias, weight, total)

@@ -1,9 +1,8 @@
 """A machine together with the way that rows of data reach it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,15 +10,12 @@ import numpy as np
 from skdbn._codecs.base import Chain, Codec
 from skdbn._codecs.diagonal import NO_SCALES, Scales
 from skdbn._codecs.linear import Filters, Whitener
-from skdbn._kernels.moments import add_drive_moments
 from skdbn._machines.couplings import Arrays
 from skdbn._machines.machine import Machine
 from skdbn._machines.samples import Centres, Samples
 from skdbn._units.gaps import Gaps, MaskedUnits, SlicedOutputs, SlicedUnits
 from skdbn._units.outputs import TiedOutputs
 from skdbn._units.protocols import TiedUnits
-
-_STATISTICS = itemgetter("weights", "visible_bias", "hidden_bias")
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +72,7 @@ class Layer:
         scales = type(self.scales)(**arrays) if arrays else self.scales
         if isinstance(machine.visible, TiedOutputs) and isinstance(scales, Filters):
             machine.visible = TiedOutputs(scales.filters)
-        return Layer(machine, self.standardiser, scales)
+        return replace(self, machine=machine, scales=scales)
 
     @property
     def penalised(self) -> list[str]:
@@ -131,9 +127,4 @@ class _Slopes(NamedTuple):
         return self.machine.slope_field(self.samples.visible, self.samples.hidden)
 
     def field_moments(self) -> np.ndarray:
-        """The field of Gaussian units is W'y + b, so `gradient` holds these and saves a product."""
-        pairs, visible, hidden = _STATISTICS(self.gradient)
-        centres = self.centres or (np.zeros_like(visible), np.zeros_like(hidden))
-        moments = self.machine.visible_bias * visible
-        add_drive_moments(self.machine.weights, pairs, visible, hidden, *centres, moments)
-        return moments
+        return self.machine.field_moments(self.gradient, self.centres)

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skdbn._kernels.moments import add_drive_moments
 from skdbn._kernels.products import row_dots
 from skdbn._machines.chains import Chains
 from skdbn._machines.conditional import Conditional
@@ -62,6 +63,15 @@ class Machine(Couplings, ABC):
     def slope_field(self, visible: np.ndarray, hidden: np.ndarray) -> np.ndarray:
         """Return the derivative of -E in the visible states, less that of `log_measure`."""
         return self.visible_field(hidden)
+
+    def field_moments(self, gradient: Arrays, centres: Centres | None) -> np.ndarray:
+        """Return the samples' difference in the mean of x * `slope_field`, from their gradient."""
+        visible = gradient["visible_bias"]
+        hidden = gradient["hidden_bias"]
+        origin = centres or (np.zeros_like(visible), np.zeros_like(hidden))
+        moments = self.visible_bias * visible
+        add_drive_moments(self.weights, gradient["weights"], visible, hidden, *origin, moments)
+        return moments
 
     def finish_step(self, steps: Arrays, centres: Centres | None) -> None:
         """Carry steps that were taken about the centres back to the origin."""

@@ -51,3 +51,23 @@ class SomeRows:
 
     def __getitem__(self, rows: Any) -> Any:
         return self.X[self.index[rows]]
+
+
+@dataclass(frozen=True, eq=False)
+class Padded:
+    """`X` with more columns. They are gaps, except in rows that are to stay complete."""
+
+    X: Any
+    n_more: int
+    keeps_complete_rows: bool = False
+
+    dtype = np.dtype(np.float64)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.X.shape[0], self.X.shape[1] + self.n_more
+
+    def __getitem__(self, rows: Any) -> np.ndarray:
+        block = dense(self.X[rows])
+        stays_complete = self.keeps_complete_rows & ~np.isnan(block).any(axis=1, keepdims=True)
+        return np.hstack([block, np.where(stays_complete, 0, np.nan).repeat(self.n_more, axis=1)])

@@ -86,6 +86,7 @@ class Rows:
     convert: Callable[[Any], Any]
     widest: int  # the most numbers that a row holds during its conversion
     gaps: Any = None  # what fills the gaps of `data`, if a model of these rows is to guide that
+    most_batches_ahead: int = sys.maxsize  # read at once, where `convert` follows training
 
     @classmethod
     def of(cls, X: Any, weight: np.ndarray | None = None) -> "Rows":
@@ -172,6 +173,7 @@ class Rows:
         n_batches = self.n_batches(batch_size)
         edges = (np.arange(n_batches + 1) * len(order) // n_batches).tolist()
         batches_per_chunk = max(1, BLOCK_ELEMENTS // (batch_size * self.widest))
+        batches_per_chunk = min(batches_per_chunk, self.most_batches_ahead)
         for first in range(0, n_batches, batches_per_chunk):
             chunk_edges = edges[first : first + batches_per_chunk + 1]
             offset = chunk_edges[0]

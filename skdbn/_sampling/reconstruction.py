@@ -3,9 +3,10 @@
 import numpy as np
 from scipy.special import softmax
 
+from skdbn._codecs.base import Codec
 from skdbn._kernels.random import branch, content_seeds
 from skdbn._machines.machine import Machine
-from skdbn._runtime.blocks import CACHED_ELEMENTS, row_slices, stacked
+from skdbn._runtime.blocks import CACHED_ELEMENTS, map_rows, row_slices, stacked
 from skdbn._units.protocols import list_states
 
 _MOST_LISTED = 2**16  # states of coupled visible units
@@ -36,3 +37,14 @@ def _sampled_means(frozen: Machine, field: np.ndarray, seeds: np.ndarray) -> np.
     visible = frozen.conditional.draw(fields, streams, _SWEEPS)
     means = frozen.visible.mean(frozen.conditional.local_field(fields, visible, streams))
     return means.reshape(len(field), _N_CHAINS, -1).mean(axis=1, dtype=np.float64)
+
+
+def mean_rows(machines: list[Machine], codec: Codec, hidden: np.ndarray, seed: int) -> np.ndarray:
+    """Pass means down through the machines, which are listed bottom first, and decode them."""
+
+    def means(states: np.ndarray) -> np.ndarray:
+        for machine in reversed(machines):
+            states = visible_means(machine, states, seed)
+        return codec.decode(states).astype(hidden.dtype)
+
+    return map_rows(means, hidden, max(machine.n_visible for machine in machines))

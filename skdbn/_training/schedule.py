@@ -42,12 +42,16 @@ def train(
     rng: np.random.Generator,
     n_jobs: int | None,
     verbose: int,
+    splitting: np.random.Generator | None = None,
 ) -> Fit:
-    """Train for `n_epochs`, or for as long as the held-out likelihood gains if that is None."""
+    """Train for `n_epochs`, or for as long as the held-out likelihood gains if that is None.
+
+    `splitting` chooses the held-out rows, where an earlier stage has left out the same ones.
+    """
     machine = layer.machine
     rows = rows.as_copies()
     n_held_out = held_out_count(len(rows), validation_fraction, n_epochs is None)
-    held_out, rest = rows.split(n_held_out, rng)
+    held_out, rest = rows.split(n_held_out, splitting or rng)
     per_epoch = rest.n_batches(recipe.batch_size)
     total = auto_updates(machine, recipe, rows) if n_epochs is None else n_epochs * per_epoch
     with (

@@ -40,6 +40,11 @@ class Gaps(ABC):
     @abstractmethod
     def __getitem__(self, rows: Any) -> "Gaps": ...
 
+    @property
+    def is_free(self) -> np.ndarray:
+        """Which numbers of a state the gaps may change."""
+        return np.array(True)
+
     def average(self, field: np.ndarray, shares: np.ndarray) -> np.ndarray:
         """Return each row's mean state, where its fields have these shares."""
         return (shares[:, None] @ self.mean(field))[:, 0]
@@ -56,6 +61,10 @@ class MaskedUnits(Gaps):
 
     def __getitem__(self, rows: Any) -> "MaskedUnits":
         return MaskedUnits(self.units, self.known[rows], self.is_gap[rows], self.log_volume[rows])
+
+    @property
+    def is_free(self) -> np.ndarray:
+        return self.is_gap
 
     @property
     def _separable(self) -> SeparableUnits:
@@ -82,6 +91,39 @@ class MaskedUnits(Gaps):
 
     def draw(self, field: np.ndarray, streams: np.ndarray) -> np.ndarray:
         return np.where(self.is_gap, draw_each(self.units, field, streams), self.known)
+
+
+@dataclass(frozen=True, eq=False)
+class GapsAndLatents(Gaps):
+    """Gaps among the first `width` numbers of a state, followed by units that no row holds."""
+
+    first: Gaps
+    width: int
+    latents: Units
+
+    def __getitem__(self, rows: Any) -> "GapsAndLatents":
+        return GapsAndLatents(self.first[rows], self.width, self.latents)
+
+    @property
+    def constant(self) -> np.ndarray:
+        return self.first.constant
+
+    def log_sum(self, field: np.ndarray) -> np.ndarray:
+        own, other = np.split(field, [self.width], axis=-1)
+        return self.first.log_sum(own) + self.latents.log_partition(np.ascontiguousarray(other))
+
+    def mean(self, field: np.ndarray) -> np.ndarray:
+        own, other = np.split(field, [self.width], axis=-1)
+        return _joined(self.first.mean(own), self.latents.mean(other))
+
+    def draw(self, field: np.ndarray, streams: np.ndarray) -> np.ndarray:
+        own, other = np.split(field, [self.width], axis=-1)
+        return _joined(self.first.draw(own, streams), draw_each(self.latents, other, streams))
+
+
+def _joined(first: np.ndarray, latents: np.ndarray) -> np.ndarray:
+    latents = np.broadcast_to(latents, (*first.shape[:-1], latents.shape[-1]))
+    return np.concatenate([first, latents], axis=-1)
 
 
 @dataclass(frozen=True, eq=False)

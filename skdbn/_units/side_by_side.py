@@ -1,5 +1,6 @@
 """Groups of units of different types in one layer."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from skdbn._runtime.blocks import consecutive_slices
-from skdbn._units.protocols import Units
+from skdbn._units.protocols import FiniteUnits, Units, count_states, list_states
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,3 +73,28 @@ def side_by_side(groups: Sequence[Units]) -> Units:
     """Join the groups that have any units. A lone group keeps its abilities."""
     used = tuple(units for units in groups if units.width)
     return used[0] if len(used) == 1 else SideBySide(used)
+
+
+class ListableSideBySide(SideBySide):
+    """Groups that each have finitely many states."""
+
+    def n_states(self) -> int:
+        return math.prod(int(count_states(units)) for units in self.groups)
+
+    def states(self, numbers: np.ndarray) -> np.ndarray:
+        parts = []
+        for units in self.groups:
+            numbers, own = np.divmod(numbers, int(count_states(units)))
+            parts.append(list_states(units, own))
+        return np.hstack(parts)
+
+
+def listable(groups: Sequence[Units]) -> Units:
+    """Do `side_by_side`, so that the states can be listed if each group's can."""
+    used = tuple(units for units in groups if units.width)
+    is_finite = all(isinstance(units, FiniteUnits) for units in used)
+    return ListableSideBySide(used) if is_finite and len(used) > 1 else side_by_side(used)
+
+
+def groups_of(units: Units) -> tuple[Units, ...]:
+    return units.groups if isinstance(units, SideBySide) else (units,)

@@ -26,13 +26,14 @@ from skdbn._estimator.weights import informative_rows, weighted_rows
 from skdbn._kernels.random import new_streams
 from skdbn._machines.bipartite import Bipartite
 from skdbn._machines.layer import Layer
-from skdbn._machines.machine import Machine
 from skdbn._machines.stack import Stack
 from skdbn._runtime.blocks import map_rows, stacked
 from skdbn._runtime.gaps import has_gaps
 from skdbn._runtime.rows import Rows
 from skdbn._sampling.draw import sample_visible
+from skdbn._sampling.reconstruction import mean_rows
 from skdbn._training.inputs import hidden_rows
+from skdbn._training.online import N_TYPICAL
 from skdbn._training.wake_sleep import fine_tune
 from skdbn.dbn._layers import (
     LayeredEstimator,
@@ -46,7 +47,7 @@ from skdbn.likelihood._dbn.scoring import MAX_SAMPLES, METHODS, NetScorer, check
 from skdbn.likelihood._gaps.target import Target
 from skdbn.likelihood._method import partition_method
 from skdbn.likelihood.results import PartitionEstimate
-from skdbn.rbm._base import N_TYPICAL, BaseRBM
+from skdbn.rbm._base import BaseRBM
 from skdbn.rbm._inspection import InspectableModel
 from skdbn.rbm._model import feature_type
 
@@ -393,8 +394,9 @@ class DeepBeliefNet(InspectableModel, LayeredEstimator):
     def _drawing_layer(self) -> Layer:
         return self.layers_[0]._drawing_layer()
 
-    def _machines(self) -> list[Machine]:
-        return [machine for layer in self.layers_ for machine in layer._machines()]
+    def _mean_rows(self, hidden: np.ndarray) -> np.ndarray:
+        machines = [layer._drawing_layer().machine for layer in self.layers_]
+        return mean_rows(machines, self._codec(), hidden, self._seed)
 
     def _written_means(self, rows: np.ndarray) -> Any:
         return self.layers_[0]._written_means(rows)

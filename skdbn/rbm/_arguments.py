@@ -18,6 +18,7 @@ from skdbn._runtime.limits import check_fits_in_memory, check_job_fits
 from skdbn._training.negative import N_REPLICAS, SAMPLERS
 from skdbn._training.recipe import Recipe
 from skdbn._training.start import Start
+from skdbn._units.protocols import Units
 from skdbn.rbm._fitted import FittedLayer
 
 SMALL_SPREAD = 0.01  # of the first weights, as Hinton (2012) advises
@@ -141,9 +142,7 @@ class ConfiguredLayer(FittedLayer):
         return batch_size, int(n_chains)
 
     def _adam_rate(self, layer: Layer) -> float:
-        units = layer.machine.visible
-        n_active = units.density * units.width
-        return float(np.clip(_ADAM_FIELD_STEP / np.sqrt(n_active), *_ADAM_RATES))
+        return adam_rate(layer.machine.visible)
 
     def _recipe(self, layer: Layer, n_rows: int) -> Recipe:
         settings = self._with_defaults()
@@ -171,5 +170,7 @@ class ConfiguredLayer(FittedLayer):
         activity = np.clip(_ACTIVE_UNITS / max(1, layer.machine.n_hidden), *_ACTIVITIES)
         return Start(float(activity), SMALL_SPREAD)
 
-    def _share_of_full_batch(self, recipe: Recipe, n_rows: int) -> float:
-        return min(1.0, n_rows / min(recipe.batch_size, _BATCH_SIZE))
+
+def adam_rate(visible: Units) -> float:
+    n_active = visible.density * visible.width
+    return float(np.clip(_ADAM_FIELD_STEP / np.sqrt(n_active), *_ADAM_RATES))

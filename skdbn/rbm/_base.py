@@ -16,24 +16,22 @@ from skdbn._estimator.data import (
 from skdbn._estimator.parameters import RandomState, make_rng, unless_auto
 from skdbn._estimator.weights import informative_rows
 from skdbn._machines.layer import Layer
-from skdbn._mixtures.of_units import MAX_CLUSTERED_ROWS, UnitMixture
+from skdbn._mixtures.of_units import UnitMixture
 from skdbn._runtime.blas import single_threaded_blas
 from skdbn._runtime.blocks import dense
 from skdbn._runtime.gaps import has_gaps
-from skdbn._runtime.products import product_threads
 from skdbn._runtime.rows import Rows
 from skdbn._training.contrastive import Trainer
 from skdbn._training.diagnosis import warn_if_units_died
 from skdbn._training.gaps import CompletedRows
 from skdbn._training.inputs import standardised_rows
-from skdbn._training.jumping import Jumping
-from skdbn._training.schedule import CHAIN_START_ROWS, train
+from skdbn._training.online import N_TYPICAL, History, mixed_typical, one_pass
+from skdbn._training.schedule import train
 from skdbn._units.binary_form import BinaryForm
 from skdbn.likelihood._method import partition_method
 from skdbn.rbm._arguments import ConfiguredLayer
 from skdbn.rbm._docs import fill_docstring
 
-N_TYPICAL = 256  # rows that are kept, to place and check the annealing
 _LARGEST_TYPICAL_STATE = 1e15  # whose square stays within float32
 
 Self = TypeVar("Self", bound="BaseRBM")
@@ -164,8 +162,12 @@ class BaseRBM(ConfiguredLayer):
         if is_first:
             start.set_biases(layer, rows, None, rng)
             self._forget_training()
-        trainer = self._one_pass(start.with_symmetry_broken(layer, rng), rows, rng)
-        typical = self._mixed_typical(layer, rows, rng)
+        earlier = None if self._typical is None else layer.scales.decode(self._typical)
+        history = History(self._training, earlier, self.n_iter_, self._n_rows_seen)
+        layer = start.with_symmetry_broken(layer, rng)
+        recipe = self._recipe(layer, max(len(rows), self._n_rows_seen))
+        trainer = one_pass(layer, rows, recipe, history, rng, self.n_jobs)
+        typical = mixed_typical(rows, history, rng)
         warn_if_units_died(trainer, typical)
         self._store(trainer.layer, trainer.layer.scales.encode(typical), rng)
         self._keep_clusters(trainer)
@@ -194,47 +196,6 @@ class BaseRBM(ConfiguredLayer):
                 f"n_components is {self.n_components}, but the fitted model has "
                 f"{len(self.components_)}. partial_fit cannot change that; call fit."
             )
-
-    def _one_pass(self, layer: Layer, rows: Rows, rng: np.random.Generator) -> Trainer:
-        recipe = self._recipe(layer, max(len(rows), self._n_rows_seen))
-        rows = rows.as_copies()
-        with product_threads(self.n_jobs), np.errstate(all="ignore"):
-            jumping = self._jumping(layer, rows, rng) if recipe.jumps else None
-            if self._training:
-                trainer = Trainer(layer, recipe, self._training["chains"], rng, jumping)
-                trainer.resume(self._training)
-            else:
-                start = layer.scales.encode(rows.sample(CHAIN_START_ROWS, rng))
-                trainer = Trainer(layer, recipe, start, rng, jumping)
-            if rows.gaps:
-                rows.gaps.follow(trainer.layer, jumping)
-            # A few rows give a noisy gradient, and so a shorter step.
-            rate_factor = self._share_of_full_batch(recipe, len(rows)) ** 0.5
-            for batch in rows.epoch(recipe.batch_size, rng):
-                trainer.step(batch, rate_factor)
-        trainer.check_not_diverged()
-        return trainer
-
-    def _jumping(self, layer: Layer, rows: Rows, rng: np.random.Generator) -> Jumping:
-        """Keep the last call's clusters, except each time the calls or the rows have doubled."""
-        state = (self._training or {}).get("jumping")
-        has_doubled = self.n_iter_.bit_count() <= 1 or len(rows) >= self._n_rows_seen
-        if state and not has_doubled:
-            return Jumping.resumed(state, layer, rng)
-        sample = rows.sample(MAX_CLUSTERED_ROWS, rng)
-        if self._typical is not None:
-            sample = np.vstack([sample, layer.scales.decode(self._typical)])
-        return Jumping.among(sample, layer, rng)
-
-    def _mixed_typical(self, layer: Layer, rows: Rows, rng: np.random.Generator) -> np.ndarray:
-        """Return standardised rows that sample all chunks so far, each by its size."""
-        new = rows.sample(N_TYPICAL, rng)
-        if self._typical is None:
-            return new
-        old = layer.scales.decode(self._typical)
-        n_new = rng.binomial(N_TYPICAL, len(rows) / (len(rows) + self._n_rows_seen))
-        new = new[: max(n_new, N_TYPICAL - len(old))]
-        return rng.permutation(np.concatenate([new, old[: N_TYPICAL - len(new)]]))
 
     @classmethod
     @fill_docstring

@@ -1,46 +1,29 @@
 """What a layer can do once it has parameters: transform, sample and score."""
 
-import zlib
-from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import asdict, replace
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy import sparse
 
-from skdbn._estimator.data import check_complete, check_rows, finite_array, read_only
-from skdbn._estimator.parameters import RandomState, check_integer, check_run_options, make_rng
+from skdbn._estimator.data import check_rows, finite_array, read_only
+from skdbn._estimator.parameters import check_run_options
 from skdbn._kernels.random import new_streams
 from skdbn._machines.layer import Layer
-from skdbn._machines.machine import Machine
-from skdbn._mixtures.of_units import Clusters
 from skdbn._runtime.blocks import map_rows, stacked
 from skdbn._runtime.gaps import has_gaps
 from skdbn._sampling.draw import sample_visible
-from skdbn._sampling.landmarks import Landmarks
+from skdbn._sampling.reconstruction import mean_rows
 from skdbn.likelihood._couplings import Moves
 from skdbn.likelihood._estimates import without_sampling
 from skdbn.likelihood._gaps.answers import Scorer
 from skdbn.likelihood._gaps.target import Target
 from skdbn.likelihood._layer import unnormalised_scores
-from skdbn.likelihood._method import partition_method
-from skdbn.likelihood.results import LikelihoodEstimate, PartitionEstimate
-from skdbn.rbm._inspection import InspectableModel
+from skdbn.likelihood.results import LikelihoodEstimate
 from skdbn.rbm._model import feature_type
-
-_LARGEST_STATE = 1e30  # within float32
-_ESTIMATES_OF_LOG_Z = (
-    "value",
-    "forward",
-    "reverse",
-    "bennett",
-    "forward_log_weights",
-    "reverse_log_weights",
-)
+from skdbn.rbm._undirected import LARGEST_STATE, UndirectedModel
 
 
-class FittedLayer(InspectableModel):
+class FittedLayer(UndirectedModel):
     """The fitted side of an RBM. The public attributes are the only copy of the parameters."""
 
     _parameter_names: ClassVar[tuple[str, ...]] = (
@@ -52,12 +35,6 @@ class FittedLayer(InspectableModel):
     intercept_visible_: np.ndarray
     intercept_hidden_: np.ndarray
     _hidden_samples: np.ndarray
-    _clusters: tuple[np.ndarray, np.ndarray] | None
-    partition: Any
-
-    @abstractmethod
-    def _layer(self) -> Layer:
-        """Return the float64 layer that the attributes describe."""
 
     def _adopt(self, layer: Layer) -> None:
         """Set the attributes from a float64 layer."""
@@ -110,17 +87,6 @@ class FittedLayer(InspectableModel):
         self._keep_typical(typical, rng)
         self._training: dict[str, Any] | None = None
 
-    def _keep_typical(self, states: np.ndarray | None, rng: np.random.Generator) -> None:
-        """Keep the visible states that place the annealing, and forget log Z."""
-        self._typical = None if states is None else states.astype(np.float32)
-        self._clusters = None
-        self._seed = int(rng.integers(2**63))
-        self._partitions: dict[str, dict[str, Any]] = {}
-        self._n_gibbs_calls = [0]
-
-    def _landmarks(self) -> Landmarks:
-        return Landmarks(self._typical, Clusters(*self._clusters) if self._clusters else None)
-
     @property
     def _n_features_out(self) -> int:
         return len(self.components_)
@@ -151,39 +117,12 @@ class FittedLayer(InspectableModel):
                 result[index] = means
         return result
 
-    def gibbs(self, v: Any, n_steps: int = 1, random_state: RandomState = None) -> Any:
-        """Take Gibbs steps from each row: draw the hidden units, and then the visible ones.
-
-        Parameters
-        ----------
-        v : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows to start from, or one row of shape (n_features,).
-        n_steps : int, default=1
-            Steps to take.
-        random_state : int, RandomState, Generator or None, default=None
-            Seeds the steps. None goes on with the model's own sequence.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_features)
-            The new rows, or the new row. A frame where `sample` gives one.
-        """
-        if not sparse.issparse(v) and np.ndim(v) == 1:
-            is_named = hasattr(v, "to_frame") and hasattr(self, "feature_names_in_")
-            rows = self.gibbs(v.to_frame().T if is_named else [v], n_steps, random_state)
-            return getattr(rows, "iloc", rows)[0]
-        X = self._read(v)
-        check_complete(X, "gibbs", "Draw them first, with sample_missing.")
-        check_integer("n_steps", n_steps, 1)
-        if random_state is None:
-            self._n_gibbs_calls[0] += 1
-            random_state = self._seed + self._n_gibbs_calls[0]
+    def _stepped(self, X: Any, n_steps: int, rng: np.random.Generator) -> Any:
         layer = self._drawing_layer()
         machine = layer.machine.frozen()
-        rng = make_rng(random_state)
 
         def move(rows: np.ndarray) -> np.ndarray:
-            states = np.clip(layer.codec.encode(rows), -_LARGEST_STATE, _LARGEST_STATE)
+            states = np.clip(layer.codec.encode(rows), -LARGEST_STATE, LARGEST_STATE)
             chains = machine.chains(states, new_streams(rng, len(rows)))
             chains.run(n_steps)
             return layer.codec.decode(chains.visible)
@@ -200,8 +139,9 @@ class FittedLayer(InspectableModel):
     def _target(self, layer: Layer | None = None) -> Target:
         return Target(layer or self._layer(), self._n_values(), self._landmarks(), self._seed)
 
-    def _machines(self) -> list[Machine]:
-        return [self._drawing_layer().machine]
+    def _mean_rows(self, hidden: np.ndarray) -> np.ndarray:
+        layer = self._drawing_layer()
+        return mean_rows([layer.machine], layer.codec, hidden, self._seed)
 
     def _moves(self) -> Moves | None:
         return None
@@ -225,39 +165,5 @@ class FittedLayer(InspectableModel):
 
         return score
 
-    def _machine_partition(self) -> PartitionEstimate:
-        return self._partition_by(self.partition, self.n_jobs, self.verbose)
-
-    def _log_partition(self) -> PartitionEstimate:
-        return self._published(self._machine_partition())
-
     def _parameter_arrays(self) -> list[Any]:
         return [getattr(self, name) for name in self._parameter_names]
-
-    def _partition_by(self, partition: Any, n_jobs: Any, verbose: int) -> PartitionEstimate:
-        """Return the machine's log Z. It is kept under the parameters and the method it is for."""
-        check_run_options(n_jobs, verbose)
-        machine = self._layer().machine
-        method = partition_method(partition, machine)
-        checksum = 0
-        for values in self._parameter_arrays():
-            checksum = zlib.crc32(np.ascontiguousarray(values, "<f8").tobytes(), checksum)
-        key = f"{checksum} {type(method).__name__} {sorted(method.get_params().items())}"
-        if key not in self._partitions:  # threads that race here store equal values
-            estimate = method._estimate(machine, self._landmarks(), self._seed, n_jobs, verbose)
-            self._partitions[key] = asdict(estimate)
-        return PartitionEstimate(**self._partitions[key])
-
-    def _log_z_offset(self) -> float:
-        """Return what turns the machine's log Z into that of the documented energy, over rows.
-
-        That energy has |x - b|^2 / 2 for real units, where the machine's has |x|^2 / 2 - b'x.
-        """
-        layer = self._layer()
-        real_bias = layer.machine.visible_bias[layer.machine.visible.is_unit_gaussian]
-        return -layer.codec.log_jacobian - float(real_bias @ real_bias) / 2
-
-    def _published(self, estimate: PartitionEstimate) -> PartitionEstimate:
-        offset = self._log_z_offset()
-        values = {name: getattr(estimate, name) for name in _ESTIMATES_OF_LOG_Z}
-        return replace(estimate, **{k: v + offset for k, v in values.items() if v is not None})

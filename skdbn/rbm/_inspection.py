@@ -10,15 +10,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from skdbn._estimator.data import check_not_masked
 from skdbn._estimator.parameters import RandomState, check_integer, check_option, make_rng
-from skdbn._machines.machine import Machine
-from skdbn._runtime.blocks import dense, map_rows, row_slices
+from skdbn._runtime.blocks import dense, row_slices
 from skdbn._runtime.gaps import gap_counts, has_gaps
 from skdbn._runtime.limits import check_fits_in_memory
 from skdbn._runtime.parallel import LazyTasks, run_tasks
 from skdbn._runtime.progress import progress
-from skdbn._sampling.reconstruction import visible_means
 from skdbn.likelihood._couplings import Moves, column_norms, summed_couplings
 from skdbn.likelihood._estimates import normalised, warn_if_unreliable
+from skdbn.likelihood._gaps.target import Target
 from skdbn.likelihood.results import EntropyEstimate
 from skdbn.rbm._model import BoltzmannModel, feature_type
 
@@ -39,9 +38,9 @@ class InspectableModel(BoltzmannModel):
     def _draw_rows(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
         """Return rows of numbers and codes, rare states among them."""
 
+    @property
     @abstractmethod
-    def _machines(self) -> list[Machine]:
-        """Return the layers through which rows are drawn, bottom first."""
+    def _n_features_out(self) -> int: ...
 
     @abstractmethod
     def _written_means(self, rows: np.ndarray) -> Any:
@@ -113,7 +112,7 @@ class InspectableModel(BoltzmannModel):
         what = f"{n_samples:,} samples"
         check_fits_in_memory(int(n_samples) * self.n_features_in_, what, "Use fewer.")
         rng = make_rng(self._seed if random_state is None else random_state)
-        n_values = self._target().n_values
+        n_values = self._target().n_values[: self.n_features_in_]
         if np.log(n_values).sum() <= np.log(max(self._most_listed_rows, n_samples) + 1):
             estimate = self._unnormalised(_all_rows(n_values), None)
             log_p = log_softmax(estimate.per_sample)
@@ -142,23 +141,20 @@ class InspectableModel(BoltzmannModel):
         """
         check_is_fitted(self)
         check_not_masked(X, "X")
-        machines = self._machines()
+        n_hidden = self._n_features_out
         hidden = check_array(X, dtype=[np.float64, np.float32], ensure_min_features=0)
-        if hidden.shape[1] != machines[-1].n_hidden:
+        if hidden.shape[1] != n_hidden:
             raise ValueError(
-                f"X must have a column for each of the {machines[-1].n_hidden} hidden units, as "
+                f"X must have a column for each of the {n_hidden} hidden units, as "
                 f"transform gives; got {hidden.shape[1]}."
             )
         if hidden.min(initial=0) < 0 or hidden.max(initial=0) > 1:
             raise ValueError("X must hold hidden states or their probabilities, from 0 to 1.")
-        decode = self._drawing_layer().codec.decode
+        return self._written_means(self._mean_rows(hidden).astype(feature_type(hidden), copy=False))
 
-        def means(states: np.ndarray) -> np.ndarray:
-            for machine in reversed(machines):
-                states = visible_means(machine, states, self._seed)
-            return decode(states).astype(feature_type(hidden))
-
-        return self._written_means(map_rows(means, hidden, max(m.n_visible for m in machines)))
+    @abstractmethod
+    def _mean_rows(self, hidden: np.ndarray) -> np.ndarray:
+        """Do `inverse_transform`, in numbers and codes."""
 
     def couplings(self, X: Any, *, norm: bool = False) -> np.ndarray:
         """Return the effective interaction of each pair of discrete columns.
@@ -190,14 +186,9 @@ class InspectableModel(BoltzmannModel):
         """
         rows = self._read(X, scoring=True)
         check_option("norm", norm, [True, False])
-        target = self._target()
         if (moves := self._moves()) is None:
             raise ValueError("couplings needs a model of binary or categorical columns.")
-        if target.tilt and target.log_tilts is None:
-            raise ValueError(
-                "couplings needs an exact free energy, and this net's is estimated. Use "
-                "layers_[0].couplings, or likelihood='exact' if the net is small enough."
-            )
+        target, direct = self._coupled()
         n_moves = int(moves.sizes.sum())
         what = f"The couplings of {n_moves:,} labels"
         check_fits_in_memory(n_moves**2, what, "Use fewer columns.", copies=_COUPLING_COPIES)
@@ -219,8 +210,18 @@ class InspectableModel(BoltzmannModel):
             for part in run_tasks(summed_couplings, LazyTasks(task, len(blocks)), self.n_jobs):
                 total += part
                 tick(1)
-        couplings = moves.finish(machine, (total + total.T) / rows.shape[0])
+        couplings = moves.finish(machine, (total + total.T) / rows.shape[0]) + direct
         return column_norms(couplings, moves.sizes) if norm else couplings
+
+    def _coupled(self) -> tuple[Target, np.ndarray | float]:
+        """Return the model as a first layer under listed tilts, and any couplings beside those."""
+        target = self._target()
+        if target.tilt and target.log_tilts is None:
+            raise ValueError(
+                "couplings needs an exact free energy, and this net's is estimated. Use "
+                "layers_[0].couplings, or likelihood='exact' if the net is small enough."
+            )
+        return target, 0.0
 
 
 def _all_rows(n_values: np.ndarray) -> np.ndarray:

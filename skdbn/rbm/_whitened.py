@@ -80,6 +80,12 @@ class WhiteSpace:
         return np.where(self.is_flat, 1, floor).astype(np.float32)
 
     def smoothed(self, rows: Rows, floor: float, rng: np.random.Generator) -> Rows:
-        """Return white rows that have fresh noise at each reading."""
+        """Return white rows that have fresh noise at each reading. Any further columns get none."""
         noise = self.noise(floor)
-        return rows.then(lambda block: block + noise * rng.standard_normal(block.shape, np.float32))
+
+        def noisy(block: np.ndarray) -> np.ndarray:
+            block = block.copy()
+            block[:, : len(noise)] += noise * rng.standard_normal((len(block), len(noise)), "f4")
+            return block
+
+        return rows.then(noisy)

@@ -147,7 +147,7 @@ class SemiRestrictedRBM(BinaryRBM):
         return _lateral_layer(*map(np.zeros, shapes))
 
     def _layer(self) -> Layer:
-        lateral = _checked_lateral("lateral_", self.lateral_, self.n_features_in_)
+        lateral = checked_lateral("lateral_", self.lateral_, self.n_features_in_)
         return _lateral_layer(*self._checked_arrays(self.n_features_in_), lateral)
 
     def _adopt(self, layer: Layer) -> None:
@@ -183,7 +183,7 @@ class SemiRestrictedRBM(BinaryRBM):
         model = cls._with_arrays(components, intercept_visible, intercept_hidden, params)
         n_visible = model.n_features_in_
         given = np.zeros((n_visible, n_visible)) if lateral is None else lateral
-        checked = _checked_lateral("lateral", given, n_visible)
+        checked = checked_lateral("lateral", given, n_visible)
         model.lateral_ = (checked + checked.T) / 2
         return model._completed(X)
 
@@ -193,7 +193,7 @@ def _lateral_layer(weights: np.ndarray, *others: np.ndarray) -> Layer:
     return Layer(Lateral(Binary(n_visible), Binary(n_hidden), weights, *others), Bits())
 
 
-def _checked_lateral(name: str, values: Any, n_visible: int) -> np.ndarray:
+def checked_lateral(name: str, values: Any, n_visible: int) -> np.ndarray:
     lateral = finite_array(name, values, (n_visible, n_visible))
     is_symmetric = issymmetric(lateral, atol=_SYMMETRY_TOLERANCE, rtol=_SYMMETRY_TOLERANCE)
     if not is_symmetric or lateral.diagonal().any():

@@ -1,0 +1,99 @@
+"""From `layers` to restricted machines that are trained one by one, and from those to one start."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from skdbn._estimator.cells import columns_of
+from skdbn._estimator.data import check_rows, is_binary
+from skdbn._estimator.weights import weighted_rows
+from skdbn._machines.deep import DeepParameters
+from skdbn._machines.layer import Layer
+from skdbn._runtime.rows import Rows
+from skdbn.dbn._layers import build_layers
+from skdbn.rbm._base import BaseRBM
+from skdbn.rbm.bernoulli import BernoulliRBM
+from skdbn.rbm.categorical import CategoricalRBM
+from skdbn.rbm.gaussian import GaussianRBM
+from skdbn.rbm.mixed import MixedRBM
+
+# The first RBM already has a prior over its hidden units, much like the one that the next RBM
+# learns. At full strength the two would count it twice.
+_UPPER_SHARE = 0.25
+
+# "auto" pretrains briefly, unless the rows are so few that only early stopping is safe.
+_FEWEST_ROWS = 2000
+_EPOCHS = 20
+_MOST_ROWS_SHOWN = 1_000_000
+
+_FIRST_KINDS = BernoulliRBM, GaussianRBM, CategoricalRBM, MixedRBM
+
+
+def restricted_layers(model: Any, X: Any, sample_weight: Any) -> list[BaseRBM]:
+    """Return unfitted estimators for the `layers` of a deep machine."""
+
+    def has_binary_rows() -> bool:
+        return is_binary(weighted_rows(check_rows(model, X, reset=True), sample_weight)[0])
+
+    given = model.layers
+    if isinstance(given, list | tuple | np.ndarray) and len(given):
+        first, *upper = given
+        first = MixedRBM(int(first)) if _is_size(first) and _holds_labels(model, X) else first
+        given = [first, *(BernoulliRBM(int(k)) if _is_size(k) else k for k in upper)]
+    layers = build_layers(given, model.layer_params, has_binary_rows)
+    for k, layer in enumerate(layers):
+        kinds = (BernoulliRBM,) if k else _FIRST_KINDS
+        if not isinstance(layer, kinds):
+            names = ", ".join(kind.__name__ for kind in kinds)
+            raise ValueError(
+                f"Layer {k} of a DeepBoltzmannMachine must be a size or one of {names}; got a "
+                f"{type(layer).__name__}. For links within the layers, use lateral=True."
+            )
+    if model.lateral and isinstance(layers[0], GaussianRBM) and layers[0]._learns_sigma:
+        layers[0].covariance_type = "full"
+    return layers
+
+
+def _is_size(layer: Any) -> bool:
+    return isinstance(layer, Integral) and not isinstance(layer, bool) and int(layer) > 0
+
+
+def _holds_labels(model: Any, X: Any) -> bool:
+    """Tell whether a column holds text or categories. Booleans alone are binary rows."""
+    if sparse.issparse(X) or np.ndim(X) != 2:
+        return False
+    dtypes = X.dtypes if hasattr(X, "columns") else [np.asarray(X).dtype]
+    if all(getattr(dtype, "kind", "O") in "biufc" for dtype in dtypes):
+        return False
+    columns = columns_of(model, X, reset=True)
+    labels = (label for c in columns if c.holds_labels() for label in c.factorised()[0])
+    return any(not isinstance(label, bool | np.bool_) for label in labels)
+
+
+def usual_epochs(rows: Rows) -> int | str:
+    if len(rows) < _FEWEST_ROWS:
+        return "auto"
+    return int(np.clip(_MOST_ROWS_SHOWN // len(rows), 1, _EPOCHS))
+
+
+def assembled(
+    layers: list[Layer], typical: np.ndarray, is_lateral: bool
+) -> tuple[DeepParameters, list[np.ndarray]]:
+    """Return the deep machine that starts as about the first layer, and each hidden layer's means.
+
+    Upper weights act about the means of their two layers, which they so leave as they were.
+    """
+    first, *upper = (layer.machine for layer in layers)
+    weights = [first.weights]
+    biases = [first.visible_bias, first.hidden_bias]
+    states = [first.hidden_mean(typical)]
+    for machine in upper:
+        states.append(machine.hidden_mean(states[-1]))
+        below, own = (values.mean(axis=0) for values in states[-2:])
+        weights.append(_UPPER_SHARE * machine.weights)
+        biases[-1] = biases[-1] - own @ weights[-1]
+        biases.append(machine.hidden.field_for_mean(own, len(typical)) - weights[-1] @ below)
+    laterals = [np.zeros((len(bias), len(bias))) for bias in biases] if is_lateral else None
+    return DeepParameters(weights, biases, laterals), [values.mean(axis=0) for values in states]

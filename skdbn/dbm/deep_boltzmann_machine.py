@@ -1,0 +1,262 @@
+"""The deep Boltzmann machine."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils import Tags, get_tags
+
+from skdbn._estimator.base import all_or_nothing
+from skdbn._estimator.data import finite_array
+from skdbn._estimator.parameters import RandomState, make_rng
+from skdbn.dbm._training import TrainedDeepMachine, with_latents
+from skdbn.dbn._layers import LayeredEstimator
+from skdbn.rbm._base import BaseRBM
+from skdbn.rbm._docs import fill_docstring
+from skdbn.rbm.bernoulli import BernoulliRBM
+from skdbn.rbm.gaussian import GaussianRBM
+from skdbn.rbm.mixed import MixedRBM
+
+
+@fill_docstring
+class DeepBoltzmannMachine(TrainedDeepMachine, LayeredEstimator):
+    """Deep Boltzmann machine (Salakhutdinov and Hinton, 2009): undirected throughout.
+
+    With h_0 the visible units and binary hidden layers h_k, the energy is
+
+        E = -sum_k (h_k' W_k h_(k-1) + b_k' h_k + h_k' L_k h_k / 2).
+
+    The layers are pretrained one by one as RBMs, and then trained together. `score` is the
+    likelihood itself. `log_likelihood` also gives the mean-field bound, as `lower_bound`.
+
+    Parameters
+    ----------
+    layers : sequence of int or RBM estimators, default=(100, 100)
+        The hidden layers, bottom first. With a size first, the visible units are binary for 0/1
+        data, those of a `MixedRBM` if a column holds text or categories, and otherwise Gaussian.
+        A `BernoulliRBM`, `GaussianRBM`, `CategoricalRBM` or `MixedRBM` first states them. An
+        estimator's training arguments are for its pretraining. Search them as `layer0`,
+        `layer0__sigma` and so on.
+    lateral : bool, default=False
+        Also link the units within each layer, which with one hidden layer gives the general
+        Boltzmann machine. Gaussian visible units then learn a full covariance, unless their sigma
+        is fixed. In a mixed table only the categorical columns are linked.
+    pretrain_iter : int or "auto", default="auto"
+        Epochs of pretraining for each layer that does not set its own. "auto" is `n_iter` if that
+        is a number, and otherwise up to 20, or early stopping below 2,000 rows.
+    {training_parameters}
+    n_importance_samples : int or "auto", default="auto"
+        Annealing chains for each scored row, at most 65,536. "auto" is 64. Their steps adapt.
+    likelihood : {"auto", "exact", "importance"}, default="auto"
+        How the hidden layers of a complete row are summed out. "auto" enumerates small machines,
+        unless `n_importance_samples` is a number.
+    layer_params : dict or None, default=None
+        Parameters for layers given as sizes, such as ``{"layer0__sigma": 0.65}``. `set_params`
+        fills it in for you.
+
+    Attributes
+    ----------
+    components_ : list of ndarray of shape (n_units, n_units_below)
+        Weights W_k, bottom first. The first is laid out as in an RBM of such visible units, and
+        acts on real columns divided by `sigma_`.
+    intercept_visible_ : ndarray of shape (n_states,)
+        Visible biases, as in that RBM.
+    intercept_hidden_ : list of ndarray of shape (n_units,)
+        Hidden biases, bottom first.
+    lateral_ : list of ndarray of shape (n_units, n_units), or None
+        Lateral weights L_k, the visible units' first: symmetric, and zero within a column and at
+        real columns. Those among labels are in the zero-sum gauge.
+    sigma_, correlation_, categories_, is_categorical_
+        As in that RBM, if it has them.
+    learning_curve_ : dict of ndarray of shape (n_points,)
+        Of joint training, as in `BernoulliRBM`. The reconstruction error includes hidden units.
+    n_iter_ : int
+        Epochs of joint training.
+    n_features_in_ : int
+        Number of features.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if `X` had any.
+
+    Examples
+    --------
+    >>> from skdbn import DeepBoltzmannMachine
+    >>> X = [[1, 1, 0, 0], [0, 0, 1, 1]] * 100
+    >>> dbm = DeepBoltzmannMachine((4, 4), random_state=0).fit(X)
+    >>> round(dbm.score(X), 1)  # two patterns cost ln 2 nats
+    -0.7
+    """
+
+    def __init__(
+        self,
+        layers: Any = (100, 100),
+        *,
+        lateral: bool = False,
+        pretrain_iter: int | str = "auto",
+        n_iter: int | str = "auto",
+        learning_rate: float | str = "auto",
+        batch_size: int | str = "auto",
+        algorithm: str = "auto",
+        n_gibbs_steps: int | str = "auto",
+        n_chains: int | str = "auto",
+        optimizer: str = "auto",
+        momentum: float | str = "auto",
+        weight_decay: float | str = "auto",
+        validation_fraction: float | str = "auto",
+        partition: Any = "auto",
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        random_state: RandomState = None,
+        n_importance_samples: int | str = "auto",
+        likelihood: str = "auto",
+        layer_params: dict[str, Any] | None = None,
+    ) -> None:
+        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        first = self.layers[0] if isinstance(self.layers, list | tuple) and self.layers else None
+        if isinstance(first, BaseRBM):
+            tags.input_tags = get_tags(first).input_tags
+            tags.transformer_tags = get_tags(first).transformer_tags
+        return tags
+
+    @all_or_nothing
+    @fill_docstring
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "DeepBoltzmannMachine":
+        """Pretrain the layers one by one, and then train them together.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Training rows, with any gaps. Sparse and memory-mapped numbers are read in chunks.
+        {training_rows}
+
+        Returns
+        -------
+        self
+        """
+        self._fit(X, sample_weight)
+        return self
+
+    @all_or_nothing
+    @fill_docstring
+    def partial_fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None
+    ) -> "DeepBoltzmannMachine":
+        """Train all layers together for one pass over `X`, at a constant learning rate.
+
+        The first call pretrains on its chunk, for one epoch unless `pretrain_iter` is set. Later
+        calls go on as those of an RBM do.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            A chunk of the training rows, of any size.
+        {training_rows}
+
+        Returns
+        -------
+        self
+        """
+        self._partial_fit(X, sample_weight)
+        return self
+
+    @classmethod
+    def from_parameters(
+        cls,
+        components: Any,
+        intercept_visible: Any,
+        intercept_hidden: Any,
+        *,
+        lateral: Any = None,
+        sigma: Any = None,
+        correlation: Any = None,
+        categories: Any = None,
+        X: Any = None,
+        **params: Any,
+    ) -> "DeepBoltzmannMachine":
+        """Return a fitted model with weights that were trained anywhere.
+
+        Parameters
+        ----------
+        components : list of array-like of shape (n_units, n_units_below)
+            Weights, laid out as `components_`.
+        intercept_visible : array-like of shape (n_states,)
+            Visible biases.
+        intercept_hidden : list of array-like of shape (n_units,)
+            Hidden biases, bottom first.
+        lateral : list of array-like of shape (n_units, n_units), optional
+            Lateral weights, laid out as `lateral_`, in any gauge.
+        sigma : float or array-like of shape (n_real_features,), optional
+            Makes the visible units Gaussian, with these standard deviations. Otherwise they are
+            binary, or as `categories` says.
+        correlation : array-like of shape (n_features, n_features), optional
+            The correlation of Gaussian visible units.
+        categories : list, optional
+            The labels of all columns, or for each column its labels, or None if it is real.
+        X : array-like of shape (n_samples, n_features), optional
+            Typical data, which places and checks the annealing as training data would.
+        **params
+            Constructor arguments, such as `partition` and `random_state`.
+
+        Returns
+        -------
+        DeepBoltzmannMachine
+            Ready to score, sample and `partial_fit`.
+        """
+        weights = _arrays("components", components, 2)
+        biases = _arrays("intercept_hidden", intercept_hidden, 1)
+        arrays = weights[0], intercept_visible, biases[0]
+        first = _given_first(arrays, sigma, correlation, categories)
+        sizes = [len(matrix) for matrix in weights]
+        model = cls([clone(first), *sizes[1:]], lateral=lateral is not None, **params)
+        model.n_features_in_ = first.n_features_in_
+        model.components_ = weights
+        model.intercept_hidden_ = biases
+        model.lateral_ = None if lateral is None else _arrays("lateral", lateral, 2)
+        model._take_first(first, None)
+        model._check_parameters(first, sizes, 1)
+        model._check_scorable(model._layer())
+        model._take_first(first, model.lateral_[0] if model.lateral_ else None)
+        rng = make_rng(model.random_state)
+        model._keep_typical(None, rng)
+        model._training = None
+        model.n_iter_ = model._n_rows_seen = 0
+        if X is not None:
+            model._take_data(X, rng)
+        return model
+
+    def _take_data(self, X: Any, rng: np.random.Generator) -> None:
+        """Keep some rows of `X`, with latents, as the typical states; and its column names."""
+        first = self._first()
+        first._take_data(X, rng)
+        self._bottom = first
+        if hasattr(first, "feature_names_in_"):
+            self.feature_names_in_ = first.feature_names_in_
+        assert first._typical is not None
+        layer = self._layer()
+        self._keep_typical(
+            with_latents(layer, first._typical, self._latent_centre(layer), rng), rng
+        )
+        self._n_rows_seen = first._n_rows_seen
+
+
+def _arrays(name: str, values: Any, n_dimensions: int) -> list[np.ndarray]:
+    is_list = isinstance(values, list | tuple) and len(values) > 0
+    if not is_list or any(np.ndim(array) != n_dimensions or not len(array) for array in values):
+        kind = "matrices" if n_dimensions == 2 else "vectors"
+        raise ValueError(f"{name} must be a list of {kind}, one for each layer, bottom first.")
+    return [finite_array(f"{name}[{k}]", array).copy() for k, array in enumerate(values)]
+
+
+def _given_first(arrays: tuple[Any, ...], sigma: Any, correlation: Any, categories: Any) -> BaseRBM:
+    scale = 1.0 if sigma is None else sigma
+    if categories is not None:
+        if correlation is not None:
+            raise ValueError("A correlation is for real columns alone, so it excludes categories.")
+        return MixedRBM.from_parameters(*arrays, sigma=scale, categories=categories, random_state=0)
+    if sigma is None and correlation is None:
+        return BernoulliRBM.from_parameters(*arrays, random_state=0)
+    return GaussianRBM.from_parameters(
+        *arrays, sigma=scale, correlation=correlation, random_state=0
+    )
