@@ -10,6 +10,7 @@ from skdbn.dbm.deep_boltzmann_machine import DeepBoltzmannMachine
 from skdbn.dbn.classifier import DBNClassifier
 from skdbn.dbn.deep_belief_net import DeepBeliefNet
 from skdbn.dbn.potential import PotentialLikelihood, potential_log_likelihood
+from skdbn.dbn.regressor import DBNRegressor
 from skdbn.impute.imputer import DensityImputer
 from skdbn.likelihood.estimate import log_likelihood
 from skdbn.likelihood.partition import AIS, Exact
@@ -39,6 +40,7 @@ __all__ = [
     "CategoricalRBM",
     "CustomRBM",
     "DBNClassifier",
+    "DBNRegressor",
     "DeepBeliefNet",
     "DeepBoltzmannMachine",
     "DensityImputer",

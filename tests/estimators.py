@@ -52,11 +52,14 @@ LABEL_MODELS = {
 }
 NUMBER_MODELS = REAL_MODELS | BINARY_MODELS
 DENSITIES = NUMBER_MODELS | LABEL_MODELS
-CLASSIFIER = skdbn.DBNClassifier((4,), pretrain_iter=2, max_iter=5, random_state=0)
+PREDICTORS = {
+    kind.__name__: kind((4,), pretrain_iter=2, max_iter=5, random_state=0)
+    for kind in (skdbn.DBNClassifier, skdbn.DBNRegressor)
+}
 
 
 def fresh(name):
-    return clone(CLASSIFIER if name == "DBNClassifier" else DENSITIES[name])
+    return clone((DENSITIES | PREDICTORS)[name])
 
 
 def rows_for(name, rng, n_rows=80, width=4):

@@ -14,12 +14,13 @@ from skdbn import (
     BernoulliRBM,
     CategoricalRBM,
     DeepBeliefNet,
+    DeepBoltzmannMachine,
     GaussianRBM,
     MeanCovarianceRBM,
     SemiRestrictedRBM,
 )
 from skdbn.images import PatchPreprocessor, sample_patches
-from tests import oracles
+from tests import deep_oracles, oracles
 
 N_ROWS = 100
 N_BLOCKS = 6
@@ -113,6 +114,49 @@ def misleading_q(kinds, seed=0):
     return oracles.wide_problem(nets, N_ROWS, 1000 * seed)
 
 
+def trained_deep(read, width, layers, lateral, seed=0):
+    machines, rows = [], []
+    for own_seed in block_seeds(seed):
+        X = read(width, own_seed)
+        model = DeepBoltzmannMachine(layers, lateral=lateral, n_iter=40, random_state=own_seed)
+        machines.append(deep_oracles.parameters_of(model.fit(X)))
+        rows.append(X[:N_ROWS])
+    return deep_oracles.side_by_side(machines, rows)
+
+
+def random_deep(kind, widths, lateral, strength, seed=0):
+    seeds = block_seeds(seed)
+    machines = [deep_oracles.random_machine(kind, widths, lateral, own, strength) for own in seeds]
+    rows = [
+        deep_oracles.draw(*pair)
+        for pair in zip(machines, [N_ROWS] * len(seeds), seeds, strict=True)
+    ]
+    return deep_oracles.side_by_side(machines, rows)
+
+
+def deep_catalogue():
+    """Return the recipes of deep Boltzmann machines, as `catalogue` does."""
+    models = {}
+    for lateral in (False, True):
+        kind = "Lateral DBM" if lateral else "DBM"
+        bits = partial(partial, trained_deep, digit_bits, 10)
+        labels = CategoricalRBM(6, categories=GREYS)
+        well = {
+            "1 layer": bits([10], lateral),
+            "2 layers": bits([6, 6], lateral),
+            "3 layers": bits([5, 4, 3], lateral),
+            "Gaussian": partial(trained_deep, patches, 8, [8, 5], lateral),
+            "categorical": partial(trained_deep, digit_greys, 5, [labels, 5], lateral),
+        }
+        built = {
+            "strong random weights": partial(random_deep, "binary", [6, 5, 5, 4], lateral, 2.0),
+            "mixed, random weights": partial(random_deep, "mixed", [6, 6, 6], lateral, 0.8),
+        }
+        models |= {f"{kind}, {name}, well trained": ("well", make) for name, make in well.items()}
+        models |= {f"{kind}, {name}": ("built", make) for name, make in built.items()}
+    return models
+
+
 def catalogue():
     """Return each recipe's kind of training, and its function of a `seed`, by name."""
     B, G, S = BernoulliRBM, GaussianRBM, SemiRestrictedRBM
@@ -179,4 +223,4 @@ def catalogue():
     }
     models |= {f"{name}, well trained": ("well", make) for name, make in well.items()}
     models |= {name: ("badly", make) for name, make in badly.items()}
-    return models | {name: ("built", make) for name, make in built.items()}
+    return models | {name: ("built", make) for name, make in built.items()} | deep_catalogue()

@@ -17,7 +17,14 @@ from skdbn.images import PatchPreprocessor
 from tests.estimators import DENSITIES, fresh, rows_for
 
 FIXTURES = Path(__file__).parent / "saved_models"
-NAMES = [*DENSITIES, "DBNClassifier", "ResumableRBM", "PatchPreprocessor", "DensityImputer"]
+NAMES = [
+    *DENSITIES,
+    "DBNClassifier",
+    "DBNRegressor",
+    "ResumableRBM",
+    "PatchPreprocessor",
+    "DensityImputer",
+]
 
 
 def fitted(name):
@@ -35,7 +42,8 @@ def fitted(name):
 
 
 def output(model, X):
-    method = next(m for m in ("score_samples", "predict_proba", "transform") if hasattr(model, m))
+    methods = "score_samples", "predict_proba", "transform", "predict"
+    method = next(name for name in methods if hasattr(model, name))
     return getattr(model, method)(X)
 
 
@@ -75,7 +83,7 @@ def test_models_of_every_format_open_whole(path):
     name = path.stem
     model, X, expected = pickle.loads(path.read_bytes())
     # Sampled scores depend on float32 rounding, which differs between processors.
-    tolerance = 0.05 if name in ("SampledDeepBeliefNet", "GammaRBM") else 1e-5
+    tolerance = 0.05 if name in ("SampledDeepBeliefNet", "SampledDBM", "GammaRBM") else 1e-5
     np.testing.assert_allclose(output(model, X), expected, atol=tolerance)
     assert model.get_params().keys() == fitted(name)[0].get_params().keys()
     for method, argument in [("sample", 2), ("transform", X), ("partial_fit", X)]:

@@ -52,7 +52,12 @@ CHECKED = [
     skdbn.ICA(n_layers=2),
 ]
 # These have their checks beside their own tests.
-CHECKED_ELSEWHERE = {skdbn.DBNClassifier, skdbn.DensityImputer, skdbn.TransformedDensity}
+CHECKED_ELSEWHERE = {
+    skdbn.DBNClassifier,
+    skdbn.DBNRegressor,
+    skdbn.DensityImputer,
+    skdbn.TransformedDensity,
+}
 
 
 def expected_failures(estimator):

@@ -1,6 +1,7 @@
 """What the experiments share: arguments, data, a cache of finished work, and the recipes."""
 
 import argparse
+import hashlib
 import time
 from copy import deepcopy
 from dataclasses import replace
@@ -11,6 +12,7 @@ from joblib import Memory
 from sklearn.base import clone
 from sklearn.datasets import load_digits, load_sample_images
 
+import skdbn
 from skdbn import AIS, DeepBeliefNet, GaussianRBM, SemiRestrictedRBM, log_likelihood
 from skdbn.images import PatchPreprocessor, list_images, sample_patches
 
@@ -20,6 +22,12 @@ RULES = {
     "CD(10)": {"algorithm": "cd", "n_gibbs_steps": 10},
     "PCD": {"algorithm": "pcd", "n_gibbs_steps": 1},
 }
+
+
+def source_digest():
+    """Return a hash of skdbn's code, so that no other version's results are taken from a cache."""
+    sources = sorted(Path(skdbn.__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
 
 
 def _fit(model, X):
@@ -80,7 +88,7 @@ class Study:
         if self.quick:
             self.args.large_epochs = [0.02, 0.02]
         self.args.out.mkdir(parents=True, exist_ok=True)
-        memory = Memory(self.args.out / "cache", verbose=0)
+        memory = Memory(self.args.out / "cache" / source_digest(), verbose=0)
         self.timed_fit, self.cached = memory.cache(_fit), memory.cache(_apply)
 
     def fit(self, model, X):

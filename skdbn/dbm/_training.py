@@ -1,5 +1,6 @@
 """How a deep Boltzmann machine is trained: greedily, then jointly, and on in chunks."""
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from typing import Any
@@ -98,19 +99,19 @@ class TrainedDeepMachine(FittedDeepMachine):
 
     def _fit(self, X: Any, sample_weight: Any) -> None:
         rng = make_rng(self.random_state)
-        stops_early = self.n_iter == "auto"
+        n_epochs = unless_auto(self.n_iter, None)
         split_seed = int(rng.integers(2**63))
 
         def without_held_out(rows: Rows) -> Rows:
             """Rows that pretraining had seen would tell joint training to stop at once."""
             rows = rows.as_copies()
-            n_held_out = held_out_count(len(rows), self.validation_fraction, stops_early)
+            n_held_out = held_out_count(len(rows), self.validation_fraction, n_epochs is None)
             return rows.split(n_held_out, make_rng(split_seed))[1]
 
-        checked, weight = self._pretrain(X, sample_weight, without_held_out, rng)
+        checked, weight = self._pretrain(X, sample_weight, without_held_out, rng, n_epochs)
         layer = self._layer()
         given, rows = self._rows(layer, checked, weight, rng)
-        options = unless_auto(self.n_iter, None), self.validation_fraction, rng
+        options = n_epochs, self.validation_fraction, rng
         recipe = self._recipe(layer, len(rows))
         fit = train(layer, rows, recipe, *options, self.n_jobs, self.verbose, make_rng(split_seed))
         with single_threaded_blas():
@@ -121,11 +122,16 @@ class TrainedDeepMachine(FittedDeepMachine):
         self._n_rows_seen = len(rows)
 
     def _pretrain(
-        self, X: Any, sample_weight: Any, chosen: Any, rng: np.random.Generator, most: Any = None
+        self,
+        X: Any,
+        sample_weight: Any,
+        chosen: Callable[[Rows], Rows],
+        rng: np.random.Generator,
+        n_epochs: int | None,
     ) -> tuple[Any, np.ndarray | None]:
         """Become the start of joint training. Return the checked rows and their weights.
 
-        `chosen` picks the rows to pretrain on, and `most` stands in for `n_iter`.
+        `chosen` picks the rows to pretrain on. `n_epochs`, if any, is what "auto" stands for.
         """
         layers = restricted_layers(self, X, sample_weight)
         checked, weight = layers[0]._read_training(X, sample_weight, self)
@@ -138,7 +144,7 @@ class TrainedDeepMachine(FittedDeepMachine):
 
         rows = chosen(layers[0]._rows(blanks[0], checked, weight, rng))
         n_iter = unless_auto(
-            self.pretrain_iter, most or unless_auto(self.n_iter, usual_epochs(rows))
+            self.pretrain_iter, usual_epochs(rows) if n_epochs is None else n_epochs
         )
         for layer in layers:
             layer.n_iter = unless_auto(layer.n_iter, n_iter)
@@ -195,7 +201,7 @@ class TrainedDeepMachine(FittedDeepMachine):
             checked, weight = self._resume(X, sample_weight)
         else:
             rng = make_rng(self.random_state)
-            checked, weight = self._pretrain(X, sample_weight, Rows.as_copies, rng, most=1)
+            checked, weight = self._pretrain(X, sample_weight, Rows.as_copies, rng, 1)
             self.n_iter_ = self._n_rows_seen = 0
         layer = self._layer()
         self._check_scorable(layer)
@@ -214,10 +220,7 @@ class TrainedDeepMachine(FittedDeepMachine):
     def _resume(self, X: Any, sample_weight: Any) -> tuple[Any, np.ndarray | None]:
         """Read more rows, and take in what is new in them: labels, or the spread of a column."""
         sizes = [len(weights) for weights in self.components_]
-        wanted = self.layers if isinstance(self.layers, list | tuple | np.ndarray) else ()
-        wanted = [getattr(layer, "n_components", layer) for layer in wanted]
-        if wanted != sizes or self.lateral != bool(self.lateral_):
-            raise ValueError("layers or lateral differs from the fitted model's. Call fit.")
+        self._check_layers_are(sizes)
         old = self._first()
         first = self._first()
         checked, weight = first._read_training(X, sample_weight, self, reset=False)
@@ -234,6 +237,14 @@ class TrainedDeepMachine(FittedDeepMachine):
                 self._training = self._clusters = None
             self._typical = typical
         return checked, weight
+
+    def _check_layers_are(self, sizes: list[int]) -> None:
+        layers = self.layers if isinstance(self.layers, list | tuple | np.ndarray) else ()
+        is_same = [getattr(layer, "n_components", layer) for layer in layers] == sizes
+        if is_same and isinstance(layers[0], BaseRBM):
+            is_same = type(layers[0]) is type(self._bottom)
+        if not is_same or self.lateral != bool(self.lateral_):
+            raise ValueError("layers or lateral differs from the fitted model's. Call fit.")
 
 
 def with_latents(

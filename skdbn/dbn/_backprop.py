@@ -1,29 +1,29 @@
-"""Backpropagation through sigmoid layers under a softmax."""
+"""Backpropagation through sigmoid layers under a linear one."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, log_softmax
+from scipy.special import expit
 
 from skdbn._kernels.logistic import activate
 from skdbn._kernels.random import draw_bits, new_streams
 from skdbn._runtime.products import matmul
 from skdbn._training.optimiser import Optimiser
+from skdbn.dbn._tasks import Task
 
 _MOMENTUM = 0.9  # Kingma and Ba's
-_NEGLIGIBLE_LOGIT = -30  # smaller probabilities would lead to slow denormal gradients
 
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """Weights (outputs x inputs) and biases, bottom first. The last layer is the softmax."""
+    """Weights (outputs x inputs) and biases, bottom first. The last layer is linear."""
 
     weights: list[np.ndarray]
     biases: list[np.ndarray]
 
     @property
     def widths(self) -> list[int]:
-        """Units in each layer, from the inputs to the classes."""
+        """Units in each layer, from the inputs to the outputs."""
         return [self.weights[0].shape[1], *map(len, self.biases)]
 
     def arrays(self) -> list[np.ndarray]:
@@ -34,11 +34,10 @@ class Network:
         parts = self.weights, self.biases
         return Network(*([a.astype(dtype, order="C") for a in part] for part in parts))
 
-    def log_proba(self, states: np.ndarray) -> np.ndarray:
-        """Return each row's log-probability of each class."""
+    def outputs(self, states: np.ndarray) -> np.ndarray:
         for weights, bias in zip(self.weights[:-1], self.biases[:-1], strict=True):
             states = expit(states @ weights.T + bias)
-        return log_softmax(states @ self.weights[-1].T + self.biases[-1], axis=1)
+        return states @ self.weights[-1].T + self.biases[-1]
 
 
 class Pass:
@@ -63,24 +62,16 @@ class Pass:
             for width, share in zip(widths[:-1], dropout, strict=True)
         ]
 
-    def forward(self, states: np.ndarray, labels: np.ndarray) -> float:
-        """Return the mean cross-entropy, under a fresh draw of the dropped units."""
+    def forward(self, states: np.ndarray, targets: np.ndarray, task: Task) -> float:
+        """Return the mean loss, under a fresh draw of the dropped units."""
         for k, weights in enumerate(self.network.weights):
             self._drop(k, states)
             matmul(self.inputs[k], weights.T, self._slopes[k])
             if k < len(self._hidden):
                 states = self._hidden[k]
                 activate(self._slopes[k], self.network.biases[k][None], states)
-        slope = self._slopes[-1]
-        right = (np.arange(len(labels)), labels)
-        slope += self.network.biases[-1]
-        slope -= slope.max(axis=1, keepdims=True)
-        logits = slope[right]
-        np.exp(np.maximum(slope, _NEGLIGIBLE_LOGIT, out=slope), out=slope)
-        total = slope.sum(axis=1)
-        slope /= -len(labels) * total[:, None]
-        slope[right] += 1 / len(labels)
-        return float((np.log(total) - logits).mean())
+        self._slopes[-1] += self.network.biases[-1]
+        return task.loss(self._slopes[-1], targets)
 
     def _drop(self, k: int, states: np.ndarray) -> None:
         if not self.dropout[k]:
@@ -133,12 +124,12 @@ class Backprop:
         self._rng = rng
         self._passes: dict[int, Pass] = {}
 
-    def step(self, states: np.ndarray, labels: np.ndarray, rate: float) -> float:
-        """Update the network, and return the batch's cross-entropy before the update."""
-        if len(labels) not in self._passes:
-            self._passes[len(labels)] = Pass(self.network, len(labels), self._dropout, self._rng)
-        batch = self._passes[len(labels)]
-        loss = batch.forward(states, labels)
+    def step(self, states: np.ndarray, targets: np.ndarray, task: Task, rate: float) -> float:
+        """Update the network, and return the batch's loss before the update."""
+        if len(states) not in self._passes:
+            self._passes[len(states)] = Pass(self.network, len(states), self._dropout, self._rng)
+        batch = self._passes[len(states)]
+        loss = batch.forward(states, targets, task)
         inputs = {str(k): values for k, values in enumerate(batch.inputs)}
         centres = list(self._optimiser.follow_centres(inputs).values())
         batch.backward(centres, self._gradient)

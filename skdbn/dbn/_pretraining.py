@@ -1,4 +1,4 @@
-"""From a classifier's `layers` to a fitted net, and from that to a feed-forward network."""
+"""From a predictor's `layers` to a fitted net, and from that to a feed-forward network."""
 
 from typing import Any
 
@@ -45,17 +45,17 @@ def use_feature_recipe(layer: BaseRBM, k: int, layer_params: dict[str, Any] | No
         layer.learning_rate = _FEATURE_SGD_RATE
 
 
-def check_reads_numbers(first: BaseRBM) -> None:
+def check_reads_numbers(first: BaseRBM, name: str, kind: str) -> None:
     """Refuse a first layer whose features are not sigmoids of scaled columns."""
     if isinstance(first, MeanCovarianceRBM):
         raise ValueError(
-            "A MeanCovarianceRBM cannot be the first layer of a DBNClassifier, since its features "
-            "are quadratic in the rows. Put it, or its DeepBeliefNet, before another classifier."
+            f"A MeanCovarianceRBM cannot be the first layer of a {name}, since its features are "
+            f"quadratic in the rows. Put it, or its DeepBeliefNet, before another {kind}."
         )
     if not isinstance(first, BinaryRBM | GaussianRBM):
         raise ValueError(
-            f"A {type(first).__name__} cannot be the first layer of a DBNClassifier. Put a "
-            "OneHotEncoder before the classifier, or a DeepBeliefNet before another classifier."
+            f"A {type(first).__name__} cannot be the first layer of a {name}. Put a "
+            f"OneHotEncoder before the {kind}, or a DeepBeliefNet before another {kind}."
         )
 
 
@@ -110,8 +110,7 @@ def with_idle_units_randomised(
     return started
 
 
-def with_softmax(hidden: Network, labels: np.ndarray) -> Network:
-    """Add an output layer that predicts the classes' frequencies."""
-    counts = np.bincount(labels)
-    weights = np.zeros((len(counts), hidden.widths[-1]))
-    return Network([*hidden.weights, weights], [*hidden.biases, np.log(counts / len(labels))])
+def with_outputs(hidden: Network, biases: np.ndarray) -> Network:
+    """Add an output layer that ignores the rows."""
+    weights = np.zeros((len(biases), hidden.widths[-1]))
+    return Network([*hidden.weights, weights], [*hidden.biases, biases])

@@ -12,10 +12,10 @@ from skdbn._runtime.progress import progress
 from skdbn._runtime.rows import Rows
 from skdbn._runtime.warn import warn
 from skdbn.dbn._backprop import Backprop, Network
+from skdbn.dbn._tasks import Task
 
 _MIN_UPDATES_PER_ROUND = 20
 _MIN_HELD_OUT = 10
-_MIN_GAIN = 1e-4  # in the Brier score
 _SATURATED_STEP = 200
 
 Batches = Iterator[tuple[np.ndarray, np.ndarray]]
@@ -36,14 +36,15 @@ class Plan:
 
 @dataclass(frozen=True)
 class Labelled:
-    """Rows with their class numbers. `labels` covers all of `rows.data`."""
+    """Rows with their targets, which cover all of `rows.data`."""
 
     rows: Rows
-    labels: np.ndarray
+    targets: np.ndarray
+    task: Task
 
     def split(self, fraction: float, rng: np.random.Generator) -> tuple["Labelled", "Labelled"]:
-        """Return `fraction` of each class, and the rest, which lacks no class."""
-        labels = self.labels[self.rows.index]
+        """Return `fraction` of each stratum, and the rest, which lacks none."""
+        labels = self.task.strata(self.targets[self.rows.index])
         order = rng.permutation(len(labels))
         order = order[np.argsort(labels[order], kind="stable")]
         is_held = np.diff(np.floor(fraction * np.arange(len(order) + 1))) > 0
@@ -54,7 +55,7 @@ class Labelled:
         return replace(self, rows=self.rows.only(entries))
 
     def read(self, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self.rows.read(index), self.labels[index]
+        return self.rows.read(index), self.targets[index]
 
     def batches(self, batch_size: int, rng: np.random.Generator) -> Batches:
         """Yield epoch after epoch, in batches of nearly equal size."""
@@ -131,7 +132,7 @@ class _Run:
             loss = 0.0
             for k in updates:
                 rate = self.plan.learning_rate * (1 - falling * k / total)
-                loss += self.trainer.step(*next(batches), rate)
+                loss += self.trainer.step(*next(batches), data.task, rate)
                 self.tick(1 / per_epoch)
             _check_finite(self.trainer.network, self.plan)
             self.epoch += len(updates) // per_epoch
@@ -145,12 +146,11 @@ class _Run:
         best_score = np.inf
         strikes = 0
         for _ in self._rounds(data, self.plan.max_epochs // 2, falling=False):
-            score, accuracy = _assess(self.trainer.network, held_out)
-            self._record(
-                validation_epoch=self.epoch, validation_brier=score, validation_accuracy=accuracy
-            )
+            measures = _assess(self.trainer.network, held_out)
+            self._record(validation_epoch=self.epoch, **measures)
+            score = next(iter(measures.values()))
             strikes += 1
-            if score < best_score - _MIN_GAIN:
+            if data.task.is_better(score, best_score):
                 best = self.trainer.network.astype(np.float32)
                 best_epoch = self.epoch
                 best_score = score
@@ -165,21 +165,15 @@ class _Run:
             pass
 
 
-def _assess(network: Network, data: Labelled) -> tuple[float, float]:
-    """Return the Brier score and the accuracy.
-
-    Cross-entropy would stop too soon: a few confident mistakes raise it while the errors fall.
-    """
-    squares = 0.0
-    hits = 0
+def _assess(network: Network, data: Labelled) -> dict[str, float]:
+    """Return the means of the task's measures."""
     n_rows = len(data.rows)
+    totals: dict[str, float] = {}
     for block in row_slices(n_rows, max(network.widths), BLOCK_ELEMENTS):
-        states, labels = data.read(data.rows.index[block])
-        residual = np.exp(network.log_proba(states))
-        hits += int((residual.argmax(axis=1) == labels).sum())
-        residual[np.arange(len(labels)), labels] -= 1
-        squares += float(np.square(residual).sum())
-    return squares / n_rows, hits / n_rows
+        states, targets = data.read(data.rows.index[block])
+        for name, value in data.task.measures(network.outputs(states), targets).items():
+            totals[name] = totals.get(name, 0.0) + value
+    return {name: total / n_rows for name, total in totals.items()}
 
 
 def _check_finite(network: Network, plan: Plan) -> None:

@@ -73,7 +73,7 @@ class DeepBeliefNet(InspectableModel, LayeredEstimator):
     n_importance_samples : int or "auto", default="auto"
         Samples of the hidden states for each scored row (chains, for "chib"). "auto" doubles
         them from 128, up to 4,096, until that row's standard error is 0.1 nats, and searches
-        the row's posterior for modes. A number, at most 10**11, gives the paper's plain estimator.
+        the row's posterior for modes. A number, at most 10**11, leaves out that search.
     likelihood : {"auto", "exact", "importance", "chib"}, default="auto"
         How the hidden states are summed out: by enumeration, by the estimator of Theis et al.,
         or by the slower one of Murray and Salakhutdinov, as a second opinion. "auto" enumerates

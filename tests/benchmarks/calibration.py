@@ -15,7 +15,7 @@ import numpy as np
 from joblib import Memory, Parallel, delayed
 
 import skdbn
-from tests import oracles
+from tests import deep_oracles, oracles
 from tests.problems import catalogue
 
 LEAST_COVERAGE = 0.9
@@ -27,7 +27,8 @@ def one_run(name, seed):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         net, X, log_p = catalogue()[name][1](seed=seed)
-        estimate = skdbn.log_likelihood(oracles.build(net, X, seed), X)
+        build = deep_oracles.build if isinstance(net, dict) else oracles.build
+        estimate = skdbn.log_likelihood(build(net, X, seed), X)
     return estimate.mean - log_p.mean(), estimate.mc_error, estimate.reliable
 
 

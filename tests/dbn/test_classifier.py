@@ -262,7 +262,7 @@ def test_verbose_shows_both_stages(capsys):
     [
         ({"layers": ()}, "layers must be"),
         ({"layers": [5, GaussianRBM(3)]}, "only be the first"),
-        ({"layers": [SemiRestrictedRBM(0)]}, "nothing to classify by"),
+        ({"layers": [SemiRestrictedRBM(0)]}, "nothing to predict by"),
         ({"layers": [10**9]}, "GiB"),
         ({"layers": DeepBeliefNet(), "layer_params": {"layer0__n_iter": 1}}, "layer_params"),
         ({"pretrain": "no"}, "pretrain must be"),

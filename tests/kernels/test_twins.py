@@ -18,6 +18,7 @@ from skdbn._kernels import (
     moments,
     products,
     random,
+    sweeps,
     tiles,
     transpose,
     updates,
@@ -44,6 +45,8 @@ def arguments(n_rows, width, n_groups, seed):
     slope, pairs = field.astype(float), coupling.astype(float)
     step = field[0], bias[0], averages, 0.1, 0.9, 0.01
     edges = np.unique([0, *rng.integers(width, size=width // 3), width])
+    kinds = np.where(np.diff(edges) > 1, sweeps.ONE_HOT, rng.integers(4, size=len(edges) - 1))
+    mixed = coupling, kinds, edges
     gates, gate_bias = (np.hstack([a, np.abs(a) + 1]) for a in (field, bias))
     roots = rng.standard_normal((n_rows, width, width + 8)) / width**0.5
     packed = (roots @ roots.swapaxes(1, 2) + np.eye(width))[:, np.tri(width, dtype=bool)]
@@ -67,6 +70,8 @@ def arguments(n_rows, width, n_groups, seed):
         transpose.transpose: (field, np.zeros((width, n_rows), f32)),
         flips.draw_and_weigh: (means, slope, pairs, summed, seeds, np.zeros(seeds.shape)),
         lateral.lateral_sweep: (field, 0.7, bias, coupling, streams, states, states @ coupling),
+        sweeps.mixed_sweep: (field, 0.7, bias, *mixed, streams, states, states @ coupling),
+        sweeps.mean_field_sweep: (slope, pairs, means.astype(float)),
         lateral.sequential_weights: (
             field,
             means,

@@ -10,6 +10,7 @@ from scipy.special import expit, logsumexp
 from skdbn._runtime.rows import Rows
 from skdbn.dbn._backprop import Backprop, Network, Pass
 from skdbn.dbn._inputs import unit_range
+from skdbn.dbn._tasks import Classes
 from skdbn.dbn._tuning import Labelled, Plan, tune
 
 
@@ -39,7 +40,7 @@ def naive_loss(network, states, labels, masks):
 def test_gradient_agrees_with_finite_differences(widths, n_classes, n_rows, dropout, centre):
     network, states, labels, rng = problem([*widths, n_classes], n_rows)
     batch, gradient = Pass(network, n_rows, [dropout] * len(widths), rng), network.astype("f4")
-    loss = batch.forward(states, labels)
+    loss = batch.forward(states, labels, Classes())
     masks = [(inputs != 0) / (1 - dropout) for inputs in batch.inputs]
     batch.backward([np.full(width, centre, np.float32) for width in widths], gradient)
     exact = network.astype(np.float64)
@@ -61,7 +62,7 @@ def test_gradient_agrees_with_finite_differences(widths, n_classes, n_rows, drop
 def test_dropout_keeps_the_mean_input():
     network, _, labels, rng = problem([50, 3, 2], 400)
     batch = Pass(network, 400, [0.2, 0.0], rng)
-    batch.forward(np.ones((400, 50), np.float32), labels)
+    batch.forward(np.ones((400, 50), np.float32), labels, Classes())
     assert_allclose(np.unique(batch.inputs[0]), [0, 1.25])
     assert abs(batch.inputs[0].mean() - 1) < 4 * 0.5 / np.sqrt(400 * 50)
 
@@ -73,21 +74,21 @@ def test_steps_do_not_depend_on_the_origin_of_the_inputs():
     results = []
     for start, rows in ((network, states), (shifted, states + 3)):
         trainer = Backprop(start, [0.0, 0.0], 0.0, rng)
-        losses = [trainer.step(rows, labels, 0.01) for _ in range(30)]
+        losses = [trainer.step(rows, labels, Classes(), 0.01) for _ in range(30)]
         assert losses[-1] < losses[0]
-        results.append(trainer.network.log_proba(rows))
+        results.append(trainer.network.outputs(rows))
     assert_allclose(*results, atol=1e-3)
 
 
 def test_huge_logits_give_the_exact_loss():
     network, states, labels, rng = problem([3, 4, 3], 10)
     network.weights[-1] *= 1e4
-    loss = Pass(network, 10, [0.0, 0.0], rng).forward(states, labels)
+    loss = Pass(network, 10, [0.0, 0.0], rng).forward(states, labels, Classes())
     assert loss == pytest.approx(naive_loss(network.astype(float), states, labels, [1, 1]), 1e-4)
 
 
 def labelled(states, labels):
-    return Labelled(Rows.of(states.astype(np.float32)), labels)
+    return Labelled(Rows.of(states.astype(np.float32)), labels, Classes())
 
 
 def test_split_is_stratified_and_leaves_every_class_to_train_on():
@@ -111,7 +112,7 @@ def test_noise_is_stopped_early_only_with_held_out_rows(fraction):
     network, states, labels, rng = problem([10, 30, 2], 200)
     plan = Plan(300, 0.01, 50, [0.0, 0.0], 0.0, fraction, patience=3)
     tuned = tune(network, labelled(states, labels), plan, rng, 1, 0)
-    accuracy = np.mean(tuned.network.log_proba(states).argmax(axis=1) == labels)
+    accuracy = np.mean(tuned.network.outputs(states).argmax(axis=1) == labels)
     if fraction:
         best = tuned.curve["validation_brier"].argmin()
         epochs = tuned.curve["validation_epoch"]

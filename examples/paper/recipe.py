@@ -1,0 +1,60 @@
+"""Why two steps of the paper's recipe lose here: the mean field, and decay during wake-sleep.
+
+The small net's likelihood is exact. The large one is the paper's first two layers.
+"""
+
+from copy import deepcopy
+
+import numpy as np
+from scipy.special import expit
+from study import Study, mark
+
+study = Study(__doc__)
+train, test, _ = study.patches(4)
+test = test[: study.args.test_rows or 2000]
+
+
+def report(name, model):
+    estimate = study.score(model, test)
+    first = getattr(model, "layers_", [model])[0]
+    print(
+        f"  {name:44}{estimate.bits_per_component:.4f}{mark(estimate)}, first weights' norm "
+        f"{np.linalg.norm(first.components_):.1f}",
+        flush=True,
+    )
+
+
+def mean_field_activity(top, states):
+    """Return the share of the units that are on after the paper's damped updates."""
+    for _ in range(top.n_mean_field_steps):
+        target = expit(top.intercept_visible_ + states @ top.lateral_)
+        states = top.damping * states + (1 - top.damping) * target
+    return states.mean()
+
+
+for n_units in (6, 8) if study.quick else (14, 100):
+    print(f"{n_units} units in each layer, in bits per component")
+    first, top, _ = study.paper_layers(sizes=(n_units,) * 3)
+    rbm = study.fit(first, train)
+    report("One layer", rbm)
+
+    untrained = study.grow(rbm, deepcopy(top).set_params(n_iter=0), train).layers_[1]
+    rows = rbm.sample(len(test), random_state=0)
+    means = rbm.transform(rows)
+    print(
+        f"  Share of its hidden units on: {means.mean():.3f}, and by the mean field "
+        f"{mean_field_activity(untrained, means):.3f}"
+    )
+    for sampler in ("mean_field", "gibbs"):
+        for n_iter in map(study.epochs, (2, 20)):
+            layer = deepcopy(top).set_params(lateral_sampler=sampler, n_iter=n_iter)
+            net = study.grow(rbm, layer, train)
+            report(f"Second layer, {sampler}, {n_iter} epochs", net)
+
+    for decay in (first.weight_decay, 0.0):
+        start = deepcopy(net)
+        start.layers_[0].weight_decay = decay
+        for n_iter in map(study.epochs, (2, 20)):
+            report(
+                f"Wake-sleep, decay {decay}, {n_iter} epochs", study.fine_tune(start, train, n_iter)
+            )

@@ -1,0 +1,246 @@
+"""What the classifier and the regressor share: a deep belief net, unrolled and fine-tuned."""
+
+from copy import deepcopy
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils import Tags, get_tags
+
+from skdbn._estimator.data import (
+    check_rows,
+    finite_array,
+    ignoring_variance_floor,
+    is_binary,
+    warn_if_not_probabilities,
+)
+from skdbn._estimator.parameters import (
+    RandomState,
+    check_integer,
+    check_number,
+    check_option,
+    check_run_options,
+    make_rng,
+    unless_auto,
+)
+from skdbn._runtime.blas import single_threaded_blas
+from skdbn._runtime.blocks import map_rows
+from skdbn._runtime.limits import check_fits_in_memory, check_job_fits
+from skdbn.dbn._backprop import Network
+from skdbn.dbn._inputs import Scaling, unit_range
+from skdbn.dbn._layers import LayeredEstimator, build_layers
+from skdbn.dbn._pretraining import (
+    blank,
+    check_reads_numbers,
+    fit_binary_layers,
+    fitted_net,
+    input_scaling,
+    unrolled,
+    use_feature_recipe,
+    with_idle_units_randomised,
+    with_outputs,
+)
+from skdbn.dbn._tasks import Task
+from skdbn.dbn._tuning import Labelled, Plan, tune
+from skdbn.dbn.deep_belief_net import DeepBeliefNet
+from skdbn.rbm._base import BaseRBM
+from skdbn.rbm._binary import BinaryRBM
+
+_BYTES_PER_WEIGHT = 40  # the net, the start, the network with its gradient and moments, the result
+_ROWS_TO_FIND_IDLE_UNITS = 500
+
+# "auto" makes as many epochs as show this many rows in all, within these limits.
+_PRETRAINING_ROWS = 500_000
+_PRETRAINING_EPOCHS = 10, 100
+_TUNING_ROWS = 1_200_000
+_TUNING_EPOCHS = 60, 400
+_RATES = 0.002, 0.01  # limits on one over the widest layer
+# Few features are rarely redundant, so none can be spared.
+_INPUT_DROPOUT = 0.2
+_MIN_FEATURES_FOR_DROPOUT = 50
+
+
+class FineTunedNet(LayeredEstimator):
+    """A sigmoid network under a linear layer, whose outputs a `Task` reads."""
+
+    def __init__(
+        self,
+        layers: Any = (100, 100),
+        *,
+        pretrain: bool = True,
+        pretrain_iter: int | str = "auto",
+        max_iter: int | str = "auto",
+        learning_rate: float | str = "auto",
+        batch_size: int = 100,
+        dropout: float = 0.2,
+        input_dropout: float | str = "auto",
+        weight_decay: float = 0.0,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 10,
+        layer_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        random_state: RandomState = None,
+    ) -> None:
+        self.layers = layers
+        self.pretrain = pretrain
+        self.pretrain_iter = pretrain_iter
+        self.max_iter = max_iter
+        self.learning_rate = learning_rate
+        self.batch_size = batch_size
+        self.dropout = dropout
+        self.input_dropout = input_dropout
+        self.weight_decay = weight_decay
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.layer_params = layer_params
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def __sklearn_clone__(self) -> "FineTunedNet":
+        twin = super().__sklearn_clone__()
+        if fitted_net(self.layers) is not None:
+            twin.layers = self.layers
+        return twin
+
+    def set_params(self, **params: Any) -> Any:
+        """Set parameters, also nested ones such as `layer0__n_iter`, and return self."""
+        nested = [key for key in params if key.startswith("layers__")]
+        if nested and fitted_net(params.get("layers", self.layers)) is not None:
+            raise ValueError(
+                f"{nested[0]!r} would have no effect: layers is a fitted DeepBeliefNet, which is "
+                "not retrained. Pass an unfitted one to search its parameters."
+            )
+        return super().set_params(**params)
+
+    def _has_net(self) -> bool:
+        return isinstance(self.layers, DeepBeliefNet) or fitted_net(self.layers) is not None
+
+    def _check_parameters(self) -> None:
+        check_option("pretrain", self.pretrain, [True, False])
+        check_integer("pretrain_iter", self.pretrain_iter, 1, also=["auto"])
+        check_integer("max_iter", self.max_iter, 1, also=["auto"])
+        check_number("learning_rate", self.learning_rate, above=True, also=["auto"])
+        check_integer("batch_size", self.batch_size, 1)
+        check_number("dropout", self.dropout, 0, 1)
+        check_number("input_dropout", self.input_dropout, 0, 1, also=["auto"])
+        check_number("weight_decay", self.weight_decay)
+        check_number("validation_fraction", self.validation_fraction, 0, 1)
+        check_integer("n_iter_no_change", self.n_iter_no_change, 1)
+        check_run_options(self.n_jobs, self.verbose)
+        if self._has_net() and self.layer_params:
+            raise ValueError("layer_params is for a sequence of layers, not for a DeepBeliefNet.")
+
+    def _fit(self, given: Any, X: Any, targets: np.ndarray, task: Task) -> None:
+        """`X` holds the `given` rows, checked."""
+        n_outputs = len(task.first_biases(targets))
+        self._check_parameters()
+        rng = make_rng(self.random_state)
+        if (net := fitted_net(self.layers)) is not None:
+            check_rows(net, given, reset=False)
+            self._check_widths(X, net.layers_, n_outputs)
+            net = deepcopy(net)
+            scaling = input_scaling(net)
+            if scaling.binary:
+                warn_if_not_probabilities(X, scoring=False)
+        else:
+            with ignoring_variance_floor():
+                net, scaling = self._pretrained(X, n_outputs, rng)
+            if hasattr(self, "feature_names_in_"):
+                net.feature_names_in_ = self.feature_names_in_
+        self._fine_tune(unrolled(net), Labelled(scaling.rows(X), targets, task), rng)
+        self.input_offset_ = scaling.offset
+        self.input_gain_ = scaling.gain
+        self._binary = scaling.binary
+        self.dbn_ = net if self.pretrain else None
+        self._expects_probabilities = scaling.binary and self._has_net()
+
+    def _check_widths(self, X: Any, layers: list[BaseRBM], n_outputs: int) -> None:
+        check_reads_numbers(layers[0], type(self).__name__, get_tags(self).estimator_type)
+        widths = [X.shape[1]]
+        for layer in layers:
+            layer._check_parameters(widths[-1])
+            widths.append(int(layer.n_components))
+        if not widths[-1]:
+            raise ValueError("The top layer has n_components=0, so it has nothing to predict by.")
+        n_rows = min(int(self.batch_size), X.shape[0])
+        n_weights = sum(below * above for below, above in pairwise([*widths, n_outputs]))
+        check_job_fits(_BYTES_PER_WEIGHT * n_weights, "Fine-tuning", "Use smaller layers.")
+        check_fits_in_memory(widths[-1] * n_outputs, "The output layer", "Use fewer outputs.")
+        check_fits_in_memory(n_rows * max(*widths, n_outputs), "A batch", "Lower batch_size.")
+
+    def _pretrained(
+        self, X: Any, n_outputs: int, rng: np.random.Generator
+    ) -> tuple[DeepBeliefNet, Scaling]:
+        """Return a net and how it reads rows. Without `pretrain` it only sets the sizes."""
+        is_net = self._has_net()
+        net = clone(self.layers) if is_net else self._net_of_layers(X.shape[0])
+        seed = int(rng.integers(2**31))
+        net.random_state = seed if net.random_state is None else net.random_state
+        net.n_jobs = self.n_jobs if net.n_jobs is None else net.n_jobs
+        net.verbose = net.verbose or self.verbose * self.pretrain
+        layers = build_layers(net.layers, net.layer_params, lambda: not is_net or is_binary(X))
+        self._check_widths(X, layers, n_outputs)
+        if not self.pretrain:
+            layers = [layer.set_params(n_iter=0, validation_fraction=0) for layer in layers]
+            net.set_params(layers=layers, layer_params=None, fine_tune_iter=0)
+        if is_net or not isinstance(layers[0], BinaryRBM):
+            return net.fit(X), input_scaling(net)
+        for k, layer in enumerate(layers):
+            net._pass_down(layer, rng)
+            if not isinstance(self.layers[k], BaseRBM):
+                use_feature_recipe(layer, k, self.layer_params)
+        scaling = unit_range(X)
+        return fit_binary_layers(layers, scaling.rows(X)), scaling
+
+    def _net_of_layers(self, n_rows: int) -> DeepBeliefNet:
+        usual = int(np.clip(_PRETRAINING_ROWS // n_rows, *_PRETRAINING_EPOCHS))
+        n_iter = unless_auto(self.pretrain_iter, usual)
+        return DeepBeliefNet(self.layers, n_iter=n_iter, layer_params=self.layer_params)
+
+    def _fine_tune(self, hidden: Network, data: Labelled, rng: np.random.Generator) -> None:
+        with single_threaded_blas():
+            hidden = with_idle_units_randomised(
+                hidden if self.pretrain else blank(hidden),
+                data.rows.sample(_ROWS_TO_FIND_IDLE_UNITS, rng),
+                rng,
+            )
+        plan = self._plan(len(data.rows), hidden.widths)
+        network = with_outputs(hidden, data.task.first_biases(data.targets))
+        tuned = tune(network, data, plan, rng, self.n_jobs, self.verbose)
+        self.coefs_ = [weights.T for weights in tuned.network.weights]
+        self.intercepts_ = tuned.network.biases
+        self.n_iter_ = tuned.n_epochs
+        self.learning_curve_ = tuned.curve
+
+    def _plan(self, n_rows: int, widths: list[int]) -> Plan:
+        usual_dropout = _INPUT_DROPOUT * (widths[0] >= _MIN_FEATURES_FOR_DROPOUT)
+        usual_epochs = np.clip(_TUNING_ROWS // n_rows, *_TUNING_EPOCHS)
+        input_dropout = unless_auto(self.input_dropout, usual_dropout)
+        return Plan(
+            max_epochs=int(unless_auto(self.max_iter, usual_epochs)),
+            learning_rate=float(unless_auto(self.learning_rate, np.clip(1 / max(widths), *_RATES))),
+            batch_size=int(self.batch_size),
+            dropout=[float(input_dropout)] + [float(self.dropout)] * (len(widths) - 1),
+            weight_decay=float(self.weight_decay),
+            validation_fraction=float(self.validation_fraction),
+            patience=int(self.n_iter_no_change),
+        )
+
+    def _outputs(self, X: Any) -> np.ndarray:
+        X = check_rows(self, X, reset=False)
+        if self._expects_probabilities:
+            warn_if_not_probabilities(X, scoring=False)
+        scaling = Scaling(self.input_offset_, self.input_gain_, self._binary)
+        network = Network(
+            [finite_array("coefs_", np.transpose(weights)) for weights in self.coefs_],
+            [finite_array("intercepts_", bias) for bias in self.intercepts_],
+        )
+        return map_rows(lambda rows: network.outputs(scaling(rows)), X, max(network.widths))

@@ -1,0 +1,147 @@
+"""The regressor that starts from a deep belief net."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.utils.validation import check_consistent_length, validate_data
+
+from skdbn._estimator.base import all_or_nothing
+from skdbn._estimator.data import check_not_masked, check_rows, finite_array
+from skdbn._estimator.parameters import RandomState
+from skdbn._runtime.blocks import dense
+from skdbn.dbn._docs import fill_docstring
+from skdbn.dbn._predictor import FineTunedNet
+from skdbn.dbn._tasks import Values
+
+
+@fill_docstring
+class DBNRegressor(MultiOutputMixin, RegressorMixin, FineTunedNet):
+    """Sigmoid network for one or several real targets, which starts from a deep belief net.
+
+    It is fine-tuned as `DBNClassifier` is, on the squared error of the standardised targets. So
+    their units do not matter, and each counts the same. `score` is the mean R^2.
+
+    Parameters
+    ----------
+    {pretraining}
+    max_iter : int or "auto", default="auto"
+        Most epochs of fine-tuning. "auto" is 400, falling to 60 between 3,000 and 20,000 rows.
+    learning_rate : float or "auto", default="auto"
+        Step size of fine-tuning. "auto" depends on the widest layer.
+    batch_size : int, default=100
+        Most rows in one update of fine-tuning.
+    dropout : float, default=0.0
+        Share of the hidden units left out of each update.
+    input_dropout : float, default=0.0
+        Share of the features left out.
+    weight_decay : float, default=0.0
+        Strength of the L2 penalty on the weights in fine-tuning, per row.
+    validation_fraction : float, default=0.1
+        Share of the rows held out for early stopping. If that is under 10 rows, as with 0, all
+        `max_iter` epochs are run.
+    n_iter_no_change : int, default=10
+        Checks without a lower held-out error that end the search. A check follows each epoch,
+        but no sooner than 20 updates after the last.
+    {running}
+
+    Attributes
+    ----------
+    target_offset_, target_scale_ : ndarray of shape () or (n_targets,)
+        The targets' means and standard deviations. A prediction is
+        ``target_offset_ + target_scale_ * output``.
+    {network}
+    learning_curve_ : dict of ndarray
+        "epoch" and "loss", half the training rows' mean squared error in standard deviations.
+        With early stopping also "validation_epoch" and "validation_squared_error".
+    {counts}
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skdbn import DBNRegressor
+    >>> X = np.linspace(-2, 2, 500)[:, None]
+    >>> model = DBNRegressor(random_state=0).fit(X, 1000 * X[:, 0] ** 2)
+    >>> model.predict([[-1], [1.5]]).round(-3).tolist()
+    [1000.0, 2000.0]
+    """
+
+    def __init__(
+        self,
+        layers: Any = (100, 100),
+        *,
+        pretrain: bool = True,
+        pretrain_iter: int | str = "auto",
+        max_iter: int | str = "auto",
+        learning_rate: float | str = "auto",
+        batch_size: int = 100,
+        dropout: float = 0.0,
+        input_dropout: float = 0.0,
+        weight_decay: float = 0.0,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 10,
+        layer_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        random_state: RandomState = None,
+    ) -> None:
+        super().__init__(**{k: v for k, v in locals().items() if k not in ("self", "__class__")})
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any) -> "DBNRegressor":
+        """Pretrain the layers, unless they are a fitted net, and fine-tune them on the targets.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Training rows. Sparse and memory-mapped input is read a chunk at a time.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            Finite numbers, in any units.
+
+        Returns
+        -------
+        self
+        """
+        check_not_masked(y, "y")
+        y = _checked_targets(dense(validate_data(self, y=y, multi_output=True), None))
+        rows = check_rows(self, X, reset=True)
+        check_consistent_length(rows, y)
+        self._fit(X, rows, self._standardised(y).reshape(len(y), -1), Values())
+        return self
+
+    def _standardised(self, y: np.ndarray) -> np.ndarray:
+        """A constant target gets the scale 0, and so is predicted exactly."""
+        unit = np.maximum(np.abs(y).max(axis=0), np.finfo(float).tiny)  # keeps the squares finite
+        shrunk = y / unit
+        mean = shrunk.mean(axis=0)
+        deviation = shrunk.std(axis=0)
+        self.target_offset_ = np.asarray(unit * mean)
+        self.target_scale_ = np.asarray(unit * deviation)
+        return ((shrunk - mean) / np.where(deviation, deviation, 1)).astype(np.float32)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the predicted targets.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_targets)
+            In the shape and the units of `y`.
+        """
+        outputs = self._outputs(X).reshape(-1, *np.shape(self.target_scale_))
+        offset = finite_array("target_offset_", self.target_offset_)
+        return offset + finite_array("target_scale_", self.target_scale_) * outputs
+
+
+def _checked_targets(y: np.ndarray) -> np.ndarray:
+    try:
+        numbers = y.astype(np.float64)
+    except ValueError as error:
+        raise ValueError(
+            f"y must hold numbers, but {error}. For labels use DBNClassifier."
+        ) from error
+    return finite_array("y", numbers)

@@ -1,0 +1,183 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+
+import skdbn
+from skdbn import DeepBoltzmannMachine
+from skdbn._machines.samples import Centres, Samples
+from tests import deep_oracles as deep
+
+FIRSTS = {
+    "binary": skdbn.BernoulliRBM(4),
+    "gaussian": skdbn.GaussianRBM(4),
+    "categorical": skdbn.CategoricalRBM(4, categories=[[0, 1, 2], [0, 1], [0, 1, 2, 3]]),
+    "mixed": skdbn.MixedRBM(4, categorical_features=[0, 2], categories=[[0, 1, 2], [0, 1]]),
+}
+every_kind = pytest.mark.parametrize("kind", deep.KINDS)
+both_ways = pytest.mark.parametrize("lateral", [False, True])
+
+
+@every_kind
+@both_ways
+@pytest.mark.parametrize("is_centred", [False, True])
+def test_the_gradient_agrees_with_finite_differences_of_the_energy(kind, lateral, is_centred):
+    """A step about the centres is followed to the parameters that it leads to."""
+    X = deep.draw(deep.random_machine(kind, [3, 4, 3, 2], lateral), 50)
+    model = DeepBoltzmannMachine([FIRSTS[kind], 3, 2], lateral=lateral, n_iter=20, random_state=0)
+    exact = model.fit(X)._layer()
+    layer = exact.frozen()
+    rng = np.random.default_rng(0)
+    rows = np.hstack([X[:9], rng.integers(2, size=(9, layer.architecture.n_latents))])
+    samples = Samples(layer.machine, 5, 4)
+    samples.visible[:] = layer.codec.encode(rows)
+    samples.hidden[:] = layer.machine.hidden_mean(samples.visible)
+    centres = Centres(samples.visible[0].copy(), samples.hidden[1].copy()) if is_centred else None
+    gradient = {name: np.zeros_like(values) for name, values in layer.parameters().items()}
+    layer.gradient(samples, centres, gradient)
+    masks = layer.architecture.masks()
+
+    def objective(name, step):
+        moved = exact.astype(np.float64)
+        moved.parameters()[name][...] += step
+        steps = {key: step if key == name else 0 * a for key, a in gradient.items()}
+        moved.machine.finish_step(steps, centres)
+        if "filters" in steps:
+            moved.scales.finish_step(steps)
+        return samples.share @ moved.machine.log_marginal(moved.codec.encode(rows))
+
+    for name, slopes in gradient.items():
+        direction = rng.standard_normal(slopes.shape) * masks.get(name, 1)
+        direction = direction + direction.T if name == "lateral" else direction
+        rise = (objective(name, 1e-5 * direction) - objective(name, -1e-5 * direction)) / 2e-5
+        halved = 2 if name == "lateral" else 1  # each link stands in the matrix twice
+        assert np.sum(slopes * direction) / halved == pytest.approx(rise, rel=2e-3, abs=2e-4), name
+
+
+def problem(kind, lateral):
+    machine = deep.random_machine(kind, [3, 4, 3], lateral, seed=3, strength=1.2)
+    train, test = np.split(deep.draw(machine, 5000), [3000])
+    model = DeepBoltzmannMachine([FIRSTS[kind], 3], lateral=lateral, random_state=0)
+    return model.set_params(pretrain_iter=1), train, test, deep.log_p(machine, test).mean()
+
+
+@every_kind
+@both_ways
+def test_joint_training_closes_most_of_the_gap_to_the_true_model(kind, lateral):
+    model, train, test, best = problem(kind, lateral)
+    start = clone(model).set_params(n_iter=0).fit(train).score(test)
+    score = model.set_params(n_iter=50, learning_rate=0.03).fit(train).score(test)
+    assert best - score < max(0.02, (best - start) / 4)
+    assert score == pytest.approx(deep.log_p(deep.parameters_of(model), test).mean())
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "categorical"])
+@both_ways
+def test_little_is_lost_to_gaps_and_to_chunks(kind, lateral):
+    model, train, test, _ = problem(kind, lateral)
+    whole = clone(model).set_params(n_iter=20).fit(train).score(test)
+    gaps = np.where(np.random.default_rng(0).random(train.shape) < 0.2, np.nan, train)
+    assert clone(model).set_params(n_iter=20).fit(gaps).score(test) > whole - 0.06
+    for chunk in np.split(train, 2) * 12:
+        model.partial_fit(chunk)
+    assert model.n_iter_ == 24 and model.score(test) > whole - 0.1
+
+
+def test_layers_that_are_not_neighbours_stay_unlinked_in_training():
+    model, train, *_ = problem("categorical", True)
+    layer = model.set_params(layers=[FIRSTS["categorical"], 3, 2], n_iter=1).fit(train)._layer()
+    links = model._recipe(layer, 100).gradient_factors["lateral"]
+    assert links.sum() == 2 * (26 + 9 * 4 + 6 + 4 * 3 + 3 + 3 * 2 + 1)
+    assert not links[:9, 13:].any()
+
+
+def test_pretraining_never_sees_the_held_out_rows(monkeypatch):
+    seen = []
+    fit_rows = skdbn.BernoulliRBM._fit_rows
+
+    def record(self, blank, rows, prior):
+        seen.append(rows.index)
+        fit_rows(self, blank, rows, prior)
+
+    monkeypatch.setattr(skdbn.BernoulliRBM, "_fit_rows", record)
+    X = np.eye(30)
+    model = DeepBoltzmannMachine((6, 2), n_iter=150, validation_fraction=0.2, random_state=0).fit(X)
+    held_out = np.delete(X, seen[0], axis=0)
+    assert len(held_out) == 6
+    last = model.learning_curve_["validation_log_likelihood"][-1]
+    assert last == pytest.approx(model.score(held_out), abs=0.05)
+    assert last < model.score(X[seen[0]]) - 1
+
+
+@both_ways
+def test_text_columns_are_read_as_labels_and_new_ones_join(lateral):
+    rng = np.random.default_rng(0)
+    sizes = rng.normal(size=400)
+    frame = pd.DataFrame({"kind": np.where(sizes > 0, "big", "small"), "size": sizes})
+    frame["tag"] = frame["kind"].str[0]
+    model = DeepBoltzmannMachine((3, 2), lateral=lateral, n_iter=10, random_state=0).fit(frame)
+    assert model.is_categorical_.tolist() == [True, False, True]
+    assert model.sample(3, 0).dtypes.equals(frame.dtypes)
+    new = frame[:20].assign(tag="z")
+    with pytest.warns(UserWarning, match="z"):
+        rare = model.score(new)
+    model.set_params(learning_rate=1e-9).partial_fit(new)
+    assert model.categories_[1].tolist() == ["b", "s", "z"]
+    assert model.score(new) == pytest.approx(rare, abs=0.02)
+
+
+def test_given_parameters_are_copied_and_edits_take_effect():
+    machine = deep.random_machine("mixed", [3, 3, 2], lateral=True)
+    X = deep.draw(machine, 30)
+    model = deep.build(machine)
+    copy = deep.build(deep.parameters_of(model), X)
+    assert_allclose(copy.score_samples(X), model.score_samples(X))
+    copy.lateral_[2] *= 3
+    assert_allclose(copy.score_samples(X), deep.log_p(deep.parameters_of(copy), X))
+    assert_allclose(model.score_samples(X), deep.log_p(machine, X))
+    assert clone(model).set_params(n_iter=1).fit(X).is_categorical_.tolist() == [True, False, True]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"components": np.ones((4, 3))}, "list of matrices"),
+        ({"components": [np.ones((4, 3)), np.ones((3, 5))]}, r"components_\[1\] must have shape"),
+        ({"intercept_hidden": [np.ones(4)]}, "must hold 2 arrays"),
+        ({"lateral": [np.zeros((3, 3))]}, "must hold 3 matrices"),
+        ({"lateral": [np.triu(np.ones((n, n)), 1) for n in (3, 4, 3)]}, "symmetric"),
+        ({"lateral": [1 - np.eye(n) for n in (3, 4, 3)], "sigma": 1}, "their correlation"),
+    ],
+)
+def test_wrong_parameters_are_named(change, message):
+    with pytest.raises(ValueError, match=message):
+        deep.build(deep.random_machine("binary", [3, 4, 3], False) | change)
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"layers": ()}, "layers must be"),
+        ({"layers": (3, 0)}, "positive size"),
+        ({"layers": (skdbn.SemiRestrictedRBM(3), 2)}, "lateral=True"),
+        ({"layers": (skdbn.MeanCovarianceRBM(3),)}, "MeanCovarianceRBM"),
+        ({"layers": (40, 40), "likelihood": "exact"}, "too many"),
+        ({"layers": (10**5, 10**6)}, "Use"),
+        ({"lateral": "yes"}, "lateral"),
+        ({"learning_rate": -1}, "learning_rate"),
+        ({"optimizer": "lbfgs"}, "optimizer"),
+        ({"pretrain_iter": -1}, "pretrain_iter"),
+        ({"n_importance_samples": 1}, "n_importance_samples"),
+        ({"partition": "ais"}, "partition"),
+    ],
+)
+def test_wrong_arguments_are_refused_before_training_and_lose_nothing(params, message):
+    X = np.eye(4)
+    model = DeepBoltzmannMachine((3, 2), n_iter=2, random_state=0).fit(X)
+    before, arguments = model.score_samples(X), model.get_params(deep=False)
+    with pytest.raises(ValueError, match=message):
+        model.set_params(n_iter=10**9, **params).fit(X)
+    with pytest.raises(ValueError, match=f"{message}|Call fit"):
+        model.partial_fit(X)
+    assert_array_equal(model.set_params(**arguments).score_samples(X), before)
