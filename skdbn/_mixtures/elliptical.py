@@ -1,7 +1,7 @@
 """Mixtures of Gaussian scale mixtures with mean zero, on whitened rows.
 
-The mixture of elliptically contoured distributions of Theis et al. (2011). EM treats the component
-and the scale together as the hidden variable.
+A special case of the mixture of elliptically contoured distributions in Theis et al. (2011). EM
+treats the component and the scale together as the hidden variable.
 """
 
 from dataclasses import dataclass, replace

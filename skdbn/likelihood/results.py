@@ -128,8 +128,8 @@ class LikelihoodEstimate:
     n_features : int
         Components in a row.
     lower_bound : float
-        A deep belief net's mean variational lower bound, in nats. Equal to `mean` where no
-        hidden states were sampled.
+        The mean variational lower bound, in nats: a deep Boltzmann machine's mean-field bound, or
+        a deep belief net's if its hidden states were sampled. Otherwise equal to `mean`.
     mc_error : float
         Monte Carlo error of `mean` in nats, from log Z and importance sampling together. 0 for
         an exact score.

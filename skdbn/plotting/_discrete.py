@@ -8,7 +8,7 @@ from skdbn._estimator.data import feature_names, finite_array
 from skdbn._estimator.parameters import check_integer, check_option
 from skdbn._estimator.wrappers import unwrap
 from skdbn.plotting._display import Display
-from skdbn.plotting._models import innermost
+from skdbn.plotting._models import innermost, layers_of
 
 _MOST_TICKS = 24
 _LONGEST_NAME = 12  # letters; longer ones would crowd out the figure
@@ -161,10 +161,10 @@ class LabelWeightsDisplay(Display):
         LabelWeightsDisplay
         """
         _, model = innermost(estimator)
-        layer = getattr(model, "layers_", [model])[0]
+        layer = layers_of(model)[0]
         if not (hasattr(layer, "components_") and getattr(layer, "categories_", None)):
             raise ValueError(
-                f"This {type(layer).__name__} has no hidden units with weights on labels."
+                f"This {type(model).__name__} has no hidden units with weights on labels."
             )
         is_categorical = layer.is_categorical_
         sizes = np.ones(len(is_categorical), int)

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.preprocessing import Binarizer
 
 from skdbn._estimator.parameters import check_integer
+from skdbn.plotting._models import layers_of
 
 _TANGENT_STEP = 1e-3  # short enough for a curved step, long enough for float32's rounding
 
@@ -21,12 +22,12 @@ def check_has_no_labels(model: Any, advice: str) -> None:
 
 def unit_patterns(model: Any, layer: int) -> np.ndarray:
     """Return how each unit of a layer moves the model's input, one row a unit."""
-    layers = getattr(model, "layers_", [model])
+    layers = layers_of(model)
     check_integer("layer", layer, 0)
     if layer >= len(layers):
         raise ValueError(f"layer must be below {len(layers)}, the number of layers; got {layer}.")
     bottom = layers[0]
-    check_has_no_labels(bottom, "Its components_ has a column for each label; draw that matrix.")
+    check_has_no_labels(model, "Its components_ has a column for each label; draw that matrix.")
     if hasattr(bottom, "mixing_"):
         patterns = bottom.mixing_.T
     elif hasattr(bottom, "pooling_"):

@@ -7,6 +7,8 @@ from sklearn.base import clone
 import skdbn
 from skdbn import DeepBoltzmannMachine
 from skdbn._machines.samples import Centres, Samples
+from skdbn.plotting import LabelWeightsDisplay
+from skdbn.plotting._pixels import unit_patterns
 from tests import deep_oracles as deep
 
 FIRSTS = {
@@ -181,3 +183,12 @@ def test_wrong_arguments_are_refused_before_training_and_lose_nothing(params, me
     with pytest.raises(ValueError, match=f"{message}|Call fit"):
         model.partial_fit(X)
     assert_array_equal(model.set_params(**arguments).score_samples(X), before)
+
+
+def test_the_displays_draw_its_layers():
+    machine = deep.random_machine("gaussian", [4, 3, 2], lateral=False)
+    first, second = machine["components"]
+    assert_allclose(unit_patterns(deep.build(machine), 1), second @ first * machine["sigma"])
+    labelled = deep.build(deep.random_machine("categorical", [3, 3, 2], lateral=True))
+    shown = LabelWeightsDisplay.from_estimator(labelled, unit=1)
+    assert_allclose(list(shown.weights[0].values()), labelled.components_[0][1, :3])
