@@ -145,6 +145,10 @@ class DeepLayer(Layer):
         scales = LeadingFilters(scales.filters) if isinstance(scales, Filters) else scales
         return cls(machine, standardiser, scales, architecture=architecture, bottom=bottom)
 
+    @property
+    def data_places(self) -> slice:
+        return self.architecture.places[0]
+
     def as_bottom(self, parameters: DeepParameters) -> Layer:
         """Return the restricted machine of x and the first hidden layer, under these scales."""
         units = self.architecture.units

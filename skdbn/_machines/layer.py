@@ -37,6 +37,11 @@ class Layer:
         return isinstance(self.machine.visible, TiedUnits)
 
     @property
+    def data_places(self) -> slice:
+        """Which numbers of a standardised row are data."""
+        return slice(None)
+
+    @property
     def mixes_columns(self) -> bool:
         return isinstance(self.scales, Filters)
 

@@ -89,7 +89,7 @@ def reconstruction_error(layer: Layer, rows: np.ndarray) -> float:
     machine = layer.machine
     visible = layer.scales.encode(rows)
     mean = machine.conditional.mean(machine.visible_field(machine.hidden_mean(visible)), visible)
-    return float(np.mean(np.square(rows - layer.scales.decode(mean))))
+    return float(np.mean(np.square(rows - layer.scales.decode(mean))[:, layer.data_places]))
 
 
 @dataclass

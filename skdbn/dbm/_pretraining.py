@@ -1,5 +1,6 @@
 """From `layers` to restricted machines that are trained one by one, and from those to one start."""
 
+from collections.abc import Callable
 from numbers import Integral
 from typing import Any
 
@@ -31,24 +32,29 @@ _MOST_ROWS_SHOWN = 1_000_000
 _FIRST_KINDS = BernoulliRBM, GaussianRBM, CategoricalRBM, MixedRBM
 
 
-def restricted_layers(model: Any, X: Any, sample_weight: Any) -> list[BaseRBM]:
+def kind_for(model: Any, X: Any, sample_weight: Any) -> type[BaseRBM]:
+    """Return the type of RBM that a size stands for, at the bottom."""
+    if _holds_labels(model, X):
+        return MixedRBM
+    rows, _ = weighted_rows(check_rows(model, X, reset=True), sample_weight)
+    return BernoulliRBM if is_binary(rows) else GaussianRBM
+
+
+def restricted_layers(model: Any, first_kind: Callable[[], type[BaseRBM]]) -> list[BaseRBM]:
     """Return unfitted estimators for the `layers` of a deep machine."""
-
-    def has_binary_rows() -> bool:
-        return is_binary(weighted_rows(check_rows(model, X, reset=True), sample_weight)[0])
-
     given = model.layers
-    if isinstance(given, list | tuple | np.ndarray) and len(given):
-        first, *upper = given
-        first = MixedRBM(int(first)) if _is_size(first) and _holds_labels(model, X) else first
-        given = [first, *(BernoulliRBM(int(k)) if _is_size(k) else k for k in upper)]
-    layers = build_layers(given, model.layer_params, has_binary_rows)
+    if isinstance(given, list | tuple | np.ndarray):
+        given = [
+            (BernoulliRBM if k else first_kind())(int(layer)) if _is_size(layer) else layer
+            for k, layer in enumerate(given)
+        ]
+    layers = build_layers(given, model.layer_params, is_binary=lambda: True)  # no size is left
     for k, layer in enumerate(layers):
         kinds = (BernoulliRBM,) if k else _FIRST_KINDS
         if not isinstance(layer, kinds):
-            names = ", ".join(kind.__name__ for kind in kinds)
+            names = " or ".join(kind.__name__ for kind in kinds)
             raise ValueError(
-                f"Layer {k} of a DeepBoltzmannMachine must be a size or one of {names}; got a "
+                f"Layer {k} of a DeepBoltzmannMachine must be a size or a {names}; got a "
                 f"{type(layer).__name__}. For links within the layers, use lateral=True."
             )
     if model.lateral and isinstance(layers[0], GaussianRBM) and layers[0]._learns_sigma:

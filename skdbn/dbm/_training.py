@@ -31,7 +31,7 @@ from skdbn._training.recipe import Recipe
 from skdbn._training.schedule import train
 from skdbn.dbm._fitted import SETTLING_STEPS, FittedDeepMachine, deep_layer
 from skdbn.dbm._links import machine_links, public_states
-from skdbn.dbm._pretraining import assembled, restricted_layers, usual_epochs
+from skdbn.dbm._pretraining import assembled, kind_for, restricted_layers, usual_epochs
 from skdbn.dbn._layers import blank_layers, fit_greedily
 from skdbn.likelihood._deep import is_listed
 from skdbn.likelihood._method import partition_method
@@ -133,7 +133,7 @@ class TrainedDeepMachine(FittedDeepMachine):
 
         `chosen` picks the rows to pretrain on. `n_epochs`, if any, is what "auto" stands for.
         """
-        layers = restricted_layers(self, X, sample_weight)
+        layers = restricted_layers(self, lambda: kind_for(self, X, sample_weight))
         checked, weight = layers[0]._read_training(X, sample_weight, self)
         n_rows = len(Rows.of(checked, weight))
         blanks = blank_layers(layers, checked.shape[1], n_rows, checked, weight)
@@ -220,9 +220,16 @@ class TrainedDeepMachine(FittedDeepMachine):
     def _resume(self, X: Any, sample_weight: Any) -> tuple[Any, np.ndarray | None]:
         """Read more rows, and take in what is new in them: labels, or the spread of a column."""
         sizes = [len(weights) for weights in self.components_]
-        self._check_layers_are(sizes)
+        layers = restricted_layers(self, lambda: type(self._bottom))
+        is_same = [layer.n_components for layer in layers] == sizes
+        if not (
+            is_same
+            and type(layers[0]) is type(self._bottom)
+            and self.lateral == bool(self.lateral_)
+        ):
+            raise ValueError("layers or lateral differs from the fitted model's. Call fit.")
         old = self._first()
-        first = self._first()
+        first = self._first().set_params(**layers[0].get_params(deep=False))
         checked, weight = first._read_training(X, sample_weight, self, reset=False)
         self._check_parameters(first, sizes, len(Rows.of(checked, weight)))
         first._prepare_to_resume(checked, weight)
@@ -237,14 +244,6 @@ class TrainedDeepMachine(FittedDeepMachine):
                 self._training = self._clusters = None
             self._typical = typical
         return checked, weight
-
-    def _check_layers_are(self, sizes: list[int]) -> None:
-        layers = self.layers if isinstance(self.layers, list | tuple | np.ndarray) else ()
-        is_same = [getattr(layer, "n_components", layer) for layer in layers] == sizes
-        if is_same and isinstance(layers[0], BaseRBM):
-            is_same = type(layers[0]) is type(self._bottom)
-        if not is_same or self.lateral != bool(self.lateral_):
-            raise ValueError("layers or lateral differs from the fitted model's. Call fit.")
 
 
 def with_latents(

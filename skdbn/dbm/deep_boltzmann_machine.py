@@ -39,8 +39,9 @@ class DeepBoltzmannMachine(TrainedDeepMachine, LayeredEstimator):
         `layer0__sigma` and so on.
     lateral : bool, default=False
         Also link the units within each layer, which with one hidden layer gives the general
-        Boltzmann machine. Gaussian visible units then learn a full covariance, unless their sigma
-        is fixed. In a mixed table only the categorical columns are linked.
+        Boltzmann machine. Gaussian visible units then learn a full covariance, whatever their
+        `covariance_type`, unless their sigma is fixed. In a mixed table only the categorical
+        columns are linked.
     pretrain_iter : int or "auto", default="auto"
         Epochs of pretraining for each layer that does not set its own. "auto" is `n_iter` if that
         is a number, and otherwise up to 20, or early stopping below 2,000 rows.
@@ -69,7 +70,7 @@ class DeepBoltzmannMachine(TrainedDeepMachine, LayeredEstimator):
     sigma_, correlation_, categories_, is_categorical_
         As in that RBM, if it has them.
     learning_curve_ : dict of ndarray of shape (n_points,)
-        Of joint training, as in `BernoulliRBM`. The reconstruction error includes hidden units.
+        Of joint training, as in `BernoulliRBM`.
     n_iter_ : int
         Epochs of joint training.
     n_features_in_ : int
@@ -186,7 +187,7 @@ class DeepBoltzmannMachine(TrainedDeepMachine, LayeredEstimator):
         intercept_hidden : list of array-like of shape (n_units,)
             Hidden biases, bottom first.
         lateral : list of array-like of shape (n_units, n_units), optional
-            Lateral weights, laid out as `lateral_`, in any gauge.
+            Lateral weights, the visible units' first, as in `lateral_` but in any gauge.
         sigma : float or array-like of shape (n_real_features,), optional
             Makes the visible units Gaussian, with these standard deviations. Otherwise they are
             binary, or as `categories` says.
@@ -207,7 +208,7 @@ class DeepBoltzmannMachine(TrainedDeepMachine, LayeredEstimator):
         weights = _arrays("components", components, 2)
         biases = _arrays("intercept_hidden", intercept_hidden, 1)
         arrays = weights[0], intercept_visible, biases[0]
-        first = _given_first(arrays, sigma, correlation, categories)
+        first = _given_first(arrays, sigma, correlation, categories, X)
         sizes = [len(matrix) for matrix in weights]
         model = cls([clone(first), *sizes[1:]], lateral=lateral is not None, **params)
         model.n_features_in_ = first.n_features_in_
@@ -245,16 +246,20 @@ def _arrays(name: str, values: Any, n_dimensions: int) -> list[np.ndarray]:
     is_list = isinstance(values, list | tuple) and len(values) > 0
     if not is_list or any(np.ndim(array) != n_dimensions or not len(array) for array in values):
         kind = "matrices" if n_dimensions == 2 else "vectors"
-        raise ValueError(f"{name} must be a list of {kind}, one for each layer, bottom first.")
+        raise ValueError(f"{name} must be a list of {kind}, bottom first, as {name}_ is.")
     return [finite_array(f"{name}[{k}]", array).copy() for k, array in enumerate(values)]
 
 
-def _given_first(arrays: tuple[Any, ...], sigma: Any, correlation: Any, categories: Any) -> BaseRBM:
+def _given_first(
+    arrays: tuple[Any, ...], sigma: Any, correlation: Any, categories: Any, X: Any
+) -> BaseRBM:
     scale = 1.0 if sigma is None else sigma
     if categories is not None:
         if correlation is not None:
             raise ValueError("A correlation is for real columns alone, so it excludes categories.")
-        return MixedRBM.from_parameters(*arrays, sigma=scale, categories=categories, random_state=0)
+        stated = {"sigma": scale, "categories": categories, "random_state": 0}
+        chosen = MixedRBM.from_parameters(*arrays, **stated).categorical_features
+        return MixedRBM.from_parameters(*arrays, X=X, categorical_features=chosen, **stated)
     if sigma is None and correlation is None:
         return BernoulliRBM.from_parameters(*arrays, random_state=0)
     return GaussianRBM.from_parameters(

@@ -17,14 +17,17 @@ _LARGEST_INPUT = 1e6  # saturates any unit, and keeps squared gradients within f
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
-    """Maps rows to `(row - offset) * gain`, clipped to [0, 1] if the inputs are `binary`."""
+    """Maps rows to `(row - offset) * gain`, clipped near [0, 1] if the inputs are `binary`."""
 
     offset: np.ndarray
     gain: np.ndarray
     binary: bool
+    reach: float = 0.0  # beyond 0 and 1
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        low, high = (0, 1) if self.binary else (-_LARGEST_INPUT, _LARGEST_INPUT)
+        low, high = (
+            (-self.reach, 1 + self.reach) if self.binary else (-_LARGEST_INPUT, _LARGEST_INPUT)
+        )
         with np.errstate(over="ignore"):
             return np.clip((rows - self.offset) * self.gain, low, high)
 

@@ -18,6 +18,7 @@ from skdbn.rbm._base import BaseRBM
 from skdbn.rbm._binary import BinaryRBM
 from skdbn.rbm.bernoulli import BernoulliRBM
 from skdbn.rbm.gaussian import GaussianRBM
+from skdbn.rbm.mixed import MixedRBM
 from skdbn.rbm.semi_restricted import SemiRestrictedRBM
 
 _KEY = re.compile(r"layer(\d+)(?:__(.+))?")
@@ -60,10 +61,16 @@ class LayeredEstimator(SavedEstimator):
                 self.layers = type(self.layers)([*self.layers[:k], value, *self.layers[k + 1 :]])
         elif isinstance(self.layers[k], BaseRBM) and key not in (self.layer_params or {}):
             self.layers[k].set_params(**{name: value})
-        elif name.split("__")[0] in GaussianRBM().get_params() | SemiRestrictedRBM().get_params():
+        elif name.split("__")[0] in _parameters_of_sizes():
             self.layer_params = {**(self.layer_params or {}), key: value}
         else:
             raise ValueError(f"Invalid parameter {key!r}: no layer has a parameter {name!r}.")
+
+
+def _parameters_of_sizes() -> set[str]:
+    """Return the parameters of every RBM that a size can stand for."""
+    kinds = GaussianRBM, SemiRestrictedRBM, MixedRBM
+    return {name for kind in kinds for name in kind().get_params()}
 
 
 def build_layers(layers: Any, layer_params: Any, is_binary: Callable[[], bool]) -> list[BaseRBM]:

@@ -1,6 +1,7 @@
 """What the classifier and the regressor share: a deep belief net, unrolled and fine-tuned."""
 
 from copy import deepcopy
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -63,6 +64,8 @@ _MIN_FEATURES_FOR_DROPOUT = 50
 
 class FineTunedNet(LayeredEstimator):
     """A sigmoid network under a linear layer, whose outputs a `Task` reads."""
+
+    _reach = 0.0  # by how many of their ranges the features may leave them, after pretraining
 
     def __init__(
         self,
@@ -155,6 +158,7 @@ class FineTunedNet(LayeredEstimator):
                 net, scaling = self._pretrained(X, n_outputs, rng)
             if hasattr(self, "feature_names_in_"):
                 net.feature_names_in_ = self.feature_names_in_
+        scaling = replace(scaling, reach=self._reach)
         self._fine_tune(unrolled(net), Labelled(scaling.rows(X), targets, task), rng)
         self.input_offset_ = scaling.offset
         self.input_gain_ = scaling.gain
@@ -238,7 +242,7 @@ class FineTunedNet(LayeredEstimator):
         X = check_rows(self, X, reset=False)
         if self._expects_probabilities:
             warn_if_not_probabilities(X, scoring=False)
-        scaling = Scaling(self.input_offset_, self.input_gain_, self._binary)
+        scaling = Scaling(self.input_offset_, self.input_gain_, self._binary, self._reach)
         network = Network(
             [finite_array("coefs_", np.transpose(weights)) for weights in self.coefs_],
             [finite_array("intercepts_", bias) for bias in self.intercepts_],

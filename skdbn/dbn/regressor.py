@@ -66,6 +66,9 @@ class DBNRegressor(MultiOutputMixin, RegressorMixin, FineTunedNet):
     [1000.0, 2000.0]
     """
 
+    # A target often follows a skewed feature far into its tail. Wilder values swamp the steps.
+    _reach = 20.0
+
     def __init__(
         self,
         layers: Any = (100, 100),
@@ -138,6 +141,8 @@ class DBNRegressor(MultiOutputMixin, RegressorMixin, FineTunedNet):
 
 
 def _checked_targets(y: np.ndarray) -> np.ndarray:
+    if y.dtype.kind in "mM":
+        raise ValueError(f"y must hold numbers, not {y.dtype}. Convert it to a unit, such as days.")
     try:
         numbers = y.astype(np.float64)
     except ValueError as error:

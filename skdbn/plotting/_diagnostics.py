@@ -192,7 +192,7 @@ class EffectiveSampleSizeDisplay(Display):
         if not sampled.any():
             raise ValueError(
                 "No hidden states were sampled for this score, so it has no effective sample "
-                "sizes. Only a DeepBeliefNet too large to enumerate has them."
+                "sizes. Only a deep model too large to enumerate has them."
             )
         sizes = estimate.ess[sampled] / (estimate.n_importance_samples[sampled] if relative else 1)
         ax = self._use_axes(ax)

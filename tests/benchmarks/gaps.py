@@ -24,6 +24,7 @@ from tests.estimators import peak_bytes
 N_ROWS = 60
 SHARES = 0.2, 0.6, 0.9
 MOST_SILENT_ERROR = 0.1  # nats, of a reliable mean score
+TIMED_SECONDS = 4
 MOST_TIME_RATIO = 11
 MOST_MEMORY_RATIO = 1.5
 
@@ -75,10 +76,15 @@ def calibration(folder, seed=0):
     return all(verdicts)
 
 
-def timed(call, rows):
-    start = time.perf_counter()
-    call(rows)
-    return time.perf_counter() - start
+def timed(call, parts):
+    """Return the mean seconds of a part, in the quickest of the runs that fit in a few seconds."""
+    runs = []
+    while sum(runs) < TIMED_SECONDS:
+        start = time.perf_counter()
+        for rows in parts:
+            call(rows)
+        runs.append(time.perf_counter() - start)
+    return min(runs) / len(parts)
 
 
 def working_mebibytes(call, rows):
@@ -102,19 +108,18 @@ def scale(folder):
             ("score_samples", n_scored),
             ("impute", n_scored),
         ]:
-            many = with_gaps(X[np.random.default_rng(0).integers(len(X), size=10 * n_rows)], 0.3, 1)
+            most = with_gaps(X[np.random.default_rng(0).integers(len(X), size=30 * n_rows)], 0.3, 1)
+            many = most[: 10 * n_rows]
             call = getattr(model.set_params(random_state=0), method)
             call(many[:200])
             # Rows differ in cost, so the small job is each tenth of the large one in turn.
-            tenths = np.split(many, 10)
-            seconds = [np.mean([timed(call, rows) for rows in tenths]), timed(call, many)]
-            peaks = [
-                max(working_mebibytes(call, rows) for rows in part) for part in (tenths, [many])
-            ]
+            seconds = [timed(call, np.split(many, 10)), timed(call, [many])]
+            # A tenth does not fill one block, so memory is compared beyond that.
+            peaks = [working_mebibytes(call, rows) for rows in (many, most)]
             print(
-                f"{type(model).__name__}.{method}, {n_rows:,} rows and ten times as many: "
-                f"{seconds[0]:.2f} s times {seconds[1] / seconds[0]:.1f}, {peaks[0]:.0f} and "
-                f"{peaks[1]:.0f} MiB, beside {many.nbytes / 2**20:.0f} MiB of rows",
+                f"{type(model).__name__}.{method}: {seconds[0]:.2f} s for {n_rows:,} rows, and "
+                f"{seconds[1] / seconds[0]:.1f} times that for ten times as many. Those take "
+                f"{peaks[0]:.0f} MiB, and thrice as many {peaks[1]:.0f} MiB",
                 flush=True,
             )
             verdicts.append(seconds[1] <= MOST_TIME_RATIO * seconds[0])

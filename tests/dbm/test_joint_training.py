@@ -192,3 +192,26 @@ def test_the_displays_draw_its_layers():
     labelled = deep.build(deep.random_machine("categorical", [3, 3, 2], lateral=True))
     shown = LabelWeightsDisplay.from_estimator(labelled, unit=1)
     assert_allclose(list(shown.weights[0].values()), labelled.components_[0][1, :3])
+
+
+def test_partial_fit_follows_the_layers_nested_parameters():
+    X = deep.draw(deep.random_machine("gaussian", [3, 3], False), 50)
+    model = DeepBoltzmannMachine((3, 2), n_iter=2).set_params(layer0__n_components=5)
+    assert len(model.fit(X).partial_fit(X).components_[0]) == 5
+    with pytest.raises(ValueError, match="sigma differs"):
+        model.set_params(layer0__sigma=0.5).partial_fit(X)
+
+
+def test_a_frame_given_with_parameters_shapes_the_samples():
+    frame = pd.DataFrame({"a": ["x", "y"] * 10, "r": np.arange(20.0), "n": [1, 2] * 10})
+    arrays = [np.ones((2, 5)), np.ones((2, 2))], np.zeros(5), [np.zeros(2)] * 2
+    stated = [["x", "y"], None, [1, 2]]
+    model = DeepBoltzmannMachine.from_parameters(*arrays, categories=stated, X=frame)
+    assert model.sample(2, 0).dtypes.equals(frame.dtypes)
+    sized = DeepBoltzmannMachine((3,), n_iter=1).set_params(layer0__categorical_features=["a", "n"])
+    assert sized.fit(frame).is_categorical_.tolist() == [True, False, True]
+
+
+@pytest.mark.filterwarnings("error")
+def test_one_row_is_no_divergence():
+    assert DeepBoltzmannMachine((3, 2), random_state=0).fit([[1, 0, 1]]).score([[1, 0, 1]]) > -0.5
