@@ -38,7 +38,7 @@ _PARTS = {
         Their biases.
     input_offset_, input_gain_ : ndarray of shape (n_features,)
         The network reads ``(X - input_offset_) * input_gain_``, clipped unless the first layer is
-        Gaussian: to [0, 1] in the classifier, and to [-20, 21] in the regressor.""",
+        Gaussian: to [0, 1] in the classifier, and to their training range in the regressor.""",
     "counts": """
     n_iter_ : int
         Epochs of fine-tuning run.

@@ -1,6 +1,6 @@
 """How rows of data become a network's inputs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,23 +11,22 @@ from skdbn._runtime.rows import Rows
 _FENCE = 3  # interquartile ranges: Tukey's "far out"
 _MIN_DISTINCT = 4  # values, to have quartiles
 _MIN_ROWS_FOR_FENCES = 16
+_WILD = 20  # ordinary ranges, beyond which one value would swamp the steps
 _ROUNDING = 4 * np.finfo(float).eps
 _LARGEST_INPUT = 1e6  # saturates any unit, and keeps squared gradients within float32
 
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
-    """Maps rows to `(row - offset) * gain`, clipped near [0, 1] if the inputs are `binary`."""
+    """Maps rows to `(row - offset) * gain`, clipped to `limits` if the inputs are `binary`."""
 
     offset: np.ndarray
     gain: np.ndarray
     binary: bool
-    reach: float = 0.0  # beyond 0 and 1
+    limits: Any = (0, 1)
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        low, high = (
-            (-self.reach, 1 + self.reach) if self.binary else (-_LARGEST_INPUT, _LARGEST_INPUT)
-        )
+        low, high = self.limits if self.binary else (-_LARGEST_INPUT, _LARGEST_INPUT)
         with np.errstate(over="ignore"):
             return np.clip((rows - self.offset) * self.gain, low, high)
 
@@ -38,17 +37,27 @@ class Scaling:
 
 def unit_range(X: Any) -> Scaling:
     """Return the map of each column's range, less its outliers, to [0, 1]. Constants become 0."""
-    low = np.full(X.shape[1], np.inf)
-    high = np.full(X.shape[1], -np.inf)
-    for block in dense_blocks(X):
-        low = np.minimum(low, block.min(axis=0))
-        high = np.maximum(high, block.max(axis=0))
+    low, high = _extremes(X)
     n_rows = min(X.shape[0], max(_MIN_ROWS_FOR_FENCES, 2 * BLOCK_ELEMENTS // X.shape[1]))
     lower, upper = _fences(dense(X[np.linspace(0, X.shape[0] - 1, n_rows).astype(int)]))
     low = np.maximum(low, lower)
     high = np.minimum(high, upper)
     varies = high - low > np.maximum(_ROUNDING * np.abs(low), np.finfo(float).tiny)
     return Scaling(low, varies / np.where(varies, high - low, 1), True)
+
+
+def training_limits(scaling: Scaling, X: Any) -> np.ndarray:
+    """Return the least and the greatest inputs that these rows give, short of wild ones."""
+    return replace(scaling, limits=(-_WILD, 1 + _WILD))(np.array(_extremes(X)))
+
+
+def _extremes(X: Any) -> tuple[np.ndarray, np.ndarray]:
+    low = np.full(X.shape[1], np.inf)
+    high = np.full(X.shape[1], -np.inf)
+    for block in dense_blocks(X):
+        low = np.minimum(low, block.min(axis=0))
+        high = np.maximum(high, block.max(axis=0))
+    return low, high
 
 
 def _fences(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

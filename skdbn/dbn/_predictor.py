@@ -65,7 +65,7 @@ _MIN_FEATURES_FOR_DROPOUT = 50
 class FineTunedNet(LayeredEstimator):
     """A sigmoid network under a linear layer, whose outputs a `Task` reads."""
 
-    _reach = 0.0  # by how many of their ranges the features may leave them, after pretraining
+    _limits: Any = (0, 1)  # of the scaled features, under a binary first layer
 
     def __init__(
         self,
@@ -158,13 +158,17 @@ class FineTunedNet(LayeredEstimator):
                 net, scaling = self._pretrained(X, n_outputs, rng)
             if hasattr(self, "feature_names_in_"):
                 net.feature_names_in_ = self.feature_names_in_
-        scaling = replace(scaling, reach=self._reach)
+        self._keep_limits(scaling, X)
+        scaling = replace(scaling, limits=self._limits)
         self._fine_tune(unrolled(net), Labelled(scaling.rows(X), targets, task), rng)
         self.input_offset_ = scaling.offset
         self.input_gain_ = scaling.gain
         self._binary = scaling.binary
         self.dbn_ = net if self.pretrain else None
         self._expects_probabilities = scaling.binary and self._has_net()
+
+    def _keep_limits(self, scaling: Scaling, X: Any) -> None:
+        """Set `_limits`, if they depend on the rows."""
 
     def _check_widths(self, X: Any, layers: list[BaseRBM], n_outputs: int) -> None:
         check_reads_numbers(layers[0], type(self).__name__, get_tags(self).estimator_type)
@@ -242,7 +246,7 @@ class FineTunedNet(LayeredEstimator):
         X = check_rows(self, X, reset=False)
         if self._expects_probabilities:
             warn_if_not_probabilities(X, scoring=False)
-        scaling = Scaling(self.input_offset_, self.input_gain_, self._binary, self._reach)
+        scaling = Scaling(self.input_offset_, self.input_gain_, self._binary, self._limits)
         network = Network(
             [finite_array("coefs_", np.transpose(weights)) for weights in self.coefs_],
             [finite_array("intercepts_", bias) for bias in self.intercepts_],

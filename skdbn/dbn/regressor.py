@@ -11,6 +11,7 @@ from skdbn._estimator.data import check_not_masked, check_rows, finite_array
 from skdbn._estimator.parameters import RandomState
 from skdbn._runtime.blocks import dense
 from skdbn.dbn._docs import fill_docstring
+from skdbn.dbn._inputs import Scaling, training_limits
 from skdbn.dbn._predictor import FineTunedNet
 from skdbn.dbn._tasks import Values
 
@@ -66,9 +67,6 @@ class DBNRegressor(MultiOutputMixin, RegressorMixin, FineTunedNet):
     [1000.0, 2000.0]
     """
 
-    # A target often follows a skewed feature far into its tail. Wilder values swamp the steps.
-    _reach = 20.0
-
     def __init__(
         self,
         layers: Any = (100, 100),
@@ -111,6 +109,13 @@ class DBNRegressor(MultiOutputMixin, RegressorMixin, FineTunedNet):
         check_consistent_length(rows, y)
         self._fit(X, rows, self._standardised(y).reshape(len(y), -1), Values())
         return self
+
+    def _keep_limits(self, scaling: Scaling, X: Any) -> None:
+        """A target often follows a skewed feature far into its tail, so that is kept."""
+        if scaling.binary and not self._has_net():
+            self._limits = training_limits(scaling, X)
+        else:
+            self._limits = FineTunedNet._limits
 
     def _standardised(self, y: np.ndarray) -> np.ndarray:
         """A constant target gets the scale 0, and so is predicted exactly."""

@@ -2,8 +2,9 @@
 
 Usage, from the project's root: python -m tests.benchmarks.regression FOLDER
 
-FOLDER holds `wine_quality.npz`. The perceptron gets standardised features and targets. Exits 1 if
-`DBNRegressor` is behind the better of its two settings by more than the folds' standard error.
+FOLDER holds `wine_quality.npz` and `tables/penguins.csv`. The perceptron gets standardised features
+and targets. Exits 1 if `DBNRegressor` is behind the better of its two settings by more than the
+folds' standard error.
 """
 
 import sys
@@ -11,6 +12,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.datasets import load_diabetes, make_friedman1
 from sklearn.model_selection import KFold, cross_validate
@@ -47,9 +49,12 @@ def is_level(name, X, y):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     wines = np.unique(np.load(Path(sys.argv[1]) / "wine_quality.npz")["white"], axis=0)
+    penguins = pd.read_csv(Path(sys.argv[1]) / "tables" / "penguins.csv").dropna()
+    mass = penguins.pop("body_mass_g")
     verdicts = [
         is_level("Diabetes", *load_diabetes(return_X_y=True)),
         is_level("Friedman 1", *make_friedman1(2000, noise=1.0, random_state=0)),
         is_level("White wine", wines[:, :-1], wines[:, -1]),  # the alcohol
+        is_level("Penguins", pd.get_dummies(penguins, dtype=float), mass),
     ]
     sys.exit(not all(verdicts))

@@ -56,7 +56,7 @@ def test_a_constant_target_is_predicted_exactly(value):
 
 def test_the_attributes_are_the_network():
     model = clone(QUICK).fit(X, Y)
-    inputs = np.clip((X - model.input_offset_) * model.input_gain_, -20, 21)
+    inputs = np.clip((X - model.input_offset_) * model.input_gain_, 0, 1)
     outputs = expit(inputs @ model.coefs_[0] + model.intercepts_[0]) @ model.coefs_[1]
     expected = model.target_offset_ + model.target_scale_ * (outputs + model.intercepts_[1])
     assert_allclose(model.predict(X), expected[:, 0])
@@ -93,3 +93,4 @@ def test_a_target_follows_a_skewed_feature_into_its_tail_but_not_a_wild_value():
     x = np.exp(1.5 * np.random.default_rng(0).normal(size=(1000, 1)))
     model = DBNRegressor((20,), pretrain_iter=5, validation_fraction=0, random_state=0)
     assert model.fit(np.r_[x, [[-1e12]]], np.append(x, 0)).score(x, x[:, 0]) > 0.95
+    assert model.predict([[2 * x.max()]]) == model.predict([[3 * x.max()]])
