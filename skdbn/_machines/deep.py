@@ -8,9 +8,10 @@ weights all layers lie on the visible side. The hidden units on that side are ca
 log Z, samples and the negative phase are those of any machine, and a row lacks only its latents.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,13 +31,16 @@ from skdbn._units.protocols import Units
 from skdbn._units.side_by_side import groups_of, listable
 
 
-@dataclass(frozen=True, eq=False)
-class DeepParameters:
+class DeepParameters(NamedTuple):
     """The terms of the energy, bottom first. The biases and the laterals start with those of x."""
 
     weights: list[np.ndarray]
     biases: list[np.ndarray]
     laterals: list[np.ndarray] | None
+
+
+def count_latents(sizes: Sequence[int], is_lateral: bool) -> int:
+    return sum(sizes if is_lateral else sizes[1::2])
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +66,7 @@ class Architecture:
 
     @property
     def n_latents(self) -> int:
-        return sum(self.sizes if self.is_lateral else self.sizes[1::2])
+        return count_latents(self.sizes, self.is_lateral)
 
     def machine(self, parameters: DeepParameters) -> Machine:
         n_visible = self.units.width + self.n_latents
@@ -84,7 +88,7 @@ class Architecture:
 
     def parameters(self, machine: Machine) -> DeepParameters:
         """Undo `machine`, in float64."""
-        weights, biases, laterals = vars(self._views(machine)).values()
+        weights, biases, laterals = self._views(machine)
         return DeepParameters(
             [np.array(values, float, order="C") for values in weights],
             [np.array(values, float) for values in biases],

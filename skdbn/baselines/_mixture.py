@@ -19,7 +19,7 @@ from skdbn._mixtures.em import Advance, Run, block_rows, draw_labels, run_em, to
 from skdbn._mixtures.gaussian import Gaussians
 from skdbn._mixtures.starts import start_sample
 from skdbn._runtime.blocks import BLOCK_ELEMENTS, dense, map_rows, row_slices
-from skdbn._runtime.gaps import gap_counts, has_gaps
+from skdbn._runtime.gaps import SomeRows, gap_counts, has_gaps
 from skdbn._runtime.limits import check_fits_in_memory
 from skdbn._runtime.rows import Blocks, Rows, effective_count
 from skdbn.baselines._base import Baseline, WhitenedBaseline
@@ -29,6 +29,8 @@ from skdbn.baselines._docs import with_shared_docs
 # M step's temporaries add half as much again.
 _PARAMETER_COPIES = 4
 _PEAK_RATIO = 1.5
+
+_SORTED_ROWS = 2**16  # at once, by their numbers of gaps, so that a block needs little padding
 
 
 class Mixture(Baseline, ImputingModel):
@@ -110,12 +112,14 @@ class Mixture(Baseline, ImputingModel):
 
     def _answers(self, function: Callable[[Any], np.ndarray], rows: Any, n_each: int) -> Answers:
         """Apply `function`, which makes `n_each` rows of each, to the rows that have gaps."""
-        counts = gap_counts(rows)
-        index = np.argsort(counts, kind="stable")[np.count_nonzero(counts == 0) :]
-        most = int(counts.max())
-        width = self._gap_width(most) + n_each * (self.n_features_in_ + most**2)
-        for part in row_slices(len(index), width):
-            yield index[part], function(dense(rows[index[part]]))
+        for stretch in row_slices(rows.shape[0], 1, _SORTED_ROWS):
+            counts = gap_counts(SomeRows(rows, np.arange(stretch.start, stretch.stop)))
+            order = np.argsort(counts, kind="stable")[np.count_nonzero(counts == 0) :]
+            index = stretch.start + order
+            most = int(counts.max())
+            width = self._gap_width(most) + n_each * (self.n_features_in_ + most**2)
+            for part in row_slices(len(index), width):
+                yield index[part], function(dense(rows[index[part]]))
 
     def _conditional_means(self, rows: Any) -> Answers:
         return self._answers(self._mean_rows(), rows, 1)

@@ -17,7 +17,7 @@ from skdbn._estimator.parameters import (
     unless_auto,
 )
 from skdbn._kernels.random import new_streams
-from skdbn._machines.deep import Architecture, DeepLayer, DeepParameters
+from skdbn._machines.deep import Architecture, DeepLayer, DeepParameters, count_latents
 from skdbn._machines.given import GivenRows, above, listing_work
 from skdbn._machines.layer import Layer
 from skdbn._runtime.blas import single_threaded_blas
@@ -191,8 +191,7 @@ class FittedDeepMachine(UndirectedModel):
     # Gaps. A row that has any lacks its latents too.
 
     def _n_latents(self) -> int:
-        sizes = [len(weights) for weights in self.components_]
-        return sum(sizes if self.lateral_ else sizes[1::2])
+        return count_latents(list(map(len, self.components_)), bool(self.lateral_))
 
     def _padded(self, rows: Any) -> Padded:
         return Padded(rows, self._n_latents(), keeps_complete_rows=True)
@@ -305,7 +304,7 @@ class FittedDeepMachine(UndirectedModel):
         """The layers above the first tilt its hidden states."""
         layer = self._layer()
         target = replace(self._target(), layer=layer.bottom)
-        weights, biases, laterals = vars(layer.architecture.parameters(layer.machine)).values()
+        weights, biases, laterals = layer.architecture.parameters(layer.machine)
         if len(weights) == 1 and not laterals:
             return target, 0.0
         units = layer.bottom.machine.hidden

@@ -100,7 +100,7 @@ def scale(folder):
     for model, X, n_scored, n_fitted in [
         (skdbn.BernoulliRBM(50, n_iter=10), digits(), 200, 5000),
         (skdbn.MeanCovarianceRBM(30, n_iter=5), wine, 200, 5000),
-        (skdbn.MoG(4, means="free", max_iter=10, tol=0), wine, 10_000, 5000),
+        (skdbn.MoG(4, means="free", max_iter=10, tol=0), wine, 30_000, 5000),
         (skdbn.MoB(20, max_iter=10, tol=0), digits(), 20_000, 20_000),
     ]:
         for method, n_rows in [

@@ -110,3 +110,12 @@ def test_stepwise_em_keeps_a_column_that_a_batch_lacks():
     assert_allclose(after, before, rtol=0.01)
     expected = norm.logpdf(50, after[0], np.sqrt(after[1]))
     assert model.score([[np.nan, np.nan, 50]]) == pytest.approx(expected)
+
+
+def test_rows_that_are_sorted_in_several_stretches_get_their_own_fills(monkeypatch):
+    X = np.random.default_rng(0).normal(size=(60, 4)).cumsum(axis=1)
+    model = MoG().fit(X)
+    rows = np.vstack([holed(X, 0.3), X[:20]])
+    at_once = model.impute(rows)
+    monkeypatch.setattr("skdbn.baselines._mixture._SORTED_ROWS", 7)
+    assert_allclose(model.impute(rows), at_once)
