@@ -29,3 +29,11 @@ sphinx_gallery_conf = {
     "ignore_pattern": r"mnist_classification\.py|paper",
     "download_all_examples": False,
 }
+
+
+def setup(app):
+    """Show as text a label of scikit-learn's manual, to which an inherited docstring refers."""
+    app.connect(
+        "missing-reference",
+        lambda app, env, node, text: text if node["reftarget"] == "r2_score" else None,
+    )
