@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,7 +8,9 @@ from sklearn.model_selection import GridSearchCV
 
 from skdbn import AIS, BernoulliRBM, Exact, LikelihoodWarning, log_likelihood
 from skdbn._machines.path import Path
+from skdbn._mixtures.of_units import Clusters, UnitMixture
 from skdbn._sampling.annealing import Annealer, Run
+from skdbn._sampling.mixture_path import MixturePath
 from skdbn._sampling.weights import bennett
 from skdbn.likelihood._ais import search
 from skdbn.likelihood._ais.effort import Effort, Tuning
@@ -203,3 +206,33 @@ def test_a_first_run_that_misses_the_data_is_lengthened_and_not_cut_into_regions
     (mass,) = weigh([home])
     assert home.steps_help and not mass.outliers.any()
     assert abs(mass.value - oracles.log_z(layer)) < 4 * mass.error
+
+
+@pytest.mark.parametrize(
+    ("shift", "budget", "is_rescued"), [(0, 30, True), (1, 30, False), (0, 0.01, False)]
+)
+def test_the_plain_path_gets_a_turn_where_a_mixture_ends_unreliable(
+    shift, budget, is_rescued, monkeypatch
+):
+    """It is refused if it finds less mass than the mixture's chains did, or if no time is left."""
+    layer = random_layer("bernoulli", 8, 5)
+    model = build(layer, oracles.draw(layer, 200), partition=AIS(budget=budget))
+    run = search._Search.run
+
+    def doubting_mixtures(self):
+        estimate = run(self)
+        if self.regions[0].path.n_components == 1:
+            return estimate
+        return replace(
+            estimate, reliable=False, problems=("No.",), forward=estimate.forward + shift
+        )
+
+    def from_two_clusters(machine, typical, *_):
+        clusters = Clusters(0.2 + 0.6 * typical[:2], np.ones(2))
+        return MixturePath.of(machine, UnitMixture.of(machine.visible, clusters))
+
+    monkeypatch.setattr(search._Search, "run", doubting_mixtures)
+    monkeypatch.setattr("skdbn.likelihood.partition.choose_path", from_two_clusters)
+    estimate = model._log_partition()
+    assert estimate.reliable == is_rescued
+    assert abs(estimate.value - oracles.log_z(layer)) < 4 * estimate.std_error

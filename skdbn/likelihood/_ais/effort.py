@@ -52,6 +52,10 @@ class Tuning:
     pilot_chains: int = 64  # to shape the schedule of a long run
     even_variance: float = 1.5  # of log-weights; above it a few chains carry the estimate
 
+    # A second search, on the plain path
+    second_path_share: float = 1 / 4  # of the limit, that must be left for it
+    most_lost_mass: float = 0.1  # nats of log Z
+
     # Reverse chains
     data_chains: int = 56  # from typical rows
     reverse_cost: float = 1.2  # in forward chains, since each is first relaxed

@@ -4,6 +4,8 @@ A reverse chain whose weight is far above Z started where the forward chains do 
 then dismissed as light, or given more steps, or annealed to from a base of its own.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import logsumexp
 
@@ -35,8 +37,21 @@ from skdbn.likelihood.results import PartitionEstimate
 def annealed_log_partition(
     path: Path, typical: np.ndarray, effort: Effort, annealer: Annealer
 ) -> PartitionEstimate:
-    """Estimate log Z of the path's machine. `typical` are visible states like the data."""
-    return _Search(path, typical, effort, annealer).run()
+    """Estimate log Z of the path's machine. `typical` are visible states like the data.
+
+    Short trials can favour a mixture as the base where long runs do better without. So if that
+    ends unreliable, the rest of the limit goes to the plain path. Its estimate is taken only if it
+    is reliable, and finds the mass that the first one's forward chains did.
+    """
+    first = _Search(path, typical, effort, annealer).run()
+    has_room = annealer.spent < (1 - TUNING.second_path_share) * effort.limit
+    if first.reliable or path.n_components == 1 or not has_room:
+        return first
+    rest = replace(effort, budget=min(effort.limit, annealer.spent + effort.budget))
+    second = _Search(Path.matched_to(path.machine, typical), typical, rest, annealer).run()
+    assert first.forward is not None
+    is_as_heavy = second.value > first.forward - TUNING.most_lost_mass
+    return second if second.reliable and is_as_heavy else first
 
 
 class _Search:
