@@ -57,6 +57,9 @@ def main():
             flush=True,
         )
     error, reliable, inside, well = np.concatenate(results).T
+    if not reliable.any():
+        print("No run was called reliable.")
+        return int(well.any())
     coverage, highest = inside.sum() / reliable.sum(), error[reliable > 0].max()
     flagged = (well * (1 - reliable)).sum() / max(1, well.sum())
     print(f"{len(error)} runs of {len(results)} recipes, {reliable.sum():.0f} called reliable")
