@@ -46,6 +46,7 @@ CHECKED = [
     skdbn.DeepBeliefNet([skdbn.MixedRBM(4), 3], n_iter=2),
     skdbn.DeepBeliefNet((4, 3), n_iter=5),
     skdbn.DeepBeliefNet((20, 5, 3), n_iter=2, fine_tune_iter=1, partition=skdbn.AIS(20, 20)),
+    skdbn.DeepBoltzmannMachine((4, 3), n_iter=2),
     *(model(2) for model in (skdbn.MoG, skdbn.MoIG, skdbn.MoEC, skdbn.MoB)),
     skdbn.LatentClassModel(2),
     skdbn.ICA(),

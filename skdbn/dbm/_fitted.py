@@ -32,9 +32,9 @@ from skdbn.likelihood._deep import MAX_CHAINS, METHODS, DeepScorer
 from skdbn.likelihood._gaps.target import Target
 from skdbn.likelihood.results import LikelihoodEstimate
 from skdbn.rbm._base import BaseRBM
+from skdbn.rbm._lateral import checked_lateral
 from skdbn.rbm._model import feature_type
 from skdbn.rbm._undirected import LARGEST_STATE, UndirectedModel
-from skdbn.rbm.semi_restricted import checked_lateral
 
 SETTLING_STEPS = 30  # of the latents, given a row
 _DOWNWARD_UPDATES = 60  # of the mean field, each halfway

@@ -68,9 +68,10 @@ def _is_size(layer: Any) -> bool:
 
 def _holds_labels(model: Any, X: Any) -> bool:
     """Tell whether a column holds text or categories. Booleans alone are binary rows."""
-    if sparse.issparse(X) or np.ndim(X) != 2:
+    table = X if hasattr(X, "columns") or sparse.issparse(X) else np.asarray(X)
+    if len(table.shape) != 2:
         return False
-    dtypes = X.dtypes if hasattr(X, "columns") else [np.asarray(X).dtype]
+    dtypes = table.dtypes if hasattr(table, "columns") else [table.dtype]
     if all(getattr(dtype, "kind", "O") in "biufc" for dtype in dtypes):
         return False
     columns = columns_of(model, X, reset=True)

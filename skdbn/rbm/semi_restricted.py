@@ -5,10 +5,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.linalg import issymmetric
 
 from skdbn._codecs.discrete import Bits
-from skdbn._estimator.data import finite_array
 from skdbn._estimator.parameters import RandomState, check_integer, check_number, check_option
 from skdbn._machines.lateral import Lateral, MeanFieldChains
 from skdbn._machines.layer import Layer
@@ -18,11 +16,11 @@ from skdbn._training.start import Start
 from skdbn._units.binary import Binary
 from skdbn.rbm._binary import BinaryRBM
 from skdbn.rbm._docs import fill_docstring
+from skdbn.rbm._lateral import checked_lateral
 
 _LATERAL_RATE_SHARE = 0.1  # beside hidden units, as in Theis et al.
 # Adam moves all couplings at once, which beyond this many features shifts whole modes.
 _FEATURES_AT_FULL_RATE = 100
-_SYMMETRY_TOLERANCE = 1e-6
 
 
 @fill_docstring
@@ -191,14 +189,3 @@ class SemiRestrictedRBM(BinaryRBM):
 def _lateral_layer(weights: np.ndarray, *others: np.ndarray) -> Layer:
     n_hidden, n_visible = weights.shape
     return Layer(Lateral(Binary(n_visible), Binary(n_hidden), weights, *others), Bits())
-
-
-def checked_lateral(name: str, values: Any, n_visible: int) -> np.ndarray:
-    lateral = finite_array(name, values, (n_visible, n_visible))
-    is_symmetric = issymmetric(lateral, atol=_SYMMETRY_TOLERANCE, rtol=_SYMMETRY_TOLERANCE)
-    if not is_symmetric or lateral.diagonal().any():
-        raise ValueError(
-            f"{name} must be symmetric with a zero diagonal; the energy holds x'Lx/2. Add half of "
-            "a diagonal to the visible biases."
-        )
-    return lateral

@@ -22,7 +22,7 @@ NETS = [
 ]
 STEP = 0.125
 N_DRAWS = 3000
-N_ANNEALED_DRAWS = 600  # each of which costs a run
+N_ANNEALED_DRAWS = 400  # each of which costs a run
 
 
 class Problem:
