@@ -6,37 +6,49 @@ import matplotlib.pyplot as plt
 import numpy as np
 from study import Study
 
-study = Study(__doc__)
-figure, (left, right) = plt.subplots(1, 2, figsize=(10, 3.8), layout="constrained")
+study = Study(__doc__, sizes=("4,20", "patch sizes to run"))
 N_SAMPLES = 1000
+N_ROWS = 300  # of each trial
 
 
-def show(ax, name, net, X, **style):
-    estimate = study.score(deepcopy(net).set_params(n_importance_samples=N_SAMPLES), X[:300])
-    relative = estimate.ess / N_SAMPLES
-    ax.hist(relative, np.linspace(0, 1, 26), density=True, histtype="step", label=name, **style)
-    print(f"{name:32} median relative ESS {np.median(relative):.2f}", flush=True)
+def relative_ess(net, X):
+    net = deepcopy(net).set_params(n_importance_samples=N_SAMPLES)
+    return study.score(net, X[: 30 if study.quick else N_ROWS]).ess / N_SAMPLES
 
 
-train, test, _ = study.patches(4)
-for rule, colour in [("CD(1)", "C0"), ("PCD", "C1")]:
-    _, two, three = study.nets(study.paper_layers(rule), train)
-    show(left, f"{rule}, 2 layers", two, test, color=colour, linewidth=2)
-    show(left, f"{rule}, 3 layers", three, test, color=colour, linewidth=0.8)
-tuned = study.fine_tune(two, train, study.epochs(100))
-show(left, "PCD, 2 layers, wake-sleep", tuned, test, color="C2", linewidth=2)
+def small_nets(trial):
+    train, test, _ = study.patches(4, trial)
+    nets = {rule: study.nets(study.paper_layers(rule, trial), train) for rule in ("CD(1)", "PCD")}
+    nets = {rule: models[1:] for rule, models in nets.items()}
+    nets["PCD, wake-sleep"] = [study.fine_tune(net, train) for net in nets["PCD"]]
+    return {
+        (f"{name}, {depth} layers", f"C{k}", 2 if depth == 2 else 0.8): relative_ess(net, test)
+        for k, (name, models) in enumerate(nets.items())
+        for depth, net in enumerate(models, 2)
+    }
 
-train, test, _ = study.patches(20)
-for sigma in (0.7, 1.0):
-    show(
-        right,
-        f"sigma = {sigma}",
-        study.nets(study.large_layers(sigma), train)[1],
-        test,
-        linewidth=2,
+
+def large_nets():
+    train, test, _ = study.patches(20)
+    return {
+        (f"sigma = {sigma}", f"C{k}", 2): relative_ess(
+            study.nets(study.large_layers(sigma), train)[1], test
+        )
+        for k, sigma in enumerate((0.7, 1.0))
+    }
+
+
+for size in map(int, study.args.sizes.split(",")):
+    trials = [small_nets(trial) for trial in study.trials] if size == 4 else [large_nets()]
+    figure, ax = plt.subplots(figsize=(6, 3.8), layout="constrained")
+    for key in trials[0]:
+        name, colour, width = key
+        shares = np.concatenate([trial[key] for trial in trials])
+        style = {"histtype": "step", "label": name, "color": colour, "linewidth": width}
+        ax.hist(shares, np.linspace(0, 1, 26), density=True, **style)
+        print(f"{name:32} median relative ESS {np.median(shares):.2f}")
+    ax.set(
+        xlabel="Relative effective sample size", ylabel="Density", title=f"{size}x{size} patches"
     )
-
-for ax, title in [(left, "4x4 patches"), (right, "20x20 patches")]:
-    ax.set(xlabel="Relative effective sample size", ylabel="Density", title=title)
     ax.legend(fontsize="small")
-study.save(figure, "figure_6")
+    study.save(figure, f"figure_6_{size}")

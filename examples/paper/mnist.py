@@ -3,12 +3,15 @@
 import time
 import warnings
 
+import numpy as np
+from data import binary_digits
 from study import Study, mark
 
 from skdbn import AIS, BernoulliRBM, LikelihoodWarning, log_likelihood
 
 study = Study(__doc__, layers=(2, "1 stops after the RBM"))
-train, test = study.binary_digits()
+*seen, test = binary_digits(study.folder)
+train, test = np.vstack(seen), test[: study.args.test_rows]
 partition = AIS(tol=0.05, budget=0.3 if study.quick else 120)
 shared = {"momentum": 0, "n_gibbs_steps": 4, "partition": partition, "random_state": 0}
 

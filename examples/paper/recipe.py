@@ -52,9 +52,6 @@ for n_units in (6, 8) if study.quick else (14, 100):
             report(f"Second layer, {sampler}, {n_iter} epochs", net)
 
     for decay in (first.weight_decay, 0.0):
-        start = deepcopy(net)
-        start.layers_[0].weight_decay = decay
-        for n_iter in map(study.epochs, (2, 20)):
-            report(
-                f"Wake-sleep, decay {decay}, {n_iter} epochs", study.fine_tune(start, train, n_iter)
-            )
+        for n_iter in (2, 20):
+            tuned = study.fine_tune(net, train, n_iter, decay)
+            report(f"Wake-sleep, decay {decay}, {study.epochs(n_iter)} epochs", tuned)
