@@ -10,15 +10,12 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
 from skdbn._machines.given import GivenRows
 from skdbn._machines.machine import Machine
 from skdbn._machines.path import Path
 from skdbn._runtime.sums import log_sum
-from skdbn._sampling.row_mixture import even_points, picks, take
-
-_DEFENSIVE_SHARE = 0.2  # of the chains is spread evenly over the modes, whose bounds are rough
+from skdbn._sampling.row_mixture import even_points, picks, solution_weights, take
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,9 +56,7 @@ class MeanFields:
     def _weights(self) -> np.ndarray:
         upper = self.given.upper
         fits = self._fits(upper.visible.mean(self.fields), upper.hidden.mean(self.hidden_fields))
-        log_n_alike = log_sum(np.minimum(fits - fits.diagonal(axis1=1, axis2=2)[..., None], 0))
-        by_mass, by_mode = (softmax(value - log_n_alike, axis=1) for value in (self.bounds, 0))
-        return by_mass + _DEFENSIVE_SHARE * (by_mode - by_mass)
+        return solution_weights(self.bounds, fits)
 
     def log_weights(self, frozen: Machine, n_steps: int, streams: np.ndarray) -> np.ndarray:
         """Anneal a chain on each of the streams, of shape (rows, chains), which are moved on.

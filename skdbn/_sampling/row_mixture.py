@@ -55,6 +55,17 @@ def take(values: np.ndarray, numbers: np.ndarray) -> np.ndarray:
     return values[np.arange(len(numbers))[:, None], numbers]
 
 
+def solution_weights(bounds: np.ndarray, fits: np.ndarray) -> np.ndarray:
+    """Weigh mean-field solutions by their bounds, so that those which coincide count once.
+
+    `fits[row, j, k]` is the mean of log q_k under q_j.
+    """
+    divergences = np.maximum(fits.diagonal(axis1=1, axis2=2)[..., None] - fits, 0)
+    log_n_alike = log_sum(-divergences)
+    by_mass, by_mode = (softmax(value - log_n_alike, axis=1) for value in (bounds, 0))
+    return by_mass + _DEFENSIVE_SHARE * (by_mode - by_mass)
+
+
 @dataclass(frozen=True, eq=False)
 class RowMixture:
     """q(x, y) = sum_k weights[k] q(x | fields[k]) q(y | hidden_fields[k]), for each row."""
@@ -100,10 +111,7 @@ class RowMixture:
         fits = new.visible_fits(visible)
         bounds = machine.log_coupled(visible) - fits.diagonal(axis1=1, axis2=2)
         fits += new.hidden_fits(machine.hidden.mean(hidden_fields))
-        divergences = np.maximum(fits.diagonal(axis1=1, axis2=2)[..., None] - fits, 0)
-        log_n_alike = log_sum(-divergences)
-        by_mass, by_mode = (softmax(value - log_n_alike, axis=1) for value in (bounds, 0))
-        return replace(new, weights=by_mass + _DEFENSIVE_SHARE * (by_mode - by_mass))
+        return replace(new, weights=solution_weights(bounds, fits))
 
     def __getitem__(self, rows: Any) -> "RowMixture":
         arrays = self.fields[rows], self.hidden_fields[rows], self.weights[rows]

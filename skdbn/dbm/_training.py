@@ -29,10 +29,11 @@ from skdbn._training.length import held_out_count
 from skdbn._training.online import N_TYPICAL, History, mixed_typical, one_pass
 from skdbn._training.recipe import Recipe
 from skdbn._training.schedule import train
-from skdbn.dbm._fitted import SETTLING_STEPS, FittedDeepMachine, deep_layer
+from skdbn.dbm._attributes import deep_layer
+from skdbn.dbm._fitted import SETTLING_STEPS, FittedDeepMachine
 from skdbn.dbm._links import machine_links, public_states
 from skdbn.dbm._pretraining import assembled, kind_for, restricted_layers, usual_epochs
-from skdbn.dbn._layers import blank_layers, fit_greedily
+from skdbn.dbn._layers import blank_layers, fit_greedily, pass_down
 from skdbn.likelihood._deep import is_listed
 from skdbn.likelihood._method import partition_method
 from skdbn.rbm._arguments import adam_rate
@@ -147,12 +148,7 @@ class TrainedDeepMachine(FittedDeepMachine):
             self.pretrain_iter, usual_epochs(rows) if n_epochs is None else n_epochs
         )
         for layer in layers:
-            layer.n_iter = unless_auto(layer.n_iter, n_iter)
-            layer.n_jobs = self.n_jobs
-            layer.verbose = self.verbose
-            layer.random_state = (
-                int(rng.integers(2**31)) if layer.random_state is None else layer.random_state
-            )
+            pass_down(self, layer, n_iter, rng)
         with ignoring_variance_floor(), single_threaded_blas():
             fit_greedily(layers, blanks, rows)
             self._start_from(layers, rng)
@@ -191,9 +187,7 @@ class TrainedDeepMachine(FittedDeepMachine):
     def _keep(self, trainer: Trainer, typical: np.ndarray, rng: np.random.Generator) -> None:
         """Become the trained model. `typical` are standardised rows."""
         self._store(trainer.layer, trainer.layer.scales.encode(typical), rng)
-        if trainer.jumping:
-            means, counts = trainer.jumping.visible_clusters(trainer.layer)
-            self._clusters = means, counts
+        self._keep_clusters(trainer)
 
     def _partial_fit(self, X: Any, sample_weight: Any) -> None:
         if hasattr(self, "components_"):

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils import Tags, get_tags
+from sklearn.utils import Tags
 
 from skdbn._estimator.base import all_or_nothing
 from skdbn._estimator.data import finite_array
 from skdbn._estimator.parameters import RandomState, make_rng
 from skdbn.dbm._training import TrainedDeepMachine, with_latents
-from skdbn.dbn._layers import LayeredEstimator
+from skdbn.dbn._layers import LayeredEstimator, with_first_layers_tags
 from skdbn.rbm._base import BaseRBM
 from skdbn.rbm._docs import fill_docstring
 from skdbn.rbm.bernoulli import BernoulliRBM
@@ -114,12 +114,7 @@ class DeepBoltzmannMachine(TrainedDeepMachine, LayeredEstimator):
         self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        first = self.layers[0] if isinstance(self.layers, list | tuple) and self.layers else None
-        if isinstance(first, BaseRBM):
-            tags.input_tags = get_tags(first).input_tags
-            tags.transformer_tags = get_tags(first).transformer_tags
-        return tags
+        return with_first_layers_tags(super().__sklearn_tags__(), self.layers)
 
     @all_or_nothing
     @fill_docstring

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from skdbn._estimator.base import SavedEstimator
-from skdbn._estimator.parameters import make_rng
+from skdbn._estimator.parameters import make_rng, unless_auto
 from skdbn._machines.layer import Layer
 from skdbn._runtime.rows import Rows
 from skdbn._training.inputs import hidden_rows
@@ -65,6 +66,24 @@ class LayeredEstimator(SavedEstimator):
             self.layer_params = {**(self.layer_params or {}), key: value}
         else:
             raise ValueError(f"Invalid parameter {key!r}: no layer has a parameter {name!r}.")
+
+
+def with_first_layers_tags(tags: Tags, layers: Any) -> Tags:
+    """A model takes the input, and gives the types of output, that its first layer does."""
+    first = layers[0] if isinstance(layers, list | tuple) and layers else None
+    if isinstance(first, BaseRBM):
+        tags.input_tags = get_tags(first).input_tags
+        tags.transformer_tags = get_tags(first).transformer_tags
+    return tags
+
+
+def pass_down(model: Any, layer: BaseRBM, n_iter: int | str, rng: np.random.Generator) -> None:
+    """Give a layer its length, a seed and the model's run options, unless it has its own."""
+    seed = int(rng.integers(2**31))
+    layer.n_iter = unless_auto(layer.n_iter, n_iter)
+    layer.n_jobs = model.n_jobs if layer.n_jobs is None else layer.n_jobs
+    layer.verbose = layer.verbose or model.verbose
+    layer.random_state = seed if layer.random_state is None else layer.random_state
 
 
 def _parameters_of_sizes() -> set[str]:

@@ -30,7 +30,7 @@ from skdbn._runtime.blocks import map_rows
 from skdbn._runtime.limits import check_fits_in_memory, check_job_fits
 from skdbn.dbn._backprop import Network
 from skdbn.dbn._inputs import Scaling, unit_range
-from skdbn.dbn._layers import LayeredEstimator, build_layers
+from skdbn.dbn._layers import LayeredEstimator, build_layers, pass_down
 from skdbn.dbn._pretraining import (
     blank,
     check_reads_numbers,
@@ -202,7 +202,7 @@ class FineTunedNet(LayeredEstimator):
         if is_net or not isinstance(layers[0], BinaryRBM):
             return net.fit(X), input_scaling(net)
         for k, layer in enumerate(layers):
-            net._pass_down(layer, rng)
+            pass_down(net, layer, net.n_iter, rng)
             if not isinstance(self.layers[k], BaseRBM):
                 use_feature_recipe(layer, k, self.layer_params)
         scaling = unit_range(X)

@@ -17,6 +17,8 @@ from skdbn.dbn._tasks import Task
 _MIN_UPDATES_PER_ROUND = 20
 _MIN_HELD_OUT = 10
 _SATURATED_STEP = 200
+_REVIEWED_ROWS = 500
+_LARGE_RISE = 0.5  # of a squared error that starts at 1 or less
 
 Batches = Iterator[tuple[np.ndarray, np.ndarray]]
 
@@ -50,6 +52,9 @@ class Labelled:
         is_held = np.diff(np.floor(fraction * np.arange(len(order) + 1))) > 0
         is_held[np.unique(labels[order], return_index=True)[1]] = False
         return self._only(order[is_held]), self._only(order[~is_held])
+
+    def thinned(self, most: int) -> "Labelled":
+        return self._only(np.arange(0, len(self.rows), -(-len(self.rows) // most)))
 
     def _only(self, entries: np.ndarray) -> "Labelled":
         return replace(self, rows=self.rows.only(entries))
@@ -94,7 +99,7 @@ def tune(
         if len(held_out.rows) >= _MIN_HELD_OUT and plan.max_epochs > 1:
             n_left = run.search(rest, held_out)
         run.finish(data, n_left)
-    _warn_if_saturated(network, run.trainer.network, plan)
+    _warn_if_astray(network, run.trainer.network, data, plan)
     curve = {name: np.array(values) for name, values in run.curve.items()}
     return Tuned(run.trainer.network.astype(np.float64), run.epoch, curve)
 
@@ -181,11 +186,16 @@ def _check_finite(network: Network, plan: Plan) -> None:
         raise ValueError(f"Fine-tuning diverged: the weights overflowed. {_remedy(plan)}")
 
 
-def _warn_if_saturated(start: Network, end: Network, plan: Plan) -> None:
-    """Bounded units rarely overflow, so a rate far too high shows only as huge weights."""
+def _warn_if_astray(start: Network, end: Network, data: Labelled, plan: Plan) -> None:
+    """Bounded units rarely overflow, so a rate far too high shows as huge weights or errors."""
     pairs = zip(start.weights, end.weights, strict=True)
+    some = data.thinned(_REVIEWED_ROWS)
+    first, last = (next(iter(_assess(network, some).values())) for network in (start, end))
     if max(np.abs(after - before).max() for before, after in pairs) > _SATURATED_STEP:
         warn(f"Fine-tuning diverged: the units are saturated. {_remedy(plan)}", ConvergenceWarning)
+    elif last > first + _LARGE_RISE:
+        symptom = "the predictions are worse than a constant"
+        warn(f"Fine-tuning diverged: {symptom}. {_remedy(plan)}", ConvergenceWarning)
 
 
 def _remedy(plan: Plan) -> str:

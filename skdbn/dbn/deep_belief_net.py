@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils import Tags, get_tags
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skdbn._codecs.base import Codec
@@ -41,13 +41,14 @@ from skdbn.dbn._layers import (
     build_layers,
     check_chain,
     fit_greedily,
+    pass_down,
+    with_first_layers_tags,
 )
 from skdbn.likelihood._couplings import Moves
 from skdbn.likelihood._dbn.scoring import MAX_SAMPLES, METHODS, NetScorer, check_method
 from skdbn.likelihood._gaps.target import Target
 from skdbn.likelihood._method import partition_method
 from skdbn.likelihood.results import PartitionEstimate
-from skdbn.rbm._base import BaseRBM
 from skdbn.rbm._inspection import InspectableModel
 from skdbn.rbm._model import feature_type
 
@@ -143,12 +144,7 @@ class DeepBeliefNet(InspectableModel, LayeredEstimator):
         self.random_state = random_state
 
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        first = self.layers[0] if isinstance(self.layers, list | tuple) and self.layers else None
-        if isinstance(first, BaseRBM):
-            tags.input_tags = get_tags(first).input_tags
-            tags.transformer_tags = get_tags(first).transformer_tags
-        return tags
+        return with_first_layers_tags(super().__sklearn_tags__(), self.layers)
 
     @property
     def categories_(self) -> list[np.ndarray]:
@@ -213,7 +209,7 @@ class DeepBeliefNet(InspectableModel, LayeredEstimator):
         if self.fine_tune_iter:
             self._check_tunable()
         for layer in self.layers_:
-            self._pass_down(layer, rng)
+            pass_down(self, layer, self.n_iter, rng)
         n_rows = len(Rows.of(checked, weight))
         blanks = blank_layers(self.layers_, checked.shape[1], n_rows, checked, weight)
         *directed, top = (blank.machine for blank in blanks)
@@ -232,13 +228,6 @@ class DeepBeliefNet(InspectableModel, LayeredEstimator):
         X, weight = informative_rows(self._read(X), sample_weight)
         first = self.layers_[0]
         return first._rows(first._layer(), X, weight, self._seed, is_blank=False)
-
-    def _pass_down(self, layer: BaseRBM, rng: np.random.Generator) -> None:
-        seed = int(rng.integers(2**31))
-        layer.n_iter = unless_auto(layer.n_iter, self.n_iter)
-        layer.n_jobs = self.n_jobs if layer.n_jobs is None else layer.n_jobs
-        layer.verbose = layer.verbose or self.verbose
-        layer.random_state = seed if layer.random_state is None else layer.random_state
 
     @all_or_nothing
     def add_layer(self, layer: Any, X: Any, sample_weight: Any = None) -> "DeepBeliefNet":
@@ -264,7 +253,7 @@ class DeepBeliefNet(InspectableModel, LayeredEstimator):
         if len(self.layers) != len(self.layers_):
             raise ValueError("layers was changed since the net was fitted; call fit first.")
         new = build_layers([*self.layers_, layer], None, self._is_discrete)[-1]
-        self._pass_down(new, rng)
+        pass_down(self, new, self.n_iter, rng)
         [blank] = blank_layers([new], stack.top.n_hidden, len(rows))
         for below, machine in zip(self.layers_, (*stack.recognition, stack.top), strict=True):
             rows = hidden_rows(rows, replace(below._layer(), machine=machine), rng)

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import logsumexp
 
 from skdbn._estimator.data import check_complete
 from skdbn._estimator.parameters import RandomState, make_rng
+from skdbn._kernels.log_sums import write_log_sums
 from skdbn._kernels.random import new_streams
 from skdbn._machines.layer import Layer
 from skdbn._machines.machine import Machine
@@ -17,10 +17,11 @@ from skdbn._runtime.progress import progress
 from skdbn._runtime.sums import log_mean
 from skdbn.rbm._base import BaseRBM
 
-_TILE = 512  # rows and references that are paired at once, to stay in the cache
+# Rows and references that are paired at once, to stay in the cache
+_TILE = 512
+_REFERENCES_AT_ONCE = 256
 _TILE_WIDTH = 2048  # wider rows come in smaller tiles
 _REFERENCE_ELEMENTS = 2**23
-_NEGLIGIBLE_LOG = -80  # its exponential is still a normal float32
 # A normaliser of up to this many terms is summed. Others are annealed.
 _MAX_SUMMED_TERMS = 2**10
 _INNER_RUNS = 8
@@ -149,16 +150,16 @@ def _mix(
     """
     visible = layer.codec.encode_for_scoring(dense(rows))
     own = np.full(len(visible), np.nan)
-    sums = []
-    for tile in row_slices(len(fields), 1, _TILE):
-        terms = visible @ fields[tile].T - log_sums[tile]
-        columns = first - tile.start + np.arange(len(visible))
+    # With a column of ones, the product also subtracts the normalisers.
+    left = np.column_stack([visible, np.ones(len(visible))])
+    parts = row_slices(len(fields), 1, _REFERENCES_AT_ONCE)
+    sums = np.empty((len(parts), len(visible)))
+    for part, part_sums in zip(parts, sums, strict=True):
+        terms = left @ np.column_stack([fields[part], -log_sums[part]]).T
+        columns = first - part.start + np.arange(len(visible))
         inside = np.flatnonzero((columns >= 0) & (columns < terms.shape[1]))
         own[inside] = terms[inside, columns[inside]]
         terms[inside, columns[inside]] = -np.inf
-        peak = np.maximum(terms.max(axis=1, keepdims=True), -np.finfo(float).max)
-        terms -= peak
-        shares = np.exp(np.maximum(terms, _NEGLIGIBLE_LOG).astype(np.float32)).sum(axis=1)
-        sums.append(np.log(shares, dtype=float) + peak[:, 0])
+        write_log_sums(terms, part_sums)
     constant = layer.machine.conditional.own_term(visible)
-    return own + constant, logsumexp(sums, axis=0) + constant
+    return own + constant, np.logaddexp.reduce(sums) + constant

@@ -17,16 +17,17 @@ _METRICS = {
         {"train_log_likelihood": "train", "validation_log_likelihood": "validation"},
     ),
     "reconstruction_error": ("Reconstruction error", {"reconstruction_error": "train"}),
+    "loss": ("Loss of fine-tuning", {"loss": "train"}),
 }
 
 
 class LearningCurveDisplay(Display):
-    """An RBM's log-likelihood or reconstruction error against the epoch.
+    """A machine's log-likelihood or reconstruction error, or a predictor's loss, by epoch.
 
     Parameters
     ----------
     curves : dict of str to dict
-        An RBM's `learning_curve_` for each name in the legend.
+        A model's `learning_curve_` for each name in the legend.
 
     Attributes
     ----------
@@ -56,11 +57,11 @@ class LearningCurveDisplay(Display):
 
         Parameters
         ----------
-        estimator : fitted RBM or DeepBeliefNet
+        estimator : fitted Boltzmann machine, DeepBeliefNet, DBNClassifier or DBNRegressor
             May be inside a pipeline, a search or `TransformedDensity`. A net gives one curve a
             layer, each on that layer's own input, so their levels do not compare.
-        metric : {"auto", "log_likelihood", "reconstruction_error"}, default="auto"
-            "auto" is the log-likelihood if it was tracked.
+        metric : {"auto", "log_likelihood", "reconstruction_error", "loss"}, default="auto"
+            "auto" is the first of them that was tracked.
         name : str, default=""
             Starts the labels, to tell several models on one `ax` apart.
         ax : matplotlib Axes, default=None
@@ -79,8 +80,8 @@ class LearningCurveDisplay(Display):
         }
         if not curves:
             raise ValueError(
-                f"This {type(model).__name__} has no learning_curve_. Only an RBM trained by fit "
-                "keeps one; a model made from parameters does not."
+                f"This {type(model).__name__} has no learning_curve_. Only a machine or a net "
+                "trained by fit keeps one; a model made from parameters does not."
             )
         return cls(curves).plot(ax, metric=metric)
 
@@ -91,8 +92,8 @@ class LearningCurveDisplay(Display):
         ----------
         ax : matplotlib Axes, default=None
             Where to draw; a new figure if None.
-        metric : {"auto", "log_likelihood", "reconstruction_error"}, default="auto"
-            "auto" is the log-likelihood if every curve has it.
+        metric : {"auto", "log_likelihood", "reconstruction_error", "loss"}, default="auto"
+            "auto" is the first of them that every curve has.
 
         Returns
         -------
@@ -123,16 +124,19 @@ class LearningCurveDisplay(Display):
 
     def _choose(self, metric: str) -> str:
         check_option("metric", metric, ("auto", *_METRICS))
-        keys = _METRICS["log_likelihood"][1]
-        tracked = [any(_has(curve, key) for key in keys) for curve in self.curves.values()]
-        if metric == "log_likelihood" and not any(tracked):
+        tracked = {
+            name: [any(_has(curve, key) for key in keys) for curve in self.curves.values()]
+            for name, (_, keys) in _METRICS.items()
+        }
+        shared = [name for name, found in tracked.items() if all(found)]
+        if metric == "auto" and not shared:
+            raise ValueError("These curves have no metric in common. Name one with metric=...")
+        if metric != "auto" and not any(tracked[metric]):
             raise ValueError(
-                "The log-likelihood was not tracked in training. Fit with n_iter='auto', or plot "
-                "metric='reconstruction_error'."
+                f"The {metric.replace('_', ' ')} was not tracked in training; only {shared} was. "
+                "A machine tracks its log-likelihood with n_iter='auto'."
             )
-        if metric == "auto":
-            return "log_likelihood" if all(tracked) else "reconstruction_error"
-        return metric
+        return shared[0] if metric == "auto" else metric
 
 
 def _has(curve: Mapping[str, np.ndarray], key: str) -> bool:

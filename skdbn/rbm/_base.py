@@ -21,7 +21,6 @@ from skdbn._runtime.blas import single_threaded_blas
 from skdbn._runtime.blocks import dense
 from skdbn._runtime.gaps import has_gaps
 from skdbn._runtime.rows import Rows
-from skdbn._training.contrastive import Trainer
 from skdbn._training.diagnosis import warn_if_units_died
 from skdbn._training.gaps import CompletedRows
 from skdbn._training.inputs import standardised_rows
@@ -177,11 +176,6 @@ class BaseRBM(ConfiguredLayer):
         self.n_iter_ += 1
         self._review(given, rng)
         return self
-
-    def _keep_clusters(self, trainer: Trainer) -> None:
-        if trainer.jumping:
-            means, counts = trainer.jumping.visible_clusters(trainer.layer)
-            self._clusters = means, counts
 
     def _forget_training(self) -> None:
         self._typical = None

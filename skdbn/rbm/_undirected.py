@@ -13,6 +13,7 @@ from skdbn._estimator.parameters import RandomState, check_integer, check_run_op
 from skdbn._machines.layer import Layer
 from skdbn._mixtures.of_units import Clusters
 from skdbn._sampling.landmarks import Landmarks
+from skdbn._training.contrastive import Trainer
 from skdbn.likelihood._method import partition_method
 from skdbn.likelihood.results import PartitionEstimate
 from skdbn.rbm._inspection import InspectableModel
@@ -51,6 +52,11 @@ class UndirectedModel(InspectableModel):
         self._seed = int(rng.integers(2**63))
         self._partitions: dict[str, dict[str, Any]] = {}
         self._n_gibbs_calls = [0]
+
+    def _keep_clusters(self, trainer: Trainer) -> None:
+        if trainer.jumping:
+            means, counts = trainer.jumping.visible_clusters(trainer.layer)
+            self._clusters = means, counts
 
     def _landmarks(self) -> Landmarks:
         return Landmarks(self._typical, Clusters(*self._clusters) if self._clusters else None)

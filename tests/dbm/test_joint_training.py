@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import skdbn
-from skdbn import DeepBoltzmannMachine
+from skdbn import BernoulliRBM, DeepBoltzmannMachine
 from skdbn._machines.samples import Centres, Samples
 from skdbn.plotting import LabelWeightsDisplay
 from skdbn.plotting._pixels import unit_patterns
@@ -215,3 +215,11 @@ def test_a_frame_given_with_parameters_shapes_the_samples():
 @pytest.mark.filterwarnings("error")
 def test_one_row_is_no_divergence():
     assert DeepBoltzmannMachine((3, 2), random_state=0).fit([[1, 0, 1]]).score([[1, 0, 1]]) > -0.5
+
+
+def test_a_layer_keeps_its_own_verbosity(capsys):
+    layers = [BernoulliRBM(3, verbose=1), 2]
+    DeepBoltzmannMachine(layers, n_iter=1, random_state=0).fit(np.eye(4))
+    shown = capsys.readouterr().err
+    assert "Training 4 x 3" in shown
+    assert "Training 3 x 2" not in shown

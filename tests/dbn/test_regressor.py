@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from sklearn.base import clone
 from sklearn.datasets import make_friedman1
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skdbn import DBNRegressor, DeepBeliefNet, MixedRBM
@@ -94,3 +95,8 @@ def test_a_target_follows_a_skewed_feature_into_its_tail_but_not_a_wild_value():
     model = DBNRegressor((20,), pretrain_iter=5, validation_fraction=0, random_state=0)
     assert model.fit(np.r_[x, [[-1e12]]], np.append(x, 0)).score(x, x[:, 0]) > 0.95
     assert model.predict([[2 * x.max()]]) == model.predict([[3 * x.max()]])
+
+
+def test_a_rate_far_too_high_warns_before_the_units_saturate():
+    with pytest.warns(ConvergenceWarning, match="worse than a constant. Lower learning_rate"):
+        clone(QUICK).set_params(learning_rate=30, max_iter=2).fit(X[:200], Y[:200])

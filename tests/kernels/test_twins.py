@@ -24,6 +24,7 @@ from skdbn._kernels import (
     updates,
 )
 from skdbn._kernels.compile import COMPILED
+from skdbn._kernels.log_sums import write_log_sums
 from skdbn._kernels.pairs import write_pair_sums
 
 pytestmark = pytest.mark.skipif(not COMPILED, reason="without numba the kernels are their twins")
@@ -66,6 +67,7 @@ def arguments(n_rows, width, n_groups, seed):
         logistic.add_softplus: (field, 0.7, bias, -1.0, total),
         products.add_dots: (field, bias, 0.5, total),
         products.add_changes: (states * means, states, coupling, field),
+        write_log_sums: (slope - 5, total),
         write_pair_sums: (total, slope, np.zeros((width, width))),
         transpose.transpose: (field, np.zeros((width, n_rows), f32)),
         flips.draw_and_weigh: (means, slope, pairs, summed, seeds, np.zeros(seeds.shape)),
@@ -106,6 +108,13 @@ def assert_same_effect(kernel, args):
 @given(n_groups=st.integers(1, 4), share=st.integers(1, 5), width=st.integers(1, 70))
 def test_kernel_equals_twin(kernel, n_groups, share, width):
     assert_same_effect(kernel, arguments(n_groups * share, width, n_groups, width)[kernel])
+
+
+def test_log_sums_of_extreme_terms():
+    terms = np.array([[-np.inf, -np.inf], [-np.inf, -3], [-1e300, -2e300], [1e9, 1e9], [-1e9, 0]])
+    out = np.empty(len(terms))
+    write_log_sums(terms, out)
+    np.testing.assert_allclose(out, np.logaddexp(*terms.T), rtol=0, atol=1e-6)
 
 
 def test_softplus_sum_of_a_wide_row_does_not_overflow():

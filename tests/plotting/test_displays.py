@@ -13,7 +13,13 @@ from sklearn.mixture import GaussianMixture
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Binarizer, Normalizer, StandardScaler
 
-from skdbn import LikelihoodEstimate, PartitionEstimate, TransformedDensity, compare_models
+from skdbn import (
+    DBNRegressor,
+    LikelihoodEstimate,
+    PartitionEstimate,
+    TransformedDensity,
+    compare_models,
+)
 from skdbn.images import PatchPreprocessor
 from skdbn.plotting import (
     AnnealingDisplay,
@@ -136,6 +142,16 @@ def test_learning_curves():
     assert display.ax_.get_ylabel() == "Reconstruction error"
     with pytest.raises(ValueError, match="not tracked"):
         LearningCurveDisplay({"": plain}).plot(metric="log_likelihood")
+
+
+def test_a_predictor_draws_its_loss():
+    X = np.linspace(0, 1, 50)[:, None]
+    model = DBNRegressor((3,), pretrain_iter=1, max_iter=60, random_state=0).fit(X, X[:, 0])
+    (line,) = LearningCurveDisplay.from_estimator(model).lines_
+    assert len(line.get_ydata()) > 1
+    assert_array_equal(line.get_ydata(), model.learning_curve_["loss"])
+    with pytest.raises(ValueError, match="not tracked"):
+        LearningCurveDisplay.from_estimator(model, metric="reconstruction_error")
 
 
 def test_annealing_marks_the_heaviest_mode_and_the_verdict():

@@ -1,0 +1,29 @@
+"""The logarithm of a sum of exponentials, without a pass through memory for each step."""
+
+import numpy as np
+from scipy.special import logsumexp
+
+from skdbn._kernels.compile import kernel
+from skdbn._kernels.scalar import exp, f32
+
+_ALL_BUT_SIGN = 2**63 - 1
+
+
+def _write_log_sums(terms: np.ndarray, out: np.ndarray) -> None:
+    out[:] = logsumexp(terms, axis=1)
+
+
+@kernel(_write_log_sums)
+def write_log_sums(terms: np.ndarray, out: np.ndarray) -> None:
+    """Write log sum_k exp(terms[n, k]). The terms are float64, and the sum is float32."""
+    for row in range(len(terms)):
+        # A maximum of floats does not vectorise, so it is taken of integers in the same order.
+        top = np.int64(-_ALL_BUT_SIGN)
+        for k in range(terms.shape[1]):
+            bits = np.float64(terms[row, k]).view(np.int64)
+            top = max(top, bits ^ ((bits >> 63) & _ALL_BUT_SIGN))
+        peak = np.int64(top ^ ((top >> 63) & _ALL_BUT_SIGN)).view(np.float64)
+        total = f32(0)
+        for k in range(terms.shape[1]):
+            total += exp(f32(terms[row, k] - peak))
+        out[row] = peak + np.log(total) if np.isfinite(peak) else peak
