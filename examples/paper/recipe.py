@@ -1,4 +1,4 @@
-"""Why two steps of the paper's recipe lose here: the mean field, and decay during wake-sleep.
+"""Why two steps of the paper's recipe lose here: the mean field, and wake-sleep.
 
 The small net's likelihood is exact. The large one is the paper's first two layers.
 """
@@ -32,6 +32,15 @@ def mean_field_activity(top, states):
     return states.mean()
 
 
+def without_sleep(net, X, n_epochs):
+    """Run wake-sleep without decay, and undo the sleep phase after every epoch."""
+    first = net.layers_[0].set_params(weight_decay=0)
+    recognition = [(first.components_.copy(), first.intercept_hidden_.copy())]
+    for _ in range(n_epochs):
+        net.fine_tune(X, 1).recognition_ = deepcopy(recognition)
+    return net
+
+
 for n_units in (6, 8) if study.quick else (14, 100):
     print(f"{n_units} units in each layer, in bits per component")
     first, top, _ = study.paper_layers(sizes=(n_units,) * 3)
@@ -46,12 +55,13 @@ for n_units in (6, 8) if study.quick else (14, 100):
         f"{mean_field_activity(untrained, means):.3f}"
     )
     for sampler in ("mean_field", "gibbs"):
-        for n_iter in map(study.epochs, (2, 20)):
-            layer = deepcopy(top).set_params(lateral_sampler=sampler, n_iter=n_iter)
-            net = study.grow(rbm, layer, train)
-            report(f"Second layer, {sampler}, {n_iter} epochs", net)
+        layer = deepcopy(top).set_params(lateral_sampler=sampler, n_iter=study.epochs(20))
+        net = study.grow(rbm, layer, train)
+        report(f"Second layer, {sampler}, {layer.n_iter} epochs", net)
 
     for decay in (first.weight_decay, 0.0):
-        for n_iter in (2, 20):
+        for n_iter in (10, 100):
             tuned = study.fine_tune(net, train, n_iter, decay)
             report(f"Wake-sleep, decay {decay}, {study.epochs(n_iter)} epochs", tuned)
+    awake = study.cached(without_sleep, net, train, study.epochs(100))
+    report("The same with the recognition weights held", awake)

@@ -29,9 +29,8 @@ RULES = {
     "CD(10)": {"algorithm": "cd", "n_gibbs_steps": 10},
     "PCD": {"algorithm": "pcd", "n_gibbs_steps": 1},
 }
-SAMPLE_COUNTS = 64, 256, 1024, 4096  # for each row of a net
-ENOUGH_ESS = 24  # the logarithm's bias is then about 0.02 nats, and mostly corrected
-PILOT_ROWS = 200
+QUICK_SAMPLES = 64
+RESCORED_PER_ESS = 0.25  # a row is scored again with this probability, over its effective samples
 
 
 def source_digest():
@@ -59,15 +58,24 @@ def _fine_tune(net, X, n_iter, first_decay):
     return net.fine_tune(X, n_iter)
 
 
-def _score_with_enough_samples(net, X):
-    """The mean of many rows needs only a small bias, so far fewer samples than one row does."""
-    for n_samples in SAMPLE_COUNTS:
-        net.set_params(n_importance_samples=n_samples)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", LikelihoodWarning)
-            if np.median(log_likelihood(net, X[:PILOT_ROWS]).ess) >= ENOUGH_ESS:
-                break
-    return log_likelihood(net, X)
+def _score_in_two_phases(net, X):
+    """Estimate the mean of the default scores, which take long with three layers.
+
+    All rows get a few samples. Some, mostly those with uneven weights, are then scored at the
+    defaults, and the differences count over their probabilities (Horvitz and Thompson, 1952).
+    """
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", LikelihoodWarning)
+        quick = log_likelihood(net.set_params(n_importance_samples=QUICK_SAMPLES), X)
+    chance = RESCORED_PER_ESS / quick.ess
+    chosen = np.flatnonzero(np.random.default_rng(0).random(len(X)) < chance)
+    weight = 1 / chance[chosen]
+    net.set_params(n_importance_samples="auto")
+    careful = log_likelihood(net, X[chosen], sample_weight=weight)
+    corrections = weight * (careful.per_sample - quick.per_sample[chosen])
+    scores = quick.per_sample + np.bincount(chosen, corrections, len(X))
+    error = np.hypot(careful.mc_error, np.linalg.norm(corrections) / len(X))
+    return replace(quick, per_sample=scores, mc_error=error, problems=careful.problems)
 
 
 def _parser(description, options):
@@ -127,7 +135,7 @@ class Study:
         return models
 
     def fine_tune(self, net, X, n_iter=100, first_decay=0.0):
-        """Run wake-sleep. With the paper's decay in the first layer it loses; see recipe.py."""
+        """Run wake-sleep. The paper's decay in the first layer loses much; see recipe.py."""
         return self.cached(_fine_tune, net, X, self.epochs(n_iter), first_decay)
 
     def score(self, model, X):
@@ -137,9 +145,9 @@ class Study:
 
     def mean_score(self, model, X):
         """Score rows of which only the mean matters."""
-        if self.quick or not isinstance(model, DeepBeliefNet):
+        if self.quick or len(getattr(model, "layers_", [])) < 3:
             return self.score(model, X)
-        return self.cached(_score_with_enough_samples, model, X)
+        return self.cached(_score_in_two_phases, model, X)
 
     def epochs(self, full):
         return max(1, round(full * (0.02 if self.quick else self.args.epochs)))
