@@ -17,9 +17,10 @@ test = test[: study.args.test_rows or 2000]
 def report(name, model):
     estimate = study.score(model, test)
     first = getattr(model, "layers_", [model])[0]
+    recognition = getattr(model, "recognition_", None) or [(first.components_,)]
     print(
         f"  {name:44}{estimate.bits_per_component:.4f}{mark(estimate)}, first weights' norm "
-        f"{np.linalg.norm(first.components_):.1f}",
+        f"{np.linalg.norm(first.components_):.1f}, upwards {np.linalg.norm(recognition[0][0]):.1f}",
         flush=True,
     )
 
@@ -56,9 +57,10 @@ for n_units in (6, 8) if study.quick else (14, 100):
     )
     for sampler in ("mean_field", "gibbs"):
         layer = deepcopy(top).set_params(lateral_sampler=sampler, n_iter=study.epochs(20))
-        net = study.grow(rbm, layer, train)
-        report(f"Second layer, {sampler}, {layer.n_iter} epochs", net)
+        report(f"Second layer, {sampler}, {layer.n_iter} epochs", study.grow(rbm, layer, train))
 
+    net = study.grow(rbm, top, train)
+    report(f"Second layer, gibbs, {top.n_iter} epochs", net)
     for decay in (first.weight_decay, 0.0):
         for n_iter in (10, 100):
             tuned = study.fine_tune(net, train, n_iter, decay)
