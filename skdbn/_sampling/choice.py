@@ -48,10 +48,10 @@ def choose_path(
 ) -> Path:
     """Return the plain path, or that with flips of hidden units, or one from the `clusters`.
 
-    A narrow win of the last is put to a longer trial, if that fits in `spare_seconds`.
+    A narrow win of the last is put to longer trials, if they fit in `spare_seconds`.
     """
     plain = Path.matched_to(machine, typical)
-    trials = _Trials(plain, typical, annealer)
+    trials = _Trials(plain, typical, annealer, annealer.spent + spare_seconds)
     plain_gap = trials.gap(plain)
     if plain_gap < _SMALL_GAP:
         return plain
@@ -63,9 +63,13 @@ def choose_path(
     gaps = {plain: plain_gap} | {path: trials.gap(path) / bar for path, bar in bars.items()}
     best = min(gaps, key=gaps.__getitem__)
     is_narrow = best is mixed and gaps[mixed] > _CLEAR_WIN * plain_gap
-    if is_narrow and _LONGER * (annealer.spent - trials.spent_before) < spare_seconds:
-        gaps = {path: trials.longer_gap(path) / bars.get(path, 1) for path in gaps}
+    if is_narrow and trials.can_lengthen(*gaps):
+        short, gaps = gaps, {path: trials.longer_gap(path) / bars.get(path, 1) for path in gaps}
         best = plain if gaps[plain] < _SMALL_GAP else min(gaps, key=gaps.__getitem__)
+        to_beat = _next_gap(short[mixed], gaps[mixed])
+        is_catching_up = best is mixed and _next_gap(plain_gap, gaps[plain]) < to_beat
+        if is_catching_up and trials.can_lengthen(plain) and trials.longer_gap(plain) < to_beat:
+            return plain
     if best is not mixed:
         return best
     # Behind such walls the machine's modes need not be the data's, nor have the data's shares.
@@ -73,12 +77,17 @@ def choose_path(
     return reweighted(MixturePath.of(machine, mixture), annealer)
 
 
+def _next_gap(short: float, longer: float) -> float:
+    """Forecast the gap of a trial that is longer again, if it shrinks by the same factor."""
+    return longer**2 / short if 0 < longer < short else longer
+
+
 class _Trials:
     """Runs in both directions, at about the same cost on each path."""
 
-    def __init__(self, plain: Path, typical: np.ndarray, annealer: Annealer) -> None:
+    def __init__(self, plain: Path, typical: np.ndarray, annealer: Annealer, limit: float) -> None:
         self.annealer = annealer
-        self.spent_before = annealer.spent
+        self._limit = limit  # of the seconds spent, by the end of a longer trial
         self._chain_seconds = _PLAIN_STEPS * path_seconds(plain)
         data = typical[np.arange(_N_CHAINS) % len(typical)]
         self._data = annealer.relax(plain, data, _RELAXING_STEPS).states
@@ -87,6 +96,10 @@ class _Trials:
     def gap(self, path: Path) -> float:
         n_steps = max(_LEAST_STEPS, int(self._chain_seconds / path_seconds(path)))
         return self._gap(path, path.schedule(n_steps))
+
+    def can_lengthen(self, *paths: Path) -> bool:
+        seconds = sum(len(self._longer_schedules[path]) * path_seconds(path) for path in paths)
+        return self.annealer.spent + 2 * _N_CHAINS * seconds < self._limit
 
     def longer_gap(self, path: Path) -> float:
         return self._gap(path, self._longer_schedules[path])

@@ -156,7 +156,7 @@ class AIS(SavedEstimator):
             typical = landmarks.typical_states(machine, rng)
             annealer = Annealer(rng, n_jobs, tick)
             if self.check:
-                spare_seconds = TUNING.path_choice_share * effort.pilot_budget
+                spare_seconds = TUNING.path_choice_share * effort.limit
                 path = choose_path(machine, typical, landmarks.clusters, annealer, spare_seconds)
             else:
                 path = Path.matched_to(machine, typical)

@@ -196,7 +196,7 @@ def test_a_first_run_that_misses_the_data_is_lengthened_and_not_cut_into_regions
     typical = oracles.draw(layer, 256).astype(np.float32)
     path = Path.matched_to(build(layer)._layer().machine.frozen(), typical)
     annealer = Annealer(np.random.default_rng(0), 1)
-    run = search._Search(path, typical, Effort(None, None, 0.05, True, 30, 30), annealer)
+    run = search._Search(path, typical, Effort(None, None, 0.05, True, 1e-3, 30), annealer)
     home = run.regions[0]
     home.schedule = path.schedule(4)
     home.anneal_forward(annealer)

@@ -20,6 +20,7 @@ from skdbn import (
 from skdbn._machines.path import Path
 from skdbn._sampling import choice
 from skdbn._sampling.annealing import Annealer
+from skdbn._sampling.cost import step_seconds
 from skdbn._sampling.mixture_path import MixturePath
 from skdbn.likelihood import partition
 from tests import oracles
@@ -155,3 +156,33 @@ def test_only_walls_keep_the_mixture_path_through_a_longer_trial(monkeypatch, ha
 
     assert isinstance(chosen(0), MixturePath)
     assert isinstance(chosen(np.inf), MixturePath) == has_walls
+
+
+@pytest.mark.parametrize(
+    ("plain_gaps", "spare_steps", "takes_mixture"),
+    [
+        ([16, 4.6, 0.4], np.inf, False),  # as in a deep Boltzmann machine of MNIST
+        ([16, 4.6, 4.0], np.inf, True),  # a wall was left
+        ([9, 8], np.inf, True),  # a third trial would be wasted
+        ([16, 4.6], 5000, True),  # and here it does not fit
+    ],
+)
+def test_a_plain_path_that_catches_up_gets_a_third_trial(
+    monkeypatch, plain_gaps, spare_steps, takes_mixture
+):
+    gaps = {Path: list(plain_gaps), MixturePath: [8.5, 5.0]}
+
+    def scripted(trials, path, schedule):
+        trials._longer_schedules[path] = path.schedule(5 * len(schedule))
+        return gaps[type(path)].pop(0)
+
+    monkeypatch.setattr(choice._Trials, "_gap", scripted)
+    monkeypatch.setattr(choice, "can_flip", lambda machine: False)
+    monkeypatch.setattr(choice, "_LEAST_STEPS", 10)
+    net, X, _ = random(["bernoulli"], [8, 4], 1.0)
+    machine = build(net, X)._layer().machine.frozen()
+    annealer = Annealer(np.random.default_rng(0))
+    spare_seconds = spare_steps * 2 * choice._N_CHAINS * step_seconds(machine)
+    path = choice.choose_path(machine, X.astype(np.float32), None, annealer, spare_seconds)
+    assert isinstance(path, MixturePath) == takes_mixture
+    assert not any(gaps.values())

@@ -27,7 +27,7 @@ class Effort:
 
     @property
     def pilot_budget(self) -> float:
-        """What first runs take a share of. They decide reliability, so may draw on `limit`."""
+        """What first runs take a share of, until they show trouble. It may exceed `budget`."""
         return min(self.limit, _CACHE_PENALTY * self.budget)
 
 
@@ -46,7 +46,7 @@ class Tuning:
     first_steps: int = 200
     first_chains: int = 256
     first_share: float = 1 / 12  # of the pilot budget
-    path_choice_share: float = 1 / 4
+    path_choice_share: float = 1 / 4  # of the limit
     satellite_chains: int = 64  # a far mode is narrow, and often light
     satellite_share: float = 1 / 40
     pilot_chains: int = 64  # to shape the schedule of a long run

@@ -120,7 +120,7 @@ class _Search:
         In so short a run a slow tail passes for modes behind walls, and would be cut into regions.
         """
         misses_data = np.any(weigh([home])[0].outliers & home.in_equilibrium)
-        affordable = TUNING.first_share * self.effort.pilot_budget / self._cost(home)
+        affordable = TUNING.first_share * self.effort.limit / self._cost(home)
         factor = min(TUNING.most_steps_otherwise / home.n_steps, affordable)
         if misses_data and not self.effort.n_steps and factor >= TUNING.min_retry_growth:
             home.judge_by_gap()
