@@ -74,3 +74,18 @@ def adam_step(
         step = f32(rate) * mean / (np.sqrt(square) + f32(_EPSILON))
         gradient[i] = step
         value[i] += step
+
+
+def _add_student_prior(
+    value: np.ndarray, gradient: np.ndarray, decay: float, sharpness: float
+) -> None:
+    gradient -= decay * value / (1 + sharpness * value**2)
+
+
+@kernel(_add_student_prior)
+def add_student_prior(
+    value: np.ndarray, gradient: np.ndarray, decay: float, sharpness: float
+) -> None:
+    """Add the slope of -decay log(1 + sharpness value^2) / (2 sharpness), ahead of a step."""
+    for i in range(len(value)):
+        gradient[i] -= f32(decay) * value[i] / (f32(1) + f32(sharpness) * value[i] * value[i])

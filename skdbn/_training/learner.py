@@ -22,7 +22,9 @@ class Learner:
             name: min(recipe.weight_decay, recipe.most_decay.get(name, np.inf))
             for name in self._coordinates.penalised
         }
-        self.optimiser = Optimiser(parameters, recipe.optimizer, recipe.momentum, decays)
+        self.optimiser = Optimiser(
+            parameters, recipe.optimizer, recipe.momentum, decays, recipe.decay_scale
+        )
         self._rates = dict.fromkeys(parameters, recipe.learning_rate) | dict(recipe.own_rates)
 
     def update(self, samples: Samples, rate_factor: float = 1.0) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from skdbn._kernels.updates import SQUARES_MEMORY, adam_step, momentum_step
+from skdbn._kernels.updates import SQUARES_MEMORY, adam_step, add_student_prior, momentum_step
 
 # The centres only need to be near the means, so they are followed slowly and seldom.
 _CENTRE_EVERY = 8
@@ -12,7 +12,10 @@ _CENTRE_MEMORY = 0.9
 
 
 class Optimiser:
-    """Changes `parameters` in place. Weight decay acts on those named in `decays`."""
+    """Changes `parameters` in place. Weight decay acts on those named in `decays`.
+
+    It is that of a Gaussian prior, or with a `decay_scale` that of a Student-t one.
+    """
 
     def __init__(
         self,
@@ -20,7 +23,9 @@ class Optimiser:
         rule: str,
         momentum: float,
         decays: Mapping[str, float],
+        decay_scale: float | None = None,
     ) -> None:
+        self.decay_scale = decay_scale
         self.is_adam = rule == "adam"
         self.momentum = momentum
         self.n_updates = 0
@@ -46,6 +51,9 @@ class Optimiser:
             factor *= (1 - SQUARES_MEMORY**self.n_updates) ** 0.5
             factor /= 1 - self.momentum**self.n_updates
         for name, arrays, decay in self._groups:
+            if decay and self.decay_scale:
+                add_student_prior(arrays[0], arrays[1], decay, float(self.decay_scale) ** -2)
+                decay = 0.0
             update(*arrays, factor * rates[name], self.momentum, decay)
 
     def follow_centres(self, states: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -46,6 +46,7 @@ class Recipe:
     optimizer: str
     momentum: float
     weight_decay: float
+    decay_scale: float | None = None
     own_rates: Mapping[str, float] = field(default_factory=dict)  # of some parameters, by name
     gradient_factors: Mapping[str, np.ndarray] = field(default_factory=dict)  # likewise
     most_decay: Mapping[str, float] = field(default_factory=dict)  # likewise

@@ -48,6 +48,7 @@ _SHARED_ARGUMENTS = (
     "n_chains",
     "momentum",
     "weight_decay",
+    "decay_scale",
     "validation_fraction",
 )
 _BYTES_PER_COUPLING = 64  # as for one layer, with the greedy layers, their copies and the mask
@@ -60,6 +61,7 @@ class TrainedDeepMachine(FittedDeepMachine):
     pretrain_iter: int | str
     n_iter: int | str
     optimizer: str
+    decay_scale: float | None = None  # for a model that was saved without one
     validation_fraction: float | str
     random_state: RandomState
 

@@ -35,6 +35,7 @@ _ADAM_GIBBS_STEPS = 3
 _ADAM_FIELD_STEP = 0.1
 _ADAM_RATES = 1e-4, 0.01
 _MIN_PRIOR_ROWS = 1000  # on fewer, a stronger prior would keep the weights from ever growing
+_LEAST_DECAY_SCALE = 1e-6  # a weight's square in such units must fit in float32
 
 # Measured peaks of training: the weights in two precisions, their gradient and Adam's moments;
 # and the states and fields of a row or chain.
@@ -61,6 +62,7 @@ class ConfiguredLayer(FittedLayer):
     optimizer: str
     momentum: float | str
     weight_decay: float | str
+    decay_scale: float | None = None  # for a model that was saved without one
     validation_fraction: float | str
     random_state: RandomState
 
@@ -77,6 +79,7 @@ class ConfiguredLayer(FittedLayer):
         optimizer: str = "auto",
         momentum: float | str = "auto",
         weight_decay: float | str = "auto",
+        decay_scale: float | None = None,
         validation_fraction: float | str = "auto",
         partition: Any = "auto",
         n_jobs: int | None = None,
@@ -101,6 +104,7 @@ class ConfiguredLayer(FittedLayer):
         check_option("optimizer", self.optimizer, ["auto", "adam", "sgd"])
         check_number("momentum", self.momentum, 0, 1, also=["auto"])
         check_number("weight_decay", self.weight_decay, also=["auto"])
+        check_number("decay_scale", self.decay_scale, _LEAST_DECAY_SCALE, also=[None])
         check_number("validation_fraction", self.validation_fraction, 0, 1, also=["auto"])
         check_run_options(self.n_jobs, self.verbose)
         n_hidden = int(self.n_components)
@@ -161,6 +165,7 @@ class ConfiguredLayer(FittedLayer):
             optimizer=settings.optimizer,
             momentum=float(unless_auto(settings.momentum, _MOMENTUM[settings.optimizer])),
             weight_decay=float(unless_auto(self.weight_decay, prior)),
+            decay_scale=self.decay_scale,
             may_raise_decay=is_adam and self.weight_decay == "auto",
             jumps=self.algorithm == "auto",
             usual_rate=usual_rate if is_adam else np.inf,

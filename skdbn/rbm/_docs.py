@@ -30,6 +30,10 @@ _PARTS = {
         Strength of the L2 penalty on the couplings, per row. "auto" is 0 for "sgd", and for
         "adam" a weak Gaussian prior, whose share falls as rows are added; it is raised if
         `n_iter="auto"` sees overfitting.
+    decay_scale : float or None, default=None
+        A number s makes that prior heavy-tailed: a weight w decays by ``weight_decay * w / (1 +
+        (w / s)**2)``. Small weights shrink and large ones hardly do, which suits data where each
+        hidden unit needs few features. Raise `weight_decay` with it.
     validation_fraction : float or "auto", default="auto"
         Share of the rows held out to track the likelihood. "auto" is a tenth, at most 2,000
         rows, if `n_iter="auto"`, and otherwise none.

@@ -27,6 +27,7 @@ _OWN_TRAINING_ARGUMENTS = (
     "n_chains",
     "momentum",
     "weight_decay",
+    "decay_scale",
     "validation_fraction",
 )
 
@@ -73,7 +74,7 @@ class BernoulliRBM(BinaryRBM):
 
     def _with_defaults(self) -> "BernoulliRBM":
         settings = super()._with_defaults()
-        is_ported = all(getattr(self, name) == "auto" for name in _OWN_TRAINING_ARGUMENTS)
+        is_ported = all(getattr(self, name) in ("auto", None) for name in _OWN_TRAINING_ARGUMENTS)
         if is_ported and unless_auto(self.learning_rate, 0) > _HIGHEST_ADAM_RATE:
             settings.optimizer = "sgd"
             settings.momentum = 0

@@ -60,6 +60,7 @@ class CategoricalRBM(TabularRBM):
         optimizer: str = "auto",
         momentum: float | str = "auto",
         weight_decay: float | str = "auto",
+        decay_scale: float | None = None,
         validation_fraction: float | str = "auto",
         partition: Any = "auto",
         n_jobs: int | None = None,

@@ -119,6 +119,7 @@ class CustomRBM(BaseRBM):
         optimizer: str = "auto",
         momentum: float | str = "auto",
         weight_decay: float | str = "auto",
+        decay_scale: float | None = None,
         validation_fraction: float | str = "auto",
         partition: Any = "auto",
         n_jobs: int | None = None,

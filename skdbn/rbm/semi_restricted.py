@@ -92,6 +92,7 @@ class SemiRestrictedRBM(BinaryRBM):
         optimizer: str = "auto",
         momentum: float | str = "auto",
         weight_decay: float | str = "auto",
+        decay_scale: float | None = None,
         validation_fraction: float | str = "auto",
         partition: Any = "auto",
         n_jobs: int | None = None,

@@ -109,6 +109,7 @@ def test_bad_given_parameters(kind, change, message):
         {"optimizer": None},
         {"momentum": 1},
         {"weight_decay": np.nan},
+        {"decay_scale": 0},
         {"validation_fraction": 1},
         {"n_jobs": 0},
         {"random_state": "seed"},

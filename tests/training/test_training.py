@@ -5,7 +5,7 @@ import pytest
 from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
 
-from skdbn import BernoulliRBM, GaussianRBM, SemiRestrictedRBM
+from skdbn import BernoulliRBM, DeepBoltzmannMachine, GaussianRBM, SemiRestrictedRBM
 from skdbn._machines.samples import Samples
 from skdbn._runtime.rows import Rows
 from skdbn._training.inputs import hidden_rows
@@ -113,6 +113,35 @@ def test_sgd_is_the_rule_of_the_paper():
         velocity = 0.9 * velocity + gradient - 0.5 * weights
         weights += 0.1 * velocity
     np.testing.assert_allclose(machine.weights, weights, atol=1e-6)
+
+
+def test_decay_with_a_scale_is_the_slope_of_a_heavy_tailed_prior():
+    rule = {"optimizer": "sgd", "learning_rate": 0.1, "weight_decay": 0.5, "decay_scale": 0.3}
+    model = build(random_layer("semi", 3, 2), lateral_learning_rate=0.1, **rule)
+    learner = Learner(model._layer(), model._recipe(model._layer(), 1))
+    machine = learner.layer.machine
+    samples = Samples(machine, 1, 1)
+    samples.visible[:] = samples.hidden[:] = 1  # both phases alike, so that only the prior acts
+    learner.update(samples)
+
+    def log_prior(w):
+        return -0.5 * 0.3**2 / 2 * np.log1p((w / 0.3) ** 2)
+
+    for before, after in [(model.components_, machine.weights), (model.lateral_, machine.lateral)]:
+        slope = (log_prior(before + 1e-6) - log_prior(before - 1e-6)) / 2e-6
+        np.testing.assert_allclose(after, before + 0.1 * slope, atol=1e-6)
+    np.testing.assert_allclose(machine.hidden_bias, model.intercept_hidden_, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:.*hidden units are dead")  # one is enough
+@pytest.mark.parametrize("model", [BernoulliRBM(4), DeepBoltzmannMachine((4, 2))], ids=repr)
+def test_a_heavy_tailed_prior_spares_the_few_large_weights(model):
+    """Two columns are copies of each other, and the rest are noise."""
+    X = np.random.default_rng(0).integers(2, size=(2000, 12))
+    X[:, 1] = X[:, 0]
+    model.set_params(n_iter=60, learning_rate=0.05, weight_decay=0.05, random_state=0)
+    gaussian, heavy = (model.set_params(decay_scale=s).fit(X).score(X) for s in (None, 1.0))
+    assert gaussian + 0.2 < heavy < -11 * np.log(2)
 
 
 def test_adam_is_the_rule_of_kingma_and_ba():
