@@ -59,7 +59,7 @@ def _fine_tune(net, X, n_iter, first_decay):
 
 
 def _score_in_two_phases(net, X):
-    """Estimate the mean of the default scores, which take long with three layers.
+    """Estimate the mean of the default scores, which take long in a deep or a wide net.
 
     All rows get a few samples. Some, mostly those with uneven weights, are then scored at the
     defaults, and the differences count over their probabilities (Horvitz and Thompson, 1952).
@@ -145,7 +145,9 @@ class Study:
 
     def mean_score(self, model, X):
         """Score rows of which only the mean matters."""
-        if self.quick or len(getattr(model, "layers_", [])) < 3:
+        depth = len(getattr(model, "layers_", []))
+        is_dear = depth > 2 or (depth == 2 and X.shape[1] > 16)
+        if self.quick or not is_dear:
             return self.score(model, X)
         return self.cached(_score_in_two_phases, model, X)
 
