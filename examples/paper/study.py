@@ -29,6 +29,7 @@ RULES = {
     "CD(10)": {"algorithm": "cd", "n_gibbs_steps": 10},
     "PCD": {"algorithm": "pcd", "n_gibbs_steps": 1},
 }
+SMALL_PATCH_PIXELS = 4 * 4
 QUICK_SAMPLES = 64
 RESCORED_PER_ESS = 0.25  # a row is scored again with this probability, over its effective samples
 
@@ -146,7 +147,7 @@ class Study:
     def mean_score(self, model, X):
         """Score rows of which only the mean matters."""
         depth = len(getattr(model, "layers_", []))
-        is_dear = depth > 2 or (depth == 2 and X.shape[1] > 16)
+        is_dear = depth > 2 or (depth == 2 and X.shape[1] > SMALL_PATCH_PIXELS)
         if self.quick or not is_dear:
             return self.score(model, X)
         return self.cached(_score_in_two_phases, model, X)
