@@ -1,14 +1,31 @@
+import gc
 import os
 import sys
 
 import numpy as np
 import pytest
 from hypothesis import settings
+from threadpoolctl import ThreadpoolController
+
+from skdbn._runtime.blas import thread_allowance
 
 os.environ.setdefault("MPLBACKEND", "Agg")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+BLAS = ThreadpoolController().select(user_api="blas")  # those that importing skdbn has loaded
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks all the modules and tests
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Give a test one thread unless it is about threads, since pytest's workers fill the cores."""
+    with BLAS.limit(limits=thread_allowance() if item.get_closest_marker("threads") else 1):
+        return (yield)
 
 
 @pytest.fixture(autouse=True)

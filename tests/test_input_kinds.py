@@ -213,6 +213,7 @@ def test_feature_names_are_kept_and_checked(name):
 
 
 @pytest.mark.parametrize("name", NUMBER_MODELS)
+@pytest.mark.threads
 def test_threads_may_score_one_model_at_once(name):
     X = data(name)
     with ThreadPoolExecutor(4) as pool:
@@ -265,6 +266,7 @@ def interrupted(work):
 
 
 @pytest.mark.parametrize("name", ["BernoulliRBM", "DeepBeliefNet"])
+@pytest.mark.threads
 def test_ctrl_c_ends_an_endless_fit_or_annealing_and_loses_nothing(name):
     X = data(name)
     model = fit(name, X)

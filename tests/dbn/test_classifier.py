@@ -212,6 +212,7 @@ def test_wide_sparse_rows_are_never_dense_at_once():
     assert peak < 4 * 4000 * 20_000
 
 
+@pytest.mark.threads
 def test_threads_and_pickling_change_no_bit():
     one, two = (
         quick((512, 512), pretrain_iter=1, max_iter=1, random_state=np.random.default_rng(0))

@@ -64,23 +64,27 @@ def problem(request):
 
 
 @pytest.fixture(params=["as chosen", "annealed"])
-def model(request, problem, monkeypatch):
-    if request.param == "annealed":
-        if "gate_shapes" in problem.first:
-            pytest.skip("these gaps are annealed by choice")
-        monkeypatch.setattr(Planner, "_listable", lambda self, bits: (bits < 0, bits < 0))
+def is_exact(request, problem, monkeypatch):
+    """Tell whether the gaps should be summed exactly, which the test of the scores confirms."""
+    if request.param == "as chosen":
+        return "gate_shapes" not in problem.first
+    if "gate_shapes" in problem.first:
+        pytest.skip("these gaps are annealed by choice")
+    monkeypatch.setattr(Planner, "_listable", lambda self, bits: (bits < 0, bits < 0))
+    return False
+
+
+@pytest.fixture
+def model(problem, is_exact):
     return oracles.build(problem.net, problem.data)
 
 
-def is_exact(model, X):
-    return not skdbn.log_likelihood(model, X).n_importance_samples.any()
-
-
-def test_scores_are_sums_over_the_completions(problem, model):
+def test_scores_are_sums_over_the_completions(problem, model, is_exact):
     estimate = skdbn.log_likelihood(model, problem.X)
     errors = estimate.per_sample - [logsumexp(masses) for masses in problem.log_masses]
     assert estimate.reliable
-    if is_exact(model, problem.X):
+    assert estimate.n_importance_samples.any() != is_exact
+    if is_exact:
         assert estimate.mc_error == 0
         assert_allclose(errors, 0, atol=1e-6)
     else:
@@ -88,14 +92,9 @@ def test_scores_are_sums_over_the_completions(problem, model):
         assert np.abs(errors).max() < 4 * 0.1
 
 
-def test_small_sums_are_exact(problem):
-    model = oracles.build(problem.net, problem.data)
-    assert is_exact(model, problem.X) == ("gate_shapes" not in problem.first)
-
-
-def test_imputed_cells_are_conditional_means_or_likeliest_labels(problem, model):
+def test_imputed_cells_are_conditional_means_or_likeliest_labels(problem, model, is_exact):
     imputed = model.impute(problem.X)
-    n_effective = np.inf if is_exact(model, problem.X) else 40
+    n_effective = np.inf if is_exact else 40
     for row, given, fills, shares in zip(
         imputed, problem.X, problem.fills, problem.shares, strict=True
     ):
@@ -110,8 +109,8 @@ def test_imputed_cells_are_conditional_means_or_likeliest_labels(problem, model)
                 assert abs(row[k] - mean) < 1e-6 + 3 * error
 
 
-def test_draws_have_the_conditional_distribution(problem, model):
-    is_dear = len(problem.net) > 1 and not is_exact(model, problem.X)
+def test_draws_have_the_conditional_distribution(problem, model, is_exact):
+    is_dear = len(problem.net) > 1 and not is_exact
     draws = model.sample_missing(problem.X, N_ANNEALED_DRAWS if is_dear else N_DRAWS, 0)
     rng = np.random.default_rng(0)
     for n, (fills, shares) in enumerate(zip(problem.fills, problem.shares, strict=True)):
@@ -125,11 +124,11 @@ def test_draws_have_the_conditional_distribution(problem, model):
 
 
 @pytest.mark.parametrize("problem", LAYERS, indirect=True, ids=" + ".join)
-def test_features_are_posterior_probabilities(problem, model):
+def test_features_are_posterior_probabilities(problem, model, is_exact):
     y = oracles.all_states(4)
     for features, fills in zip(model.transform(problem.X), problem.fills, strict=True):
         posterior = softmax(logsumexp(oracles.negative_energy(problem.first, fills, y), axis=0))
-        assert_allclose(features, posterior @ y, atol=1e-6 if is_exact(model, problem.X) else 0.12)
+        assert_allclose(features, posterior @ y, atol=1e-6 if is_exact else 0.12)
 
 
 def test_a_net_passes_up_its_first_layers_posterior():

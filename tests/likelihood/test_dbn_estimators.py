@@ -109,6 +109,7 @@ def test_too_few_samples_are_reported():
 @pytest.mark.parametrize(
     ("kinds", "method"), [(STACKS[1], "importance"), (STACKS[4], "importance"), (STACKS[1], "chib")]
 )
+@pytest.mark.threads
 def test_a_score_depends_on_its_row_alone(kinds, method):
     net, X, _ = problem(kinds, 30)
     model = build(net, likelihood=method, n_jobs=1)

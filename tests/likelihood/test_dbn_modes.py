@@ -147,6 +147,7 @@ def test_ordinary_rows_are_not_searched():
 
 
 @pytest.mark.parametrize("kinds", [("mixed, many labels", "semi"), *ABOVE[:2]], ids="-".join)
+@pytest.mark.threads
 def test_a_searched_score_depends_on_its_row_alone(kinds):
     net, X, _ = misled(kinds, 6)
     model = build(net, likelihood="importance", n_jobs=1)

@@ -208,6 +208,7 @@ def test_original_units_draw_none(X):
     assert compare_models(models, X, cv=2).caveats == ()
 
 
+@pytest.mark.threads
 def test_overlapping_threads_keep_their_own_warnings(X):
     barrier, filters = threading.Barrier(2, timeout=30), list(warnings.filters)
 

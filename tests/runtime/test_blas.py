@@ -9,6 +9,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from skdbn._runtime import blas, products
 
+pytestmark = pytest.mark.threads
+
 
 class Library:
     """Stands for a BLAS on 8 threads, whose limit is kept in `store`."""

@@ -11,6 +11,8 @@ from skdbn import AIS, GaussianRBM, log_likelihood
 from skdbn._runtime import parallel
 from tests.oracles import build, random_net, wide_problem
 
+pytestmark = pytest.mark.threads
+
 
 def blas_threads():
     return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]

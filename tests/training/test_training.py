@@ -218,6 +218,7 @@ def test_saturation_is_reported(optimizer):
     assert np.isfinite(model.score(X))
 
 
+@pytest.mark.threads
 def test_a_large_fit_has_the_same_bits_on_any_number_of_threads():
     X = np.random.default_rng(0).random((200, 500)) < 0.5
     one, two = (BernoulliRBM(400, n_iter=2, n_jobs=n, random_state=0).fit(X) for n in (1, 2))
