@@ -113,18 +113,21 @@ class MoG(WhitenedMixture):
             return
         train, test = np.array_split(roughly_filled(blocks.sample(_TRIAL_ROWS, rng)), 2)
         train_blocks = Rows.of(train).in_blocks(blocks.block_rows)
-        scores = {}
-        for means in ("free", "shared"):
-            start = self._start_at(train, means, rng)
+
+        def test_scores(start: Gaussians) -> np.ndarray:
             mixture = run_em(start, train_blocks, _TRIAL_STEPS, tol=0).model
             parts = map(mixture.log_joint, dense_blocks(test, self._width()))
-            scores[means] = np.concatenate([to_posterior(part) for part in parts])
-        gains = scores["free"] - scores["shared"]
+            return np.concatenate([to_posterior(part) for part in parts])
+
+        free, shared = (test_scores(self._start_at(train, m, rng)) for m in ("free", "shared"))
+        # On few wide rows both overfit, by chance amounts. One Gaussian shares its mean too.
+        single = test_scores(start_from_labels(train, np.zeros(len(train), int), 1))
+        gains = free - max(shared, single, key=np.mean)
         if gains.mean() - _TRIAL_ERRORS * gains.std() / np.sqrt(len(gains)) > _NOTABLE_GAIN:
             warn(
                 "These rows are clustered or skewed, which MoG cannot follow while its components "
                 "share the data mean. Pass means='free': in a short trial that gained "
-                f"{gains.mean():.2g} nats a row."
+                f"{gains.mean():.2f} nats a row."
             )
 
     def _store(self, model: Gaussians) -> None:

@@ -116,7 +116,8 @@ class SemiRestrictedRBM(BinaryRBM):
         return super()._n_couplings(n_visible) + n_visible**2
 
     def _recipe(self, layer: Layer, n_rows: int) -> Recipe:
-        recipe = super()._recipe(layer, n_rows)
+        # Where the lateral weights explain the rows, a rate that keeps all units alive fits worse.
+        recipe = replace(super()._recipe(layer, n_rows), has_spare_units=True)
         recipe = replace(recipe, own_rates=self._own_rates(recipe, layer.machine.n_visible))
         if self.lateral_sampler == "gibbs":
             return recipe

@@ -134,3 +134,11 @@ def test_shared_means_warn_of_clusters_and_of_nothing_else():
     for seed in range(5):
         rng = np.random.default_rng(seed)
         MoG(3, random_state=0).fit(rng.normal(size=(600, 3)) * rng.lognormal(0, 0.5, (600, 1)))
+
+
+@pytest.mark.filterwarnings("error:These rows are clustered", "ignore:A variance floor")
+@pytest.mark.parametrize("seed", range(4))
+def test_a_trial_that_overfits_wide_rows_does_not_warn_of_clusters(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(240, 40)) * rng.lognormal(0, 0.3, (240, 1))
+    MoG(2, random_state=0).fit(X)

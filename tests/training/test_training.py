@@ -273,3 +273,13 @@ def test_a_rate_that_kills_units_is_named(model, method):
     killer = model(60, optimizer="adam", learning_rate=0.3, n_iter=3, random_state=0)
     with pytest.warns(ConvergenceWarning, match=r"units are dead.*learning_rate \(now 0.3\)"):
         getattr(killer, method)(X)
+
+
+@pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+def test_units_that_lateral_weights_leave_idle_are_reported_only_at_a_high_rate():
+    X = np.random.default_rng(0).integers(2, size=(9000, 3))
+    idle = np.full((4, 3), 0.01), np.zeros(3), np.full(4, -20)
+    SemiRestrictedRBM.from_parameters(*idle).partial_fit(X)
+    hasty = SemiRestrictedRBM.from_parameters(*idle, optimizer="adam", learning_rate=0.05)
+    with pytest.warns(ConvergenceWarning, match="units are dead"):
+        hasty.partial_fit(X)
