@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import matplotlib.pyplot as plt
 import numpy as np
-from study import Study, bits, mark
+from study import Study, bits, in_bits, mark
 
 from skdbn import (
     AIS,
@@ -18,6 +18,7 @@ from skdbn import (
 )
 
 study = Study(__doc__, sizes=("4,20", "patch sizes to run"))
+HIGH_CONTRAST_SHARE = 0.05
 
 
 def fitted(models, X, trial):
@@ -54,10 +55,10 @@ def small_models(X, trial):
 def large_models(X, trial):
     names = ["GRBM-500, paper", "DBN-500-2000, paper"]
     yield from zip(names, study.nets(study.large_layers(0.7), X), strict=True)
-    partition = AIS(tol=0.3, budget=60)
+    settings = {"n_iter": study.epochs(80), "partition": AIS(tol=0.3, budget=60)}
     models = {
-        "GRBM-500": GaussianRBM(study.units(500), partition=partition),
-        "MeanCovarianceRBM-500": MeanCovarianceRBM(study.units(500), partition=partition),
+        "GRBM-500": GaussianRBM(study.units(500), **settings),
+        "MeanCovarianceRBM-500": MeanCovarianceRBM(study.units(500), **settings),
         "MoIG-100": MoIG(study.units(100)),
         "ICA": ICA(),
         "MoG-2": MoG(2),
@@ -67,28 +68,35 @@ def large_models(X, trial):
 
 
 def measure(size):
-    """Return each model's trials: the estimate, its bits, their gain and the gain's error."""
+    """Return each model's trials: the estimate, its gain and error, and its gain on calm rows."""
     results = defaultdict(list)
     for trial in study.trials if size == 4 else [0]:
         train, test, groups = study.patches(size, trial)
         gaussian = study.score(study.fit(MoG(1, random_state=0), train), test)
-        results["Gaussian"].append((gaussian, gaussian.bits_per_component, 0, 0))
+        is_calm = gaussian.per_sample > np.quantile(gaussian.per_sample, HIGH_CONTRAST_SHARE)
+        results["Gaussian"].append((gaussian, 0, 0, 0))
         for name, model in (small_models if size == 4 else large_models)(train, trial):
             estimate = study.mean_score(model, test)
             loss, error = bits(estimate, groups, against=gaussian)
-            results[name].append((estimate, estimate.bits_per_component, -loss, error))
+            calm_gain = np.mean((estimate.per_sample - gaussian.per_sample)[is_calm])
+            results[name].append((estimate, -loss, error, in_bits(calm_gain, estimate)))
     return results
 
 
 for size in map(int, study.args.sizes.split(",")):
     rows = []
-    print(f"{size}x{size} patches: bits per component, and the gain over one Gaussian")
+    print(
+        f"{size}x{size} patches: bits per component, the gain over one Gaussian, that gain without "
+        f"the {HIGH_CONTRAST_SHARE:.0%} of highest contrast, and the trials"
+    )
     for name, trials in measure(size).items():
-        estimates, values, gains, errors = zip(*trials, strict=True)
+        estimates, gains, errors, calm_gains = zip(*trials, strict=True)
+        values = [estimate.bits_per_component for estimate in estimates]
         error = np.linalg.norm(errors) / len(errors)
         rows.append((np.mean(values), error, name + mark(*estimates)))
         print(
             f"  {name:42}{np.mean(values):.4f}  {np.mean(gains):.4f} ± {error:.4f}",
+            f" {np.mean(calm_gains):.4f} ",
             np.round(values, 4),
             mark(*estimates),
         )
