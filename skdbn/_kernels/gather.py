@@ -1,9 +1,134 @@
-"""Products with states that are mostly zero, such as one-hot ones. They visit only the rest."""
+"""Products with states that are mostly zero, or that change little. They visit only the rest.
+
+The rows that a state picks are summed in registers, a strip of columns at a time, so that the
+strip stays in the cache for the next state. As in `tiles`, that loop is in LLVM's vector types.
+"""
+
+from typing import Any
 
 import numpy as np
 
-from skdbn._kernels.compile import kernel
-from skdbn._kernels.products import LIST_PADDING, add_rows, list_changes
+from skdbn._kernels.compile import COMPILED, helper, kernel
+from skdbn._kernels.products import LIST_PADDING, list_changes
+from skdbn._kernels.tiles import MIN_PACKED_READS, VECTOR_BYTES, call_masked, new_strip, pack, splat
+from skdbn._kernels.transpose import write_transposed
+
+if COMPILED:
+    from llvmlite import ir
+    from numba import types
+    from numba.core import cgutils
+    from numba.extending import intrinsic
+
+_WIDE_BYTES, _NARROW_BYTES = 8 * VECTOR_BYTES, 4 * VECTOR_BYTES
+_ROWS_PER_PASS = 128  # bounds the memory of the lists
+
+
+def _strip(n_bytes: int, is_cut: bool) -> Any:
+    """Return a function that adds the listed rows of `matrix` to `n_bytes` of a row of `out`."""
+
+    def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        kinds = signature.args[:4]
+        matrix, index, change, out = range(4)
+        n, length, row, column, out_column, n_left = args[4:]
+        arrays = [context.make_array(k)(context, b, a) for k, a in zip(kinds, args, strict=False)]
+        width = 8 * n_bytes // kinds[out].dtype.bitwidth
+        vector = ir.VectorType(context.get_value_type(kinds[out].dtype), width)
+        zeros, four = ir.Constant(vector, None), ir.IntType(32)(4)
+        lanes = ir.Constant(ir.VectorType(four.type, width), list(range(width)))
+        mask = b.icmp_signed("<", lanes, splat(b, b.trunc(n_left, four.type), width))
+
+        def place(k: int, i: Any, j: Any) -> Any:
+            return cgutils.get_item_pointer(context, b, kinds[k], arrays[k], [i, j])
+
+        def load(start: Any) -> Any:
+            start = b.bitcast(start, vector.as_pointer())
+            if is_cut:
+                return call_masked(b, "load", vector, start, four, mask, zeros)
+            return b.load(start, align=4)
+
+        total = cgutils.alloca_once_value(b, load(place(out, row, out_column)))
+        with cgutils.for_range(b, length) as loop:
+            picked = b.zext(b.load(place(index, n, loop.index)), row.type)
+            factor = splat(b, b.load(place(change, n, loop.index)), width)
+            term = b.fmul(factor, load(place(matrix, picked, column)), flags=["contract"])
+            b.store(b.fadd(b.load(total), term, flags=["contract"]), total)
+        start = b.bitcast(place(out, row, out_column), vector.as_pointer())
+        if is_cut:
+            call_masked(b, "store", vector, b.load(total), start, four, mask)
+        else:
+            b.store(b.load(total), start, align=4)
+        return context.get_dummy_value()
+
+    def typed(
+        context: Any,
+        matrix: Any,
+        index: Any,
+        change: Any,
+        out: Any,
+        n: Any,
+        length: Any,
+        row: Any,
+        column: Any,
+        out_column: Any,
+        n_left: Any,
+    ) -> Any:
+        return types.none(matrix, index, change, out, *[types.intp] * 6), emit
+
+    return intrinsic(typed) if COMPILED else None
+
+
+_wide_strip = _strip(_WIDE_BYTES, is_cut=False)
+_narrow_strip = _strip(_NARROW_BYTES, is_cut=False)
+_last_strip = _strip(_NARROW_BYTES, is_cut=True)
+
+
+@helper
+def _list_rows(states: Any, known: Any, first: Any, count: Any) -> Any:
+    """List how `count` rows differ from `known`, which has a row for each state or one for all."""
+    index = np.empty((count, states.shape[1] + LIST_PADDING), np.uint32)
+    change = np.empty(index.shape, states.dtype)
+    lengths = np.empty(count, np.int64)
+    for n in range(count):
+        row = first + n
+        lengths[n] = list_changes(states, row, known, min(row, len(known) - 1), index, change, n)
+    return index, change, lengths
+
+
+@helper
+def _add_strip(
+    lists: Any, matrix: Any, column: Any, strip: Any, out: Any, row: Any, at: Any
+) -> None:
+    """Add each list's sum of a strip of `matrix` to `out`, from its place `row, at` on."""
+    index, change, lengths = lists
+    wide, narrow = strip.shape[1], _NARROW_BYTES // matrix.itemsize
+    width = min(wide, matrix.shape[1] - column)
+    source, first = matrix, column
+    if lengths.sum() >= MIN_PACKED_READS * len(matrix):
+        pack(matrix, column, strip)
+        source, first = strip, 0
+    if width == wide:
+        for n in range(len(lengths)):
+            _wide_strip(source, index, change, out, n, lengths[n], row + n, first, at, wide)
+        return
+    for j in range(0, width, narrow):
+        for n in range(len(lengths)):
+            if j + narrow <= width:
+                _narrow_strip(
+                    source, index, change, out, n, lengths[n], row + n, first + j, at + j, width - j
+                )
+            else:
+                _last_strip(
+                    source, index, change, out, n, lengths[n], row + n, first + j, at + j, width - j
+                )
+
+
+@helper
+def _add_differences(states: Any, known: Any, matrix: Any, out: Any) -> None:
+    strip = new_strip(len(matrix), _WIDE_BYTES // matrix.itemsize, matrix.dtype)
+    for first in range(0, len(states), _ROWS_PER_PASS):
+        lists = _list_rows(states, known, first, min(_ROWS_PER_PASS, len(states) - first))
+        for column in range(0, out.shape[1], strip.shape[1]):
+            _add_strip(lists, matrix, column, strip, out, first, column)
 
 
 def _gather_rows(states: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
@@ -12,37 +137,61 @@ def _gather_rows(states: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> Non
 
 @kernel(_gather_rows)
 def gather_rows(states: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
-    """Write `states @ matrix`, in float32 or float64."""
-    zeros = np.zeros((1, states.shape[1]), states.dtype)
-    index = np.empty((1, states.shape[1] + LIST_PADDING), np.uint32)
-    values = np.empty(index.shape, states.dtype)
-    for row in range(len(states)):
-        length = list_changes(states, row, zeros, 0, index, values, 0)
-        for j in range(out.shape[1]):
-            out[row, j] = 0
-        add_rows(matrix, index, values, 0, length, out, row)
+    """Write `states @ matrix`, in float32 or float64. `matrix` and `out` are C-ordered."""
+    out.fill(0)
+    _add_differences(states, np.zeros((1, states.shape[1]), states.dtype), matrix, out)
 
 
-def _scatter_rows(
-    states: np.ndarray, centre: np.ndarray, rows: np.ndarray, total: np.ndarray, out: np.ndarray
+def _add_changes(
+    states: np.ndarray, known: np.ndarray, matrix: np.ndarray, out: np.ndarray
 ) -> None:
-    out[:] = states.T @ rows - np.outer(centre, total)
+    out += (states - known) @ matrix
+    known[:] = states
 
 
-@kernel(_scatter_rows)
-def scatter_rows(
-    states: np.ndarray, centre: np.ndarray, rows: np.ndarray, total: np.ndarray, out: np.ndarray
-) -> None:
-    """Write `(states - centre).T @ rows`, given the sum `total` of the rows."""
-    for i in range(len(out)):
-        for j in range(len(total)):
-            out[i, j] = -centre[i] * total[j]
-    zeros = np.zeros((1, states.shape[1]), states.dtype)
-    index = np.empty((1, states.shape[1] + LIST_PADDING), np.uint32)
-    values = np.empty(index.shape, states.dtype)
+@kernel(_add_changes)
+def add_changes(states: np.ndarray, known: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
+    """Turn `out` from `known @ matrix` into `states @ matrix`, and `known` into `states`."""
+    _add_differences(states, known, matrix, out)
     for row in range(len(states)):
-        for k in range(list_changes(states, row, zeros, 0, index, values, 0)):
-            i = index[0, k]
-            value = values[0, k]
-            for j in range(len(total)):
-                out[i, j] += value * rows[row, j]
+        for i in range(states.shape[1]):
+            known[row, i] = states[row, i]
+
+
+def _correlate_sparse(
+    units: np.ndarray,
+    centre: np.ndarray,
+    hidden: np.ndarray,
+    total: np.ndarray,
+    out: np.ndarray,
+    first: int,
+    end: int,
+) -> None:
+    out[first:end] = (units @ hidden - np.outer(centre, total)).T[first:end]
+
+
+@kernel(_correlate_sparse)
+def correlate_sparse(
+    units: np.ndarray,
+    centre: np.ndarray,
+    hidden: np.ndarray,
+    total: np.ndarray,
+    out: np.ndarray,
+    first: int,
+    end: int,
+) -> None:
+    """Write the rows `first:end` of `hidden.T @ (units.T - centre)`, in float32.
+
+    `units` has a row for each visible unit, and `total` is the sum of the hidden rows. `end` is the
+    last row or a multiple of `ALIGNMENT` after `first`.
+    """
+    lists = _list_rows(units, np.zeros((1, units.shape[1]), np.float32), np.intp(0), len(units))
+    wide = _WIDE_BYTES // hidden.itemsize
+    strip, sums = new_strip(len(hidden), wide, np.float32), new_strip(len(units), wide, np.float32)
+    for column in range(first, end, wide):
+        part = total[column : column + wide]
+        for i in range(len(units)):
+            for j in range(len(part)):
+                sums[i, j] = -centre[i] * part[j]
+        _add_strip(lists, hidden, column, strip, sums, np.intp(0), np.intp(0))
+        write_transposed(sums, out[column : min(column + wide, end)])

@@ -80,25 +80,3 @@ def add_rows(matrix: Any, index: Any, change: Any, n: Any, length: Any, out: Any
         for j in range(out.shape[1]):
             pair = p * matrix[a, j] + q * matrix[b, j]
             out[row, j] += pair + r * matrix[c, j] + s * matrix[d, j]
-
-
-def _add_changes(
-    states: np.ndarray, known: np.ndarray, matrix: np.ndarray, out: np.ndarray
-) -> None:
-    out += (states - known) @ matrix
-    known[:] = states
-
-
-@kernel(_add_changes)
-def add_changes(states: np.ndarray, known: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
-    """Turn `out` from `known @ matrix` into `states @ matrix`, and `known` into `states`.
-
-    Only the rows of `matrix` whose state has changed are visited.
-    """
-    index = np.empty((1, states.shape[1] + LIST_PADDING), np.uint32)
-    change = np.empty(index.shape, np.float32)
-    for row in range(len(states)):
-        length = list_changes(states, row, known, row, index, change, 0)
-        add_rows(matrix, index, change, 0, length, out, row)
-        for i in range(states.shape[1]):
-            known[row, i] = states[row, i]

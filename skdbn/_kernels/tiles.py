@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from skdbn._kernels.compile import COMPILED, kernel
+from skdbn._kernels.compile import COMPILED, helper, kernel
 
 _FEATURES = ""
 if COMPILED:
@@ -24,6 +24,42 @@ IS_WIDE = "+avx512f" in _FEATURES
 PAYS = "+avx2" in _FEATURES and "+fma" in _FEATURES
 _ROWS, _LANES = (8, 16) if IS_WIDE else (5, 8)  # a tile and its operands fill the registers
 ALIGNMENT = 32  # columns: a whole number of wide tiles on any processor
+VECTOR_BYTES = 4 * _LANES
+_CACHE_LINE = 64  # bytes
+MIN_PACKED_READS = 4  # a strip that is read this often repays a copy
+_MIN_PACKED_SIZE = 2**15  # of a matrix. A smaller one is quick to read as it is
+
+
+def splat(b: Any, value: Any, width: int) -> Any:
+    """Emit a vector of `width` copies of `value`."""
+    blank = ir.Constant(ir.VectorType(value.type, width), None)
+    one = b.insert_element(blank, value, ir.IntType(32)(0))
+    return b.shuffle_vector(one, one, ir.Constant(ir.VectorType(ir.IntType(32), width), None))
+
+
+def call_masked(b: Any, name: str, vector: Any, *operands: Any) -> Any:
+    """Emit LLVM's masked "load" or "store" of a `vector`."""
+    result = vector if name == "load" else ir.VoidType()
+    shape = ir.FunctionType(result, [operand.type for operand in operands])
+    name = f"llvm.masked.{name}.v{vector.count}{vector.element.intrinsic_name}.p0"
+    return b.call(cgutils.get_or_insert_function(b.module, shape, name), operands)
+
+
+@helper
+def new_strip(n_rows: Any, width: Any, dtype: Any) -> Any:
+    """Return an empty matrix that starts at a cache line, so that no vector straddles two."""
+    flat = np.empty(n_rows * width + _CACHE_LINE, dtype)
+    start = -np.intp(flat.ctypes.data) % _CACHE_LINE // flat.itemsize
+    return flat[start : start + n_rows * width].reshape(n_rows, width)
+
+
+@helper
+def pack(matrix: Any, column: Any, strip: Any) -> None:
+    """Copy the columns from `column` on to `strip`, as many as both have."""
+    first = np.uint64(column)  # unsigned, so that the loop vectorises
+    for i in range(len(strip)):
+        for j in range(np.uint64(min(strip.shape[1], matrix.shape[1] - column))):
+            strip[i, j] = matrix[i, first + j]
 
 
 def _tile(width: int) -> Any:
@@ -31,7 +67,7 @@ def _tile(width: int) -> Any:
 
     def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
         kinds = signature.args[:3]
-        (row, column) = args[3:]
+        row, column, source_column = args[3:]
         left, right, out = (
             context.make_array(k)(context, b, a) for k, a in zip(kinds, args, strict=False)
         )
@@ -39,31 +75,23 @@ def _tile(width: int) -> Any:
         zeros = ir.Constant(vector, None)
         four = ir.IntType(32)(4)
 
-        def splat(value: Any) -> Any:
-            blank = ir.Constant(ir.VectorType(value.type, width), None)
-            one = b.insert_element(blank, value, ir.IntType(32)(0))
-            return b.shuffle_vector(one, one, ir.Constant(indices, None))
-
         def place(array: Any, kind: Any, i: Any, j: Any) -> Any:
             return cgutils.get_item_pointer(context, b, kind, array, [i, j])
 
-        def masked(name: str, result: Any, *operands: Any) -> Any:
-            shape = ir.FunctionType(result, [operand.type for operand in operands])
-            name = f"llvm.masked.{name}.v{width}f32.p0"
-            return b.call(cgutils.get_or_insert_function(b.module, shape, name), operands)
-
         (n_rows, n_columns) = cgutils.unpack_tuple(b, out.shape)
         depth = b.extract_value(right.shape, 0)
-        n_left = splat(b.trunc(b.sub(n_columns, column), ir.IntType(32)))
+        n_left = splat(b, b.trunc(b.sub(n_columns, column), ir.IntType(32)), width)
         mask = b.icmp_signed("<", ir.Constant(indices, list(range(width))), n_left)
         rows = [b.add(row, row.type(r)) for r in range(_ROWS)]
         rows = [b.select(b.icmp_signed("<", r, n_rows), r, row) for r in rows]
         sums = [cgutils.alloca_once_value(b, zeros) for _ in rows]
         with cgutils.for_range(b, depth) as loop:
-            start = b.bitcast(place(right, kinds[1], loop.index, column), vector.as_pointer())
-            strip = masked("load", vector, start, four, mask, zeros)
+            start = b.bitcast(
+                place(right, kinds[1], loop.index, source_column), vector.as_pointer()
+            )
+            strip = call_masked(b, "load", vector, start, four, mask, zeros)
             for r, total in zip(rows, sums, strict=True):
-                factor = splat(b.load(place(left, kinds[0], r, loop.index)))
+                factor = splat(b, b.load(place(left, kinds[0], r, loop.index)), width)
                 term = b.fmul(factor, strip, flags=["contract"])
                 b.store(b.fadd(b.load(total), term, flags=["contract"]), total)
         starts = [b.bitcast(place(out, kinds[2], r, column), vector.as_pointer()) for r in rows]
@@ -74,11 +102,13 @@ def _tile(width: int) -> Any:
                     b.store(b.load(total), start, align=4)
             with cut:
                 for start, total in zip(starts, sums, strict=True):
-                    masked("store", ir.VoidType(), b.load(total), start, four, mask)
+                    call_masked(b, "store", vector, b.load(total), start, four, mask)
         return context.get_dummy_value()
 
-    def typed(context: Any, left: Any, right: Any, out: Any, row: Any, column: Any) -> Any:
-        return types.none(left, right, out, types.intp, types.intp), emit
+    def typed(
+        context: Any, left: Any, right: Any, out: Any, row: Any, column: Any, source_column: Any
+    ) -> Any:
+        return types.none(left, right, out, *[types.intp] * 3), emit
 
     return intrinsic(typed) if COMPILED else None
 
@@ -102,13 +132,19 @@ def tiled_product(
     `end` is the last column or a multiple of `ALIGNMENT` after `first`. Every entry is summed in
     the same order, so its rounding does not depend on its place.
     """
+    is_packed = right.size >= _MIN_PACKED_SIZE and len(out) >= MIN_PACKED_READS * _ROWS
     for column in range(first, end, 2 * _LANES):
+        source, at = right, column
+        if is_packed:
+            strip = new_strip(len(right), 2 * _LANES, np.float32)
+            pack(right, column, strip)
+            source, at = strip, 0
         if end - column > _LANES:
             for row in range(0, len(out), _ROWS):
-                _wide_tile(left, right, out, row, column)
+                _wide_tile(left, source, out, row, column, at)
         else:
             for row in range(0, len(out), _ROWS):
-                _narrow_tile(left, right, out, row, column)
+                _narrow_tile(left, source, out, row, column, at)
 
 
 def _upper_product(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
@@ -125,4 +161,4 @@ def upper_product(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
     for column in range(0, len(right), 2 * _LANES):
         strip = upper[: column + 2 * _LANES]
         for row in range(0, len(out), _ROWS):
-            _wide_tile(left, strip, out, row, column)
+            _wide_tile(left, strip, out, row, column, column)

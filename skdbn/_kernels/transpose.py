@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from skdbn._kernels.compile import COMPILED, kernel
+from skdbn._kernels.compile import COMPILED, helper, kernel
 
 _SIDE = 8
+_BAND = 256  # rows that stay in the cache while they are read column by column
 
 if COMPILED:
     from llvmlite import ir
@@ -42,6 +43,22 @@ def _typed(context: Any, matrix: Any, out: Any, row: Any, column: Any) -> Any:
 _transpose_square: Any = intrinsic(_typed) if COMPILED else None
 
 
+@helper
+def write_transposed(matrix: Any, out: Any) -> None:
+    """Fill `out` from as many of the first columns of `matrix` as it has rows."""
+    width, n_rows = out.shape
+    if min(n_rows, width) < _SIDE:
+        for i in range(n_rows):
+            for j in range(width):
+                out[j, i] = matrix[i, j]
+        return
+    for first in range(0, n_rows, _BAND):
+        for column in range(0, width, _SIDE):
+            for row in range(first, min(first + _BAND, n_rows), _SIDE):
+                # A square at the edge overlaps the one before.
+                _transpose_square(matrix, out, min(row, n_rows - _SIDE), min(column, width - _SIDE))
+
+
 def _transpose(matrix: np.ndarray, out: np.ndarray) -> None:
     out[:] = matrix.T
 
@@ -49,12 +66,4 @@ def _transpose(matrix: np.ndarray, out: np.ndarray) -> None:
 @kernel(_transpose)
 def transpose(matrix: np.ndarray, out: np.ndarray) -> None:
     """Copy `matrix.T` to `out`. Both are C-ordered."""
-    n_rows, width = matrix.shape
-    if min(n_rows, width) < _SIDE:
-        for i in range(n_rows):
-            for j in range(width):
-                out[j, i] = matrix[i, j]
-        return
-    for column in range(0, width, _SIDE):
-        for row in range(0, n_rows, _SIDE):  # a square at the edge overlaps the one before
-            _transpose_square(matrix, out, min(row, n_rows - _SIDE), min(column, width - _SIDE))
+    write_transposed(matrix, out)

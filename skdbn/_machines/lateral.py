@@ -12,7 +12,7 @@ from skdbn._machines.couplings import Arrays
 from skdbn._machines.ising import Ising
 from skdbn._machines.machine import Machine
 from skdbn._machines.samples import Centres, Samples
-from skdbn._runtime.products import matmul, product
+from skdbn._runtime.products import product
 from skdbn._units.binary_form import BinaryForm
 
 
@@ -34,8 +34,7 @@ class Lateral(Machine):
 
     def gradient(self, samples: Samples, centres: Centres | None, out: Arrays) -> None:
         super().gradient(samples, centres, out)
-        centred = samples.visible - centres.visible if centres else samples.visible
-        matmul(centred.T * samples.share, centred, out["lateral"])
+        samples.write_pairs(centres, out["lateral"])
         np.fill_diagonal(out["lateral"], 0)
 
     def slope_field(self, visible: np.ndarray, hidden: np.ndarray) -> np.ndarray:
@@ -69,9 +68,15 @@ class LateralChains(Chains):
 
     machine: Lateral
 
+    def __init__(self, machine: Lateral, visible: np.ndarray, streams: np.ndarray) -> None:
+        self._across = machine.products.drive(len(visible), machine.lateral)
+        self._lateral_field = self._across.values  # which a sweep keeps up to date
+        super().__init__(machine, visible, streams)
+
     def forget(self) -> None:
         super().forget()
-        self._lateral_field = product(self.visible, self.machine.lateral)
+        self._across.forget()
+        self._across.update(self.visible)
 
     def _update_visible(self, drive: np.ndarray, scale: float, bias: np.ndarray) -> None:
         sweep = self.machine.conditional.sweep

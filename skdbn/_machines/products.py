@@ -5,18 +5,16 @@ from typing import Protocol
 import numpy as np
 
 from skdbn._kernels.compile import COMPILED
-from skdbn._kernels.gather import gather_rows, scatter_rows
+from skdbn._kernels.gather import add_changes, correlate_sparse, gather_rows
 from skdbn._kernels.moments import centre_rows
-from skdbn._kernels.products import add_changes
 from skdbn._kernels.tiles import IS_WIDE
 from skdbn._kernels.transpose import transpose
-from skdbn._runtime.products import multiplier, over_rows, product
+from skdbn._runtime.products import multiplier, over_columns, over_rows, product
 from skdbn._units.protocols import Units
 
 # Adding single rows of the weights beats a dense product for up to this share of the rows.
-_MAX_SHARE = 0.18 if IS_WIDE else 0.35
-# States that are sparse by their type need no looking at, so gathering them pays a little sooner.
-_MAX_GATHERED_DENSITY = max(_MAX_SHARE, 0.25)
+_MAX_SHARE = 0.25 if IS_WIDE else 0.35
+_MAX_CORRELATED_SHARE = 0.25  # a gradient pays for two transposes as well
 # Only above this many weights is it worth looking whether the states happen to be sparse.
 _MIN_WEIGHTS = 50_000
 _ROWS_LOOKED_AT = 4
@@ -51,13 +49,15 @@ class Dense:
         return (_ChangeDrive if may_skip else _DenseDrive)(n_rows, matrix)
 
     def correlation(self, visible: np.ndarray, hidden: np.ndarray) -> Correlation:
-        centred = np.empty_like(visible)
-        multiply = multiplier(hidden.dtype, visible, (hidden.shape[1], visible.shape[1]))
+        dense = _dense_correlation(visible, hidden)
+        if not COMPILED or visible.shape[1] * hidden.shape[1] < _MIN_WEIGHTS:
+            return dense
+        gathered = _gathered_correlation(visible, hidden)
+        few = visible[:: max(1, len(visible) // _ROWS_LOOKED_AT)]  # of the data and of the model
 
         def correlate(centre: np.ndarray | None, total: np.ndarray, out: np.ndarray) -> None:
-            if centre is not None:
-                centre_rows(visible, centre, centred)
-            multiply(hidden.T, visible if centre is None else centred, out, 0, out.shape[1])
+            is_sparse = np.count_nonzero(few != 0) <= _MAX_CORRELATED_SHARE * few.size
+            (gathered if is_sparse else dense)(centre, total, out)
 
         return correlate
 
@@ -76,19 +76,36 @@ class Gathered:
         return _GatheredDrive(n_rows, matrix)
 
     def correlation(self, visible: np.ndarray, hidden: np.ndarray) -> Correlation:
-        upward = np.empty((visible.shape[1], hidden.shape[1]), np.float32)
-        origin = np.zeros(visible.shape[1], np.float32)
-
-        def correlate(centre: np.ndarray | None, total: np.ndarray, out: np.ndarray) -> None:
-            scatter_rows(visible, origin if centre is None else centre, hidden, total, upward)
-            transpose(upward, out)
-
-        return correlate
+        return _gathered_correlation(visible, hidden)
 
 
 def products_with(units: Units) -> Dense | Gathered:
     """Return how to multiply by the states of these units."""
-    return Gathered() if COMPILED and units.density <= _MAX_GATHERED_DENSITY else Dense()
+    return Gathered() if COMPILED and units.density <= _MAX_SHARE else Dense()
+
+
+def _dense_correlation(visible: np.ndarray, hidden: np.ndarray) -> Correlation:
+    centred = np.empty_like(visible)
+    multiply = multiplier(hidden.dtype, visible, (hidden.shape[1], visible.shape[1]))
+
+    def correlate(centre: np.ndarray | None, total: np.ndarray, out: np.ndarray) -> None:
+        if centre is not None:
+            centre_rows(visible, centre, centred)
+        multiply(hidden.T, visible if centre is None else centred, out, 0, out.shape[1])
+
+    return correlate
+
+
+def _gathered_correlation(visible: np.ndarray, hidden: np.ndarray) -> Correlation:
+    units = np.empty(visible.shape[::-1], np.float32)
+    origin = np.zeros(len(units), np.float32)
+    in_parts = over_columns(correlate_sparse, hidden.shape[1], visible.size)
+
+    def correlate(centre: np.ndarray | None, total: np.ndarray, out: np.ndarray) -> None:
+        transpose(visible, units)
+        in_parts(units, origin if centre is None else centre, hidden, total, out, 0, len(out))
+
+    return correlate
 
 
 class _DenseDrive:

@@ -1,11 +1,13 @@
 """The samples of one update, and their statistics."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from skdbn._kernels.moments import weigh_rows
 from skdbn._machines.couplings import Arrays, Couplings
+from skdbn._machines.products import Correlation
 
 
 class Centres(NamedTuple):
@@ -30,7 +32,8 @@ class Samples:
         self.hidden = np.zeros((sum(counts), machine.n_hidden), np.float32)
         self._origin = np.zeros(machine.n_hidden, np.float32)
         self._weighted = np.zeros_like(self.hidden)
-        self._correlate = machine.products.correlation(self.visible, self._weighted)
+        self._products = machine.products
+        self._correlate = self._products.correlation(self.visible, self._weighted)
 
     def write_statistics(self, centres: Centres | None, out: Arrays) -> None:
         """Write the differences in the means of x, of y, and of y x' about the centres."""
@@ -39,3 +42,17 @@ class Samples:
         # The shares sum to 0, so the centre does not change the hidden biases' gradient.
         weigh_rows(self.hidden, hidden_centre, self.share, self._weighted, out["hidden_bias"])
         self._correlate(visible_centre, out["hidden_bias"], out["weights"])
+
+    def write_pairs(self, centres: Centres | None, out: np.ndarray) -> None:
+        """Write the difference in the means of x x' about the centres."""
+        weighted, total, correlate = self._pairs
+        centre = centres.visible if centres else None
+        origin = np.zeros_like(total) if centre is None else centre
+        weigh_rows(self.visible, origin, self.share, weighted, total)
+        correlate(centre, total, out)
+
+    @cached_property
+    def _pairs(self) -> tuple[np.ndarray, np.ndarray, Correlation]:
+        weighted = np.zeros_like(self.visible)
+        total = np.zeros(weighted.shape[1], np.float32)
+        return weighted, total, self._products.correlation(self.visible, weighted)

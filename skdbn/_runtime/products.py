@@ -1,7 +1,7 @@
 """Matrix products that use several threads and give the same bits for any number of them.
 
 BLAS's own threads may round differently from one thread, which would make a fit depend on
-`n_jobs`. Here the cut of a large product depends on its shape alone.
+`n_jobs`. Here the cut of a large product for BLAS depends on its shape alone.
 """
 
 from collections.abc import Callable, Iterator
@@ -50,20 +50,33 @@ def matmul(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
 
 def multiplier(dtype: np.dtype, right: np.ndarray, shape: tuple[int, ...]) -> Callable[..., None]:
     """Choose how to multiply, once for all products of this `shape`. Call it as `tiled_product`."""
-    multiply = tiled_product if _suits_tiles(dtype, right) else tiled_product.twin
-    n_rows, width = shape
-    parts_by_work = n_rows * width * len(right) // _MULTIPLICATIONS_PER_PART
+    cost = shape[0] * len(right)
+    if _suits_tiles(dtype, right):
+        return over_columns(tiled_product, shape[1], cost)
+    return over_columns(tiled_product.twin, shape[1], cost, is_cut_fixed=True)
+
+
+def over_columns(
+    work: Callable[..., None], width: int, cost: int, is_cut_fixed: bool = False
+) -> Callable[..., None]:
+    """Share out `work(..., 0, width)`, which takes `cost` multiplications for each column.
+
+    Each thread gets one part, unless the cut must be fixed because it affects the rounding.
+    """
+    parts_by_work = width * cost // _MULTIPLICATIONS_PER_PART
     most_parts = min(_MAX_PARTS, parts_by_work, width // _COLUMNS_PER_PART)
     if most_parts < 2:
-        return multiply
-    n_parts = 2 ** int(np.log2(most_parts))
-    edges = [ALIGNMENT * (width * k // n_parts // ALIGNMENT) for k in range(n_parts)] + [width]
+        return work
+    n_fixed = 2 ** int(np.log2(most_parts))
 
     def in_parts(*arguments: Any) -> None:
-        if _team.get() is None:
-            multiply(*arguments)
+        team = _team.get()
+        n_parts = 1 if team is None else n_fixed if is_cut_fixed else min(most_parts, team[1])
+        if n_parts == 1:
+            work(*arguments)
         else:
-            _share(lambda part: multiply(*arguments[:3], part.start, part.stop), edges)
+            edges = [ALIGNMENT * (width * k // n_parts // ALIGNMENT) for k in range(n_parts)]
+            _share(lambda part: work(*arguments[:-2], part.start, part.stop), [*edges, width])
 
     return in_parts
 
@@ -101,7 +114,7 @@ def _suits_tiles(dtype: np.dtype, right: np.ndarray) -> bool:
 def over_rows(work: Callable[[slice], object], n_rows: int) -> None:
     """Call `work` on slices that cover the rows. It must treat each row on its own."""
     team = _team.get()
-    n_parts = 1 if team is None else int(np.clip(n_rows // _ROWS_PER_PART, 1, team[1]))
+    n_parts = 1 if team is None else max(1, min(n_rows // _ROWS_PER_PART, team[1]))
     if n_parts == 1:
         work(slice(None))
     else:

@@ -1,0 +1,61 @@
+"""Every way to multiply states by weights, at sizes that reach it, against NumPy in float64."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from skdbn._machines.products import Dense, Gathered
+from skdbn._machines.samples import Centres, Samples
+from skdbn._runtime.products import product_threads
+
+f32 = np.float32
+N_ROWS, N_VISIBLE = 150, 263  # more than one pass of rows, and no whole number of strips
+
+
+def states(rng, density, n_rows=N_ROWS):
+    return (rng.random((n_rows, N_VISIBLE)) < density).astype(f32)
+
+
+@pytest.mark.parametrize("products", [Dense(), Gathered()], ids=["dense", "gathered"])
+@pytest.mark.parametrize("density", [0, 0.01, 0.1, 0.5])
+class TestProducts:
+    @pytest.mark.parametrize("dtype", [f32, float])
+    def test_product(self, products, density, dtype):
+        rng = np.random.default_rng(0)
+        visible, matrix = states(rng, density), rng.standard_normal((N_VISIBLE, 331)).astype(dtype)
+        matrix.flags.writeable = False
+        found = products.product(visible.astype(dtype), matrix)
+        expected = visible.astype(float) @ matrix
+        np.testing.assert_allclose(found, expected, rtol=0, atol=1000 * np.finfo(dtype).eps)
+
+    def test_drive_follows_changing_states(self, products, density):
+        rng = np.random.default_rng(0)
+        visible, matrix = states(rng, density), rng.standard_normal((N_VISIBLE, 331), f32)
+        drive = products.drive(N_ROWS, matrix)
+        for share_flipped in (0, 0.01, 0.1, 0.5, 0.01):
+            visible = np.abs(visible - states(rng, share_flipped))
+            drive.update(visible)
+            np.testing.assert_allclose(drive.values, visible.astype(float) @ matrix, atol=1e-4)
+
+    @pytest.mark.parametrize("is_centred", [False, True])
+    def test_statistics_are_right_and_the_same_on_two_threads(self, products, density, is_centred):
+        rng = np.random.default_rng(0)
+        machine = SimpleNamespace(n_visible=N_VISIBLE, n_hidden=555, products=products)
+        samples = Samples(machine, 100, 50)
+        samples.visible[:], samples.hidden[:] = states(rng, density), rng.random((N_ROWS, 555))
+        centres = Centres(*(is_centred * rng.random(n, f32) for n in (N_VISIBLE, 555)))
+
+        def statistics(n_jobs):
+            shapes = {"weights": (555, N_VISIBLE), "visible_bias": N_VISIBLE, "hidden_bias": 555}
+            out = {name: np.empty(shape, f32) for name, shape in shapes.items()}
+            pairs = np.empty((N_VISIBLE, N_VISIBLE), f32)
+            with product_threads(n_jobs):
+                samples.write_statistics(centres if is_centred else None, out)
+                samples.write_pairs(centres if is_centred else None, pairs)
+            return np.vstack([out["weights"], pairs])
+
+        centred = np.hstack([samples.hidden - centres.hidden, samples.visible - centres.visible])
+        expected = centred.T.astype(float) * samples.share @ centred[:, 555:]
+        np.testing.assert_allclose(statistics(1), expected, atol=N_ROWS * np.finfo(f32).eps)
+        np.testing.assert_array_equal(statistics(2), statistics(1))
