@@ -1,20 +1,21 @@
 import gc
 import os
 import sys
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 from hypothesis import settings
 from threadpoolctl import ThreadpoolController
 
-from skdbn._runtime.blas import thread_allowance
+import skdbn  # noqa: F401  (loads every BLAS that it uses)
 
 os.environ.setdefault("MPLBACKEND", "Agg")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
-BLAS = ThreadpoolController().select(user_api="blas")  # those that importing skdbn has loaded
+BLAS = ThreadpoolController().select(user_api="blas")
 
 
 def pytest_collection_finish():
@@ -24,7 +25,8 @@ def pytest_collection_finish():
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_protocol(item):
     """Give a test one thread unless it is about threads, since pytest's workers fill the cores."""
-    with BLAS.limit(limits=thread_allowance() if item.get_closest_marker("threads") else 1):
+    # Any open limit would make threadpoolctl ignore those that other threads set.
+    with nullcontext() if item.get_closest_marker("threads") else BLAS.limit(limits=1):
         return (yield)
 
 
