@@ -1,17 +1,43 @@
 """Draw binary states about the likeliest one, and weigh each by the few units that differ."""
 
+from typing import Any
+
 import numpy as np
 
-from skdbn._kernels.compile import inlined, kernel
+from skdbn._kernels.compile import helper, inlined, kernel
 from skdbn._kernels.logistic import add_softplus
-from skdbn._kernels.products import LIST_PADDING, add_rows, list_changes
+from skdbn._kernels.products import list_changes
 from skdbn._kernels.random import draw_bits
 from skdbn._kernels.scalar import f32
 
 SummedUnits = tuple[np.ndarray, np.ndarray, float]  # float32 weights, a row of biases, a sign
 
+_ROWS_PER_PASS = 4
+
 _draw_bits = inlined(draw_bits)
 _add_softplus = inlined(add_softplus)
+
+
+@helper
+def _add_rows(
+    matrix: Any, index: Any, change: Any, n: Any, length: Any, out: Any, row: Any
+) -> None:
+    """Add the listed multiples of rows of `matrix`, four a pass to store `out` less often."""
+    for k in range(length, length + _ROWS_PER_PASS):
+        index[n, k] = 0
+        change[n, k] = 0
+    for k in range(0, length, _ROWS_PER_PASS):
+        a = index[n, k]
+        b = index[n, k + 1]
+        c = index[n, k + 2]
+        d = index[n, k + 3]
+        p = change[n, k]
+        q = change[n, k + 1]
+        r = change[n, k + 2]
+        s = change[n, k + 3]
+        for j in range(out.shape[1]):
+            pair = p * matrix[a, j] + q * matrix[b, j]
+            out[row, j] += pair + r * matrix[c, j] + s * matrix[d, j]
 
 
 def _draw_and_weigh(
@@ -51,7 +77,7 @@ def draw_and_weigh(
     states = np.empty((n_samples, width), f32)
     mode = np.empty((2, width), f32)
     # The last list leads from all units off to the mode; the others from the mode to a sample.
-    index = np.empty((n_samples + 1, width + LIST_PADDING), np.uint32)
+    index = np.empty((n_samples + 1, width + _ROWS_PER_PASS), np.uint32)
     change = np.empty(index.shape, f32)
     counts = np.empty(len(index), np.int64)
     tilt = np.empty(width)
@@ -81,7 +107,7 @@ def draw_and_weigh(
             if bias.size:
                 centre = bias.copy()
                 shifts = np.zeros((n_samples, bias.size), f32)
-                add_rows(weights, index, change, last, counts[last], centre, 0)
+                _add_rows(weights, index, change, last, counts[last], centre, 0)
                 for n in range(n_samples):
-                    add_rows(weights, index, change, n, counts[n], shifts, n)
+                    _add_rows(weights, index, change, n, counts[n], shifts, n)
                 _add_softplus(shifts, 1.0, centre, sign, out[row])

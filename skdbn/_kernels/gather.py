@@ -9,8 +9,16 @@ from typing import Any
 import numpy as np
 
 from skdbn._kernels.compile import COMPILED, helper, kernel
-from skdbn._kernels.products import LIST_PADDING, list_changes
-from skdbn._kernels.tiles import MIN_PACKED_READS, VECTOR_BYTES, call_masked, new_strip, pack, splat
+from skdbn._kernels.products import list_changes
+from skdbn._kernels.tiles import (
+    MIN_PACKED_READS,
+    VECTOR_BYTES,
+    call_masked,
+    first_lanes,
+    new_strip,
+    pack,
+    splat,
+)
 from skdbn._kernels.transpose import write_transposed
 
 if COMPILED:
@@ -34,8 +42,7 @@ def _strip(n_bytes: int, is_cut: bool) -> Any:
         width = 8 * n_bytes // kinds[out].dtype.bitwidth
         vector = ir.VectorType(context.get_value_type(kinds[out].dtype), width)
         zeros, four = ir.Constant(vector, None), ir.IntType(32)(4)
-        lanes = ir.Constant(ir.VectorType(four.type, width), list(range(width)))
-        mask = b.icmp_signed("<", lanes, splat(b, b.trunc(n_left, four.type), width))
+        mask = first_lanes(b, n_left, width)
 
         def place(k: int, i: Any, j: Any) -> Any:
             return cgutils.get_item_pointer(context, b, kinds[k], arrays[k], [i, j])
@@ -85,7 +92,7 @@ _last_strip = _strip(_NARROW_BYTES, is_cut=True)
 @helper
 def _list_rows(states: Any, known: Any, first: Any, count: Any) -> Any:
     """List how `count` rows differ from `known`, which has a row for each state or one for all."""
-    index = np.empty((count, states.shape[1] + LIST_PADDING), np.uint32)
+    index = np.empty((count, states.shape[1]), np.uint32)
     change = np.empty(index.shape, states.dtype)
     lengths = np.empty(count, np.int64)
     for n in range(count):

@@ -9,7 +9,6 @@ from skdbn._kernels.random import spread
 from skdbn._kernels.scalar import f32
 
 _WORD = 48  # places that are compared at once, as the bits of an integer
-LIST_PADDING = 4  # zeros after a list, since `add_rows` reads this many entries at a time
 
 
 def _add_dots(left: np.ndarray, right: np.ndarray, weight: float, total: np.ndarray) -> None:
@@ -38,14 +37,14 @@ def row_dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return total
 
 
-# These two take matrices and row numbers, since a view of a row costs as much as a short loop.
-
-
 @helper
 def list_changes(
     new: Any, row: Any, old: Any, old_row: Any, index: Any, change: Any, n: Any
 ) -> Any:
-    """List in row `n` where two rows differ, and by how much. Return the length of the list."""
+    """List in row `n` where two rows differ, and by how much. Return the length of the list.
+
+    It takes matrices and row numbers, since a view of a row costs as much as a short loop.
+    """
     count = np.uint64(0)
     for start in range(0, new.shape[1], _WORD):
         first = np.uint64(start)  # a bit for each difference, to vectorise
@@ -59,24 +58,4 @@ def list_changes(
             change[n, count] = new[row, place] - old[old_row, place]
             bits = bits & (bits - 1)
             count = count + np.uint64(1)
-    for pad in range(LIST_PADDING):
-        index[n, count + np.uint64(pad)] = 0
-        change[n, count + np.uint64(pad)] = 0
     return np.int64(count)
-
-
-@helper
-def add_rows(matrix: Any, index: Any, change: Any, n: Any, length: Any, out: Any, row: Any) -> None:
-    """Add the listed multiples of rows of `matrix`, four a pass to store `out` less often."""
-    for k in range(0, length, LIST_PADDING):
-        a = index[n, k]
-        b = index[n, k + 1]
-        c = index[n, k + 2]
-        d = index[n, k + 3]
-        p = change[n, k]
-        q = change[n, k + 1]
-        r = change[n, k + 2]
-        s = change[n, k + 3]
-        for j in range(out.shape[1]):
-            pair = p * matrix[a, j] + q * matrix[b, j]
-            out[row, j] += pair + r * matrix[c, j] + s * matrix[d, j]

@@ -37,6 +37,12 @@ def splat(b: Any, value: Any, width: int) -> Any:
     return b.shuffle_vector(one, one, ir.Constant(ir.VectorType(ir.IntType(32), width), None))
 
 
+def first_lanes(b: Any, count: Any, width: int) -> Any:
+    """Emit a mask of the first `count` of `width` lanes."""
+    lanes = ir.Constant(ir.VectorType(ir.IntType(32), width), list(range(width)))
+    return b.icmp_signed("<", lanes, splat(b, b.trunc(count, ir.IntType(32)), width))
+
+
 def call_masked(b: Any, name: str, vector: Any, *operands: Any) -> Any:
     """Emit LLVM's masked "load" or "store" of a `vector`."""
     result = vector if name == "load" else ir.VoidType()
@@ -71,7 +77,7 @@ def _tile(width: int) -> Any:
         left, right, out = (
             context.make_array(k)(context, b, a) for k, a in zip(kinds, args, strict=False)
         )
-        vector, indices = (ir.VectorType(t, width) for t in (ir.FloatType(), ir.IntType(32)))
+        vector = ir.VectorType(ir.FloatType(), width)
         zeros = ir.Constant(vector, None)
         four = ir.IntType(32)(4)
 
@@ -80,8 +86,7 @@ def _tile(width: int) -> Any:
 
         (n_rows, n_columns) = cgutils.unpack_tuple(b, out.shape)
         depth = b.extract_value(right.shape, 0)
-        n_left = splat(b, b.trunc(b.sub(n_columns, column), ir.IntType(32)), width)
-        mask = b.icmp_signed("<", ir.Constant(indices, list(range(width))), n_left)
+        mask = first_lanes(b, b.sub(n_columns, column), width)
         rows = [b.add(row, row.type(r)) for r in range(_ROWS)]
         rows = [b.select(b.icmp_signed("<", r, n_rows), r, row) for r in rows]
         sums = [cgutils.alloca_once_value(b, zeros) for _ in rows]
@@ -133,10 +138,10 @@ def tiled_product(
     the same order, so its rounding does not depend on its place.
     """
     is_packed = right.size >= _MIN_PACKED_SIZE and len(out) >= MIN_PACKED_READS * _ROWS
+    strip = new_strip(len(right) if is_packed else 0, 2 * _LANES, np.float32)
     for column in range(first, end, 2 * _LANES):
         source, at = right, column
         if is_packed:
-            strip = new_strip(len(right), 2 * _LANES, np.float32)
             pack(right, column, strip)
             source, at = strip, 0
         if end - column > _LANES:

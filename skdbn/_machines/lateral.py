@@ -69,8 +69,7 @@ class LateralChains(Chains):
     machine: Lateral
 
     def __init__(self, machine: Lateral, visible: np.ndarray, streams: np.ndarray) -> None:
-        self._across = machine.products.drive(len(visible), machine.lateral)
-        self._lateral_field = self._across.values  # which a sweep keeps up to date
+        self._across = machine.products.drive(len(visible), machine.lateral)  # sweeps update it
         super().__init__(machine, visible, streams)
 
     def forget(self) -> None:
@@ -80,11 +79,11 @@ class LateralChains(Chains):
 
     def _update_visible(self, drive: np.ndarray, scale: float, bias: np.ndarray) -> None:
         sweep = self.machine.conditional.sweep
-        sweep(drive, scale, bias, self.streams, self.visible, self._lateral_field)
+        sweep(drive, scale, bias, self.streams, self.visible, self._across.values)
 
     def add_visible_terms(self, bias: np.ndarray, weight: float, total: np.ndarray) -> None:
         super().add_visible_terms(bias, weight, total)
-        add_dots(self.visible, self._lateral_field, weight / 2, total)
+        add_dots(self.visible, self._across.values, weight / 2, total)
 
 
 class MeanFieldChains(Chains):

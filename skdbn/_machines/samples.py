@@ -45,14 +45,13 @@ class Samples:
 
     def write_pairs(self, centres: Centres | None, out: np.ndarray) -> None:
         """Write the difference in the means of x x' about the centres."""
-        weighted, total, correlate = self._pairs
+        weighted, (origin, total), correlate = self._pairs
         centre = centres.visible if centres else None
-        origin = np.zeros_like(total) if centre is None else centre
-        weigh_rows(self.visible, origin, self.share, weighted, total)
+        weigh_rows(self.visible, origin if centre is None else centre, self.share, weighted, total)
         correlate(centre, total, out)
 
     @cached_property
     def _pairs(self) -> tuple[np.ndarray, np.ndarray, Correlation]:
         weighted = np.zeros_like(self.visible)
-        total = np.zeros(weighted.shape[1], np.float32)
-        return weighted, total, self._products.correlation(self.visible, weighted)
+        rows = np.zeros((2, weighted.shape[1]), np.float32)
+        return weighted, rows, self._products.correlation(self.visible, weighted)
