@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 
 from skdbn._kernels.compile import helper, kernel
-from skdbn._kernels.random import next_key, normal, normals, spread, uniform, uniforms
+from skdbn._kernels.random import (
+    MIN_ROW_WIDTH,
+    next_key,
+    normal,
+    normals,
+    spread,
+    uniform,
+    uniforms,
+)
 from skdbn._kernels.scalar import exp, f32, log
 
 # A field whose precision is not positive has no distribution. The search for far modes tries such
@@ -59,7 +67,17 @@ def draw_outputs(
     for row in range(n_rows):
         keys[0, row] = next_key(streams, row)
         keys[1, row] = next_key(streams, row)
-    # A column at a time, so that the vectors are full however narrow a row is.
+    if half >= MIN_ROW_WIDTH:
+        for row in range(n_rows):
+            first, second, group = keys[0, row], keys[1, row], row // share
+            for j in range(half):
+                k = np.uint64(half + j)
+                variance = f32(1) / _positive(f32(scale) * drive[row, k] + bias[group, k])
+                mean = variance * (f32(scale) * drive[row, j] + bias[group, j])
+                out[row, j] = mean + np.sqrt(variance) * normal(first, second, j)
+            for j in range(half):
+                out[row, np.uint64(half + j)] = f32(-0.5) * out[row, j] * out[row, j]
+        return
     linear = np.empty(n_rows, np.float32)
     precision = np.empty(n_rows, np.float32)
     noise = np.empty(n_rows, np.float32)

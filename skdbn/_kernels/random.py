@@ -14,6 +14,7 @@ from skdbn._kernels.scalar import f32, log
 u32 = np.uint32
 u64 = np.uint64
 
+MIN_ROW_WIDTH = 32  # a narrower row does not fill the vectors, so normals go down the columns
 _STRIDE = u64(0x9E3779B97F4A7C15)
 
 
@@ -153,7 +154,7 @@ def draw_normal(
         groups[row] = row // share if len(bias) > 1 else 0
         keys[0, row] = next_key(streams, row)
         keys[1, row] = next_key(streams, row)
-    if out.shape[1] < 32:  # too narrow to fill the vectors, so go down the columns
+    if out.shape[1] < MIN_ROW_WIDTH:
         noise = np.empty(len(out), np.float32)
         for j in range(out.shape[1]):
             for row in range(len(out)):

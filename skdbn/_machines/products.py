@@ -17,6 +17,7 @@ _MAX_SHARE = 0.25 if IS_WIDE else 0.35
 _MAX_CORRELATED_SHARE = 0.25  # a gradient pays for two transposes as well
 # Only above this many weights is it worth looking whether the states happen to be sparse.
 _MIN_WEIGHTS = 50_000
+_MIN_COPIED_SIZE = 2**15  # tiles are slow to read the columns of a larger matrix
 _ROWS_LOOKED_AT = 4
 _MAX_AGE = 64  # updates by changes, after which their rounding errors are cleared
 
@@ -87,11 +88,15 @@ def products_with(units: Units) -> Dense | Gathered:
 def _dense_correlation(visible: np.ndarray, hidden: np.ndarray) -> Correlation:
     centred = np.empty_like(visible)
     multiply = multiplier(hidden.dtype, visible, (hidden.shape[1], visible.shape[1]))
+    is_copied = IS_WIDE and hidden.size >= _MIN_COPIED_SIZE
+    units = np.empty(hidden.shape[::-1], np.float32) if is_copied else hidden.T
 
     def correlate(centre: np.ndarray | None, total: np.ndarray, out: np.ndarray) -> None:
         if centre is not None:
             centre_rows(visible, centre, centred)
-        multiply(hidden.T, visible if centre is None else centred, out, 0, out.shape[1])
+        if is_copied:
+            transpose(hidden, units)
+        multiply(units, visible if centre is None else centred, out, 0, out.shape[1])
 
     return correlate
 

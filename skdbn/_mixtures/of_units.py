@@ -123,8 +123,11 @@ def refitted(clusters: Clusters, units: Units, states: np.ndarray) -> Clusters:
 
 
 def _posterior(logits: np.ndarray) -> np.ndarray:
-    shares = np.exp(np.maximum(logits - logits.max(axis=1, keepdims=True), _NEGLIGIBLE_LOGIT))
-    return shares / shares.sum(axis=1, keepdims=True)
+    shares = logits.T.copy()  # NumPy is slow to reduce a short last axis
+    shares -= shares.max(axis=0)
+    np.exp(np.maximum(shares, _NEGLIGIBLE_LOGIT, out=shares), out=shares)
+    shares /= shares.sum(axis=0)
+    return shares.T
 
 
 class _EM:
