@@ -246,7 +246,7 @@ def test_dask(X):
     distributed = pytest.importorskip("distributed")
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 2}
     with (
-        distributed.LocalCluster(n_workers=2, processes=True, **options) as cluster,
+        distributed.LocalCluster(n_workers=1, processes=True, **options) as cluster,
         distributed.Client(cluster) as client,
         joblib.parallel_config("dask"),
     ):
