@@ -10,22 +10,21 @@ import numpy as np
 
 from skdbn._kernels.compile import COMPILED, helper, kernel
 from skdbn._kernels.products import list_changes
-from skdbn._kernels.tiles import (
-    MIN_PACKED_READS,
-    VECTOR_BYTES,
+from skdbn._kernels.tiles import MIN_PACKED_READS, VECTOR_BYTES, pack
+from skdbn._kernels.transpose import write_transposed
+from skdbn._kernels.vectors import (
+    Matrices,
+    as_intrinsic,
     call_masked,
     first_lanes,
     new_strip,
-    pack,
     splat,
 )
-from skdbn._kernels.transpose import write_transposed
 
 if COMPILED:
     from llvmlite import ir
     from numba import types
     from numba.core import cgutils
-    from numba.extending import intrinsic
 
 _WIDE_BYTES, _NARROW_BYTES = 8 * VECTOR_BYTES, 4 * VECTOR_BYTES
 _ROWS_PER_PASS = 128  # bounds the memory of the lists
@@ -35,31 +34,27 @@ def _strip(n_bytes: int, is_cut: bool) -> Any:
     """Return a function that adds the listed rows of `matrix` to `n_bytes` of a row of `out`."""
 
     def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
-        kinds = signature.args[:4]
+        place = Matrices(context, b, signature, args).place
         matrix, index, change, out = range(4)
         n, length, row, column, out_column, n_left = args[4:]
-        arrays = [context.make_array(k)(context, b, a) for k, a in zip(kinds, args, strict=False)]
-        width = 8 * n_bytes // kinds[out].dtype.bitwidth
-        vector = ir.VectorType(context.get_value_type(kinds[out].dtype), width)
+        dtype = signature.args[out].dtype
+        width = 8 * n_bytes // dtype.bitwidth
+        vector = ir.VectorType(context.get_value_type(dtype), width)
         zeros, four = ir.Constant(vector, None), ir.IntType(32)(4)
         mask = first_lanes(b, n_left, width)
 
-        def place(k: int, i: Any, j: Any) -> Any:
-            return cgutils.get_item_pointer(context, b, kinds[k], arrays[k], [i, j])
-
         def load(start: Any) -> Any:
-            start = b.bitcast(start, vector.as_pointer())
             if is_cut:
                 return call_masked(b, "load", vector, start, four, mask, zeros)
             return b.load(start, align=4)
 
-        total = cgutils.alloca_once_value(b, load(place(out, row, out_column)))
+        start = place(out, row, out_column, vector)
+        total = cgutils.alloca_once_value(b, load(start))
         with cgutils.for_range(b, length) as loop:
             picked = b.zext(b.load(place(index, n, loop.index)), row.type)
             factor = splat(b, b.load(place(change, n, loop.index)), width)
-            term = b.fmul(factor, load(place(matrix, picked, column)), flags=["contract"])
+            term = b.fmul(factor, load(place(matrix, picked, column, vector)), flags=["contract"])
             b.store(b.fadd(b.load(total), term, flags=["contract"]), total)
-        start = b.bitcast(place(out, row, out_column), vector.as_pointer())
         if is_cut:
             call_masked(b, "store", vector, b.load(total), start, four, mask)
         else:
@@ -81,7 +76,7 @@ def _strip(n_bytes: int, is_cut: bool) -> Any:
     ) -> Any:
         return types.none(matrix, index, change, out, *[types.intp] * 6), emit
 
-    return intrinsic(typed) if COMPILED else None
+    return as_intrinsic(typed)
 
 
 _wide_strip = _strip(_WIDE_BYTES, is_cut=False)

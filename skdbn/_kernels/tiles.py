@@ -10,13 +10,20 @@ from typing import Any
 import numpy as np
 
 from skdbn._kernels.compile import COMPILED, helper, kernel
+from skdbn._kernels.vectors import (
+    Matrices,
+    as_intrinsic,
+    call_masked,
+    first_lanes,
+    new_strip,
+    splat,
+)
 
 _FEATURES = ""
 if COMPILED:
     from llvmlite import binding, ir
     from numba import types
     from numba.core import cgutils
-    from numba.extending import intrinsic
 
     _FEATURES = binding.get_host_cpu_features().flatten()
 
@@ -25,38 +32,8 @@ PAYS = "+avx2" in _FEATURES and "+fma" in _FEATURES
 _ROWS, _LANES = (8, 16) if IS_WIDE else (5, 8)  # a tile and its operands fill the registers
 ALIGNMENT = 32  # columns: a whole number of wide tiles on any processor
 VECTOR_BYTES = 4 * _LANES
-_CACHE_LINE = 64  # bytes
 MIN_PACKED_READS = 4  # a strip that is read this often repays a copy
 _MIN_PACKED_SIZE = 2**15  # of a matrix. A smaller one is quick to read as it is
-
-
-def splat(b: Any, value: Any, width: int) -> Any:
-    """Emit a vector of `width` copies of `value`."""
-    blank = ir.Constant(ir.VectorType(value.type, width), None)
-    one = b.insert_element(blank, value, ir.IntType(32)(0))
-    return b.shuffle_vector(one, one, ir.Constant(ir.VectorType(ir.IntType(32), width), None))
-
-
-def first_lanes(b: Any, count: Any, width: int) -> Any:
-    """Emit a mask of the first `count` of `width` lanes."""
-    lanes = ir.Constant(ir.VectorType(ir.IntType(32), width), list(range(width)))
-    return b.icmp_signed("<", lanes, splat(b, b.trunc(count, ir.IntType(32)), width))
-
-
-def call_masked(b: Any, name: str, vector: Any, *operands: Any) -> Any:
-    """Emit LLVM's masked "load" or "store" of a `vector`."""
-    result = vector if name == "load" else ir.VoidType()
-    shape = ir.FunctionType(result, [operand.type for operand in operands])
-    name = f"llvm.masked.{name}.v{vector.count}{vector.element.intrinsic_name}.p0"
-    return b.call(cgutils.get_or_insert_function(b.module, shape, name), operands)
-
-
-@helper
-def new_strip(n_rows: Any, width: Any, dtype: Any) -> Any:
-    """Return an empty matrix that starts at a cache line, so that no vector straddles two."""
-    flat = np.empty(n_rows * width + _CACHE_LINE, dtype)
-    start = -np.intp(flat.ctypes.data) % _CACHE_LINE // flat.itemsize
-    return flat[start : start + n_rows * width].reshape(n_rows, width)
 
 
 @helper
@@ -69,38 +46,31 @@ def pack(matrix: Any, column: Any, strip: Any) -> None:
 
 
 def _tile(width: int) -> Any:
-    """Return a function that writes one tile of `_ROWS` x `width`, cut off at `out`'s edges."""
+    """Return a function that writes one tile of `_ROWS` x `width`, cut off at `out`'s edges.
+
+    It reads `width` columns of `right` even there, which spares it masked loads.
+    """
 
     def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
-        kinds = signature.args[:3]
+        matrices = Matrices(context, b, signature, args)
+        left, right, out = range(3)
         row, column, source_column = args[3:]
-        left, right, out = (
-            context.make_array(k)(context, b, a) for k, a in zip(kinds, args, strict=False)
-        )
         vector = ir.VectorType(ir.FloatType(), width)
         zeros = ir.Constant(vector, None)
         four = ir.IntType(32)(4)
-
-        def place(array: Any, kind: Any, i: Any, j: Any) -> Any:
-            return cgutils.get_item_pointer(context, b, kind, array, [i, j])
-
-        (n_rows, n_columns) = cgutils.unpack_tuple(b, out.shape)
-        depth = b.extract_value(right.shape, 0)
+        n_rows, n_columns = matrices.shape(out)
+        depth, _ = matrices.shape(right)
         mask = first_lanes(b, b.sub(n_columns, column), width)
         rows = [b.add(row, row.type(r)) for r in range(_ROWS)]
         rows = [b.select(b.icmp_signed("<", r, n_rows), r, row) for r in rows]
         sums = [cgutils.alloca_once_value(b, zeros) for _ in rows]
         with cgutils.for_range(b, depth) as loop:
-            start = b.bitcast(
-                place(right, kinds[1], loop.index, source_column), vector.as_pointer()
-            )
-            strip = call_masked(b, "load", vector, start, four, mask, zeros)
+            strip = b.load(matrices.place(right, loop.index, source_column, vector), align=4)
             for r, total in zip(rows, sums, strict=True):
-                factor = splat(b, b.load(place(left, kinds[0], r, loop.index)), width)
+                factor = splat(b, b.load(matrices.place(left, r, loop.index)), width)
                 term = b.fmul(factor, strip, flags=["contract"])
                 b.store(b.fadd(b.load(total), term, flags=["contract"]), total)
-        starts = [b.bitcast(place(out, kinds[2], r, column), vector.as_pointer()) for r in rows]
-        # Masked stores are slow on some processors, so only a tile at the edge uses them.
+        starts = [matrices.place(out, r, column, vector) for r in rows]
         with b.if_else(b.extract_element(mask, ir.IntType(32)(width - 1))) as (whole, cut):
             with whole:
                 for start, total in zip(starts, sums, strict=True):
@@ -115,7 +85,7 @@ def _tile(width: int) -> Any:
     ) -> Any:
         return types.none(left, right, out, *[types.intp] * 3), emit
 
-    return intrinsic(typed) if COMPILED else None
+    return as_intrinsic(typed)
 
 
 _narrow_tile = _tile(_LANES)
@@ -138,10 +108,14 @@ def tiled_product(
     the same order, so its rounding does not depend on its place.
     """
     is_packed = right.size >= _MIN_PACKED_SIZE and len(out) >= MIN_PACKED_READS * _ROWS
-    strip = new_strip(len(right) if is_packed else 0, 2 * _LANES, np.float32)
+    is_cut = (end - first) % _LANES > 0
+    strip = new_strip(len(right) if is_packed or is_cut else 0, 2 * _LANES, np.float32)
     for column in range(first, end, 2 * _LANES):
         source, at = right, column
-        if is_packed:
+        is_edge = is_cut and end - column < 2 * _LANES
+        if is_edge:
+            strip.fill(0)  # stray denormal numbers would be slow
+        if is_packed or is_edge:
             pack(right, column, strip)
             source, at = strip, 0
         if end - column > _LANES:
@@ -159,10 +133,10 @@ def _upper_product(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None
 @kernel(_upper_product)
 def upper_product(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
     """Multiply by the upper triangle of the square matrix `right`, which skips half the work."""
-    upper = np.empty(right.shape, np.float32)
+    upper = np.zeros((len(right), -(-len(right) // ALIGNMENT) * ALIGNMENT), np.float32)
     for i in range(len(right)):
-        for j in range(len(right)):
-            upper[i, j] = right[i, j] if j >= i else np.float32(0)
+        for j in range(np.uint64(i), np.uint64(len(right))):
+            upper[i, j] = right[i, j]
     for column in range(0, len(right), 2 * _LANES):
         strip = upper[: column + 2 * _LANES]
         for row in range(0, len(out), _ROWS):

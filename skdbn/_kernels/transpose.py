@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from skdbn._kernels.compile import COMPILED, helper, kernel
+from skdbn._kernels.vectors import FLOATS_PER_LINE, Matrices, as_intrinsic, prefetch
 
 _SIDE = 8
 _BAND = 256  # rows that stay in the cache while they are read column by column
@@ -12,18 +13,14 @@ _BAND = 256  # rows that stay in the cache while they are read column by column
 if COMPILED:
     from llvmlite import ir
     from numba import types
-    from numba.core import cgutils
-    from numba.extending import intrinsic
 
 
 def _emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
+    place = Matrices(context, b, signature, args).place
+    vector = ir.VectorType(ir.FloatType(), _SIDE)
+
     def lines(k: int, row: Any, column: Any) -> list[Any]:
-        kind = signature.args[k]
-        array = context.make_array(kind)(context, b, args[k])
-        vector = ir.FloatType()
-        places = ([b.add(row, row.type(r)), column] for r in range(_SIDE))
-        starts = (cgutils.get_item_pointer(context, b, kind, array, place) for place in places)
-        return [b.bitcast(start, ir.VectorType(vector, _SIDE).as_pointer()) for start in starts]
+        return [place(k, b.add(row, row.type(r)), column, vector) for r in range(_SIDE)]
 
     half = _SIDE // 2
     order = ir.VectorType(ir.IntType(32), _SIDE)
@@ -40,7 +37,7 @@ def _typed(context: Any, matrix: Any, out: Any, row: Any, column: Any) -> Any:
     return types.none(matrix, out, types.intp, types.intp), _emit
 
 
-_transpose_square: Any = intrinsic(_typed) if COMPILED else None
+_transpose_square = as_intrinsic(_typed)
 
 
 @helper
@@ -55,6 +52,8 @@ def write_transposed(matrix: Any, out: Any) -> None:
     for first in range(0, n_rows, _BAND):
         for column in range(0, width, _SIDE):
             for row in range(first, min(first + _BAND, n_rows), _SIDE):
+                for k in range(0, _SIDE, 2):  # a cache line holds two squares, which take turns
+                    prefetch(matrix, row + k + column // _SIDE % 2, column + 2 * FLOATS_PER_LINE)
                 # A square at the edge overlaps the one before.
                 _transpose_square(matrix, out, min(row, n_rows - _SIDE), min(column, width - _SIDE))
 

@@ -7,18 +7,22 @@ import numpy as np
 from skdbn._kernels.compile import COMPILED
 from skdbn._kernels.gather import add_changes, correlate_sparse, gather_rows
 from skdbn._kernels.moments import centre_rows
-from skdbn._kernels.tiles import IS_WIDE
+from skdbn._kernels.tables import correlate_binary, n_words, pack_bits, table_product
+from skdbn._kernels.tiles import IS_WIDE, PAYS
 from skdbn._kernels.transpose import transpose
 from skdbn._runtime.products import multiplier, over_columns, over_rows, product
 from skdbn._units.protocols import Units
 
 # Adding single rows of the weights beats a dense product for up to this share of the rows.
 _MAX_SHARE = 0.25 if IS_WIDE else 0.35
-_MAX_CORRELATED_SHARE = 0.25  # a gradient pays for two transposes as well
 # Only above this many weights is it worth looking whether the states happen to be sparse.
 _MIN_WEIGHTS = 50_000
 _MIN_COPIED_SIZE = 2**15  # tiles are slow to read the columns of a larger matrix
 _ROWS_LOOKED_AT = 4
+# Tables of sums cost this share of a dense product, and their making as much as this many rows.
+_TABLE_SHARE = 0.37
+_TABLE_ROWS = 15
+_MIN_TABLE_SIZE = 3000  # of a matrix: a smaller one does not repay the packing of the states
 _MAX_AGE = 64  # updates by changes, after which their rounding errors are cleared
 
 
@@ -51,13 +55,16 @@ class Dense:
 
     def correlation(self, visible: np.ndarray, hidden: np.ndarray) -> Correlation:
         dense = _dense_correlation(visible, hidden)
+        share = _table_share(visible.shape[1], hidden)
+        if share < 1:
+            dense = _binary_correlation(visible, hidden, dense)
         if not COMPILED or visible.shape[1] * hidden.shape[1] < _MIN_WEIGHTS:
             return dense
         gathered = _gathered_correlation(visible, hidden)
         few = visible[:: max(1, len(visible) // _ROWS_LOOKED_AT)]  # of the data and of the model
 
         def correlate(centre: np.ndarray | None, total: np.ndarray, out: np.ndarray) -> None:
-            is_sparse = np.count_nonzero(few != 0) <= _MAX_CORRELATED_SHARE * few.size
+            is_sparse = np.count_nonzero(few != 0) <= share * _MAX_SHARE * few.size
             (gathered if is_sparse else dense)(centre, total, out)
 
         return correlate
@@ -85,6 +92,19 @@ def products_with(units: Units) -> Dense | Gathered:
     return Gathered() if COMPILED and units.density <= _MAX_SHARE else Dense()
 
 
+def rounds_each_row_alone(n_rows: int, matrix: np.ndarray) -> bool:
+    """Tell whether a drive of `n_rows` binary states rounds them as it would among any others."""
+    is_tabled = _table_share(n_rows, matrix) < 1
+    return matrix.size < (_MIN_WEIGHTS if is_tabled else _MIN_TABLE_SIZE)
+
+
+def _table_share(n_rows: int, matrix: np.ndarray) -> float:
+    """Return the least cost of a product with `n_rows` binary states, as a share of a dense one."""
+    if not (PAYS and matrix.size >= _MIN_TABLE_SIZE and matrix.flags.c_contiguous):
+        return 1.0
+    return min(1.0, _TABLE_SHARE + _TABLE_ROWS / n_rows)
+
+
 def _dense_correlation(visible: np.ndarray, hidden: np.ndarray) -> Correlation:
     centred = np.empty_like(visible)
     multiply = multiplier(hidden.dtype, visible, (hidden.shape[1], visible.shape[1]))
@@ -97,6 +117,28 @@ def _dense_correlation(visible: np.ndarray, hidden: np.ndarray) -> Correlation:
         if is_copied:
             transpose(hidden, units)
         multiply(units, visible if centre is None else centred, out, 0, out.shape[1])
+
+    return correlate
+
+
+def _binary_correlation(
+    visible: np.ndarray, hidden: np.ndarray, otherwise: Correlation
+) -> Correlation:
+    units = np.empty(visible.shape[::-1], np.float32)
+    origin = np.zeros(len(units), np.float32)
+    words = np.empty((len(units), n_words(len(visible))), np.int64)
+    first_row = np.empty((1, n_words(len(units))), np.int64)
+    in_parts = over_columns(correlate_binary, hidden.shape[1], visible.size)
+
+    def correlate(centre: np.ndarray | None, total: np.ndarray, out: np.ndarray) -> None:
+        if pack_bits(visible[:1], first_row):  # which spares real states the transpose
+            transpose(visible, units)
+            if pack_bits(units, words):
+                in_parts(
+                    words, origin if centre is None else centre, hidden, total, out, 0, len(out)
+                )
+                return
+        otherwise(centre, total, out)
 
     return correlate
 
@@ -118,12 +160,18 @@ class _DenseDrive:
         self.matrix = matrix
         self.values = np.empty((n_rows, matrix.shape[1]), np.float32)
         self._multiply = multiplier(self.values.dtype, matrix, self.values.shape)
+        self._share = _table_share(n_rows, matrix)
+        self._words = np.empty((n_rows, n_words(len(matrix))), np.int64)
+        self._look_up = over_columns(table_product, matrix.shape[1], n_rows * len(matrix))
 
     def forget(self) -> None:
         """Nothing is remembered."""
 
     def update(self, states: np.ndarray) -> None:
-        self._multiply(states, self.matrix, self.values, 0, self.values.shape[1])
+        if self._share < 1 and pack_bits(states, self._words):
+            self._look_up(self._words, self.matrix, self.values, 0, self.values.shape[1])
+        else:
+            self._multiply(states, self.matrix, self.values, 0, self.values.shape[1])
 
 
 class _GatheredDrive(_DenseDrive):
@@ -149,7 +197,7 @@ class _ChangeDrive(_DenseDrive):
         is_fresh = self._age < _MAX_AGE
         n_changed = np.count_nonzero(few != known[:_ROWS_LOOKED_AT]) if is_fresh else few.size
         self._age = self._age + 1 if n_changed < n_on else 0
-        if min(n_on, n_changed) > _MAX_SHARE * few.size:
+        if min(n_on, n_changed) > self._share * _MAX_SHARE * few.size:
             super().update(states)
             known[:] = states
             return

@@ -11,6 +11,7 @@ from skdbn._kernels.random import branch, content_seeds
 from skdbn._machines.deep import DeepLayer
 from skdbn._machines.given import GivenRows, above, listing_work
 from skdbn._machines.machine import Machine
+from skdbn._machines.products import rounds_each_row_alone
 from skdbn._mixtures.of_units import Clusters, UnitMixture
 from skdbn._runtime.blocks import BLOCK_ELEMENTS
 from skdbn._runtime.parallel import map_rows_in_parallel
@@ -34,8 +35,6 @@ _LAST_UPDATES = 24  # of the best solution alone
 _N_CHAINS = 64
 _STEPS = 8, 32, 128, 512  # each in turn, until enough of a row's chains count
 _EFFECTIVE_SHARE = 1 / 2
-# The chains of a machine that is wide enough to take short cuts in its products then stay within
-# one row, whose rounding no other row can change.
 _STATES_AT_ONCE = 2**15
 _LISTED_ROWS_AT_ONCE = 256
 
@@ -69,12 +68,18 @@ class DeepScorer:
     def __call__(self, X: Any, weight: np.ndarray | None) -> LikelihoodEstimate:
         """Score rows without gaps, up to log Z."""
         is_exact = is_listed(self._upper, self.method, self.n_chains)
-        n_chains = self.n_chains or _N_CHAINS
-        width = sum(self._upper.weights.shape)
-        block = _LISTED_ROWS_AT_ONCE if is_exact else _STATES_AT_ONCE // (n_chains * width)
-        columns = self._map(self._listed if is_exact else self._annealed, X, max(1, block))
+        block = _LISTED_ROWS_AT_ONCE if is_exact else self._annealed_rows_at_once()
+        columns = self._map(self._listed if is_exact else self._annealed, X, block)
         estimate = summary(RowEstimates(*columns.T), X.shape[1], weight, _ADVICE)
         return shifted(estimate, self.layer.codec.log_jacobian)
+
+    def _annealed_rows_at_once(self) -> int:
+        """Rows share a block of chains only if they cannot change each other's rounding."""
+        n_chains = self.n_chains or _N_CHAINS
+        matrices = (values for values in self._frozen.parameters().values() if values.ndim > 1)
+        if not all(rounds_each_row_alone(n_chains, matrix) for matrix in matrices):
+            return 1
+        return max(1, _STATES_AT_ONCE // (n_chains * sum(self._upper.weights.shape)))
 
     def top_means(self, X: Any) -> np.ndarray:
         """Return the top layer's mean field, for rows without gaps."""

@@ -19,6 +19,7 @@ from skdbn._kernels import (
     products,
     random,
     sweeps,
+    tables,
     tiles,
     transpose,
     updates,
@@ -51,7 +52,12 @@ def arguments(n_rows, width, n_groups, seed):
     gates, gate_bias = (np.hstack([a, np.abs(a) + 1]) for a in (field, bias))
     roots = rng.standard_normal((n_rows, width, width + 8)) / width**0.5
     packed = (roots @ roots.swapaxes(1, 2) + np.eye(width))[:, np.tri(width, dtype=bool)]
+    words = np.zeros((n_rows, tables.n_words(width)), np.int64)
+    tables.pack_bits.twin(states, words)
     return {
+        tables.pack_bits: (states, 0 * words),
+        tables.table_product: (words, coupling, out, 0, width),
+        tables.correlate_binary: (words, shares, coupling, bias[0], out.T.copy(), 0, width),
         gated.draw_outputs: (gates, 0.7, gate_bias, streams, np.zeros_like(gates)),
         gated.add_log_integrals: (gates, total),
         gated.solve_gaussians: (packed.T.astype(f32, "C"), field.T.copy(), means.T.copy(), total),
@@ -107,7 +113,7 @@ def assert_same_effect(kernel, args):
     kernel.twin(*theirs)
     arrays = [trio for trio in zip(args, ours, theirs, strict=True) if np.ndarray is type(trio[0])]
     for before, first, second in arrays:
-        if before.dtype == np.uint64:
+        if before.dtype.kind in "iu":
             np.testing.assert_array_equal(first, second)
         else:
             np.testing.assert_allclose(first, second, rtol=1e-4, atol=1e-4)
@@ -117,6 +123,18 @@ def assert_same_effect(kernel, args):
 @given(n_groups=st.integers(1, 4), share=st.integers(1, 5), width=st.integers(1, 70))
 def test_kernel_equals_twin(kernel, n_groups, share, width):
     assert_same_effect(kernel, arguments(n_groups * share, width, n_groups, width)[kernel])
+
+
+@pytest.mark.parametrize("pack", [tables.pack_bits, tables.pack_bits.twin])
+@pytest.mark.parametrize("other", [0.5, 2, -1, np.nan])
+def test_one_state_that_is_no_bit_is_noticed_anywhere(pack, other):
+    states = (np.random.default_rng(0).random((2, 61)) < 0.5).astype(f32)
+    words = np.empty((2, tables.n_words(61)), np.int64)
+    assert pack(states, words)
+    for place in np.ndindex(states.shape):
+        spoiled = states.copy()
+        spoiled[place] = other
+        assert not pack(spoiled, words)
 
 
 def test_log_sums_of_extreme_terms():

@@ -38,12 +38,25 @@ class TestProducts:
             drive.update(visible)
             np.testing.assert_allclose(drive.values, visible.astype(float) @ matrix, atol=1e-4)
 
-    @pytest.mark.parametrize("is_centred", [False, True])
-    def test_statistics_are_right_and_the_same_on_two_threads(self, products, density, is_centred):
+    def test_drive_of_states_that_stop_being_binary(self, products, density):
+        rng = np.random.default_rng(0)
+        visible, matrix = states(rng, density), rng.standard_normal((N_VISIBLE, 331), f32)
+        drive = products.drive(N_ROWS, matrix)
+        for last in (1, 0.5, 0):
+            visible[-1, -1] = last
+            drive.forget()
+            drive.update(visible)
+            np.testing.assert_allclose(drive.values, visible.astype(float) @ matrix, atol=1e-4)
+
+    @pytest.mark.parametrize(("is_centred", "last"), [(False, 1), (True, 1), (True, 0.5)])
+    def test_statistics_are_right_and_the_same_on_two_threads(
+        self, products, density, is_centred, last
+    ):
         rng = np.random.default_rng(0)
         machine = SimpleNamespace(n_visible=N_VISIBLE, n_hidden=555, products=products)
         samples = Samples(machine, 100, 50)
         samples.visible[:], samples.hidden[:] = states(rng, density), rng.random((N_ROWS, 555))
+        samples.visible[-1, -1] = last
         centres = Centres(*(is_centred * rng.random(n, f32) for n in (N_VISIBLE, 555)))
 
         def statistics(n_jobs):

@@ -1,0 +1,95 @@
+"""What the loops that are written in LLVM's vector types share. `b` is llvmlite's builder."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from skdbn._kernels.compile import COMPILED, helper
+
+if COMPILED:
+    from llvmlite import ir
+    from numba import types
+    from numba.core import cgutils
+    from numba.extending import intrinsic
+
+_CACHE_LINE = 64  # bytes
+FLOATS_PER_LINE = _CACHE_LINE // 4
+
+
+def splat(b: Any, value: Any, width: int) -> Any:
+    """Emit a vector of `width` copies of `value`."""
+    blank = ir.Constant(ir.VectorType(value.type, width), None)
+    one = b.insert_element(blank, value, ir.IntType(32)(0))
+    return b.shuffle_vector(one, one, ir.Constant(ir.VectorType(ir.IntType(32), width), None))
+
+
+def first_lanes(b: Any, count: Any, width: int) -> Any:
+    """Emit a mask of the first `count` of `width` lanes."""
+    lanes = ir.Constant(ir.VectorType(ir.IntType(32), width), list(range(width)))
+    return b.icmp_signed("<", lanes, splat(b, b.trunc(count, ir.IntType(32)), width))
+
+
+def call_masked(b: Any, name: str, vector: Any, *operands: Any) -> Any:
+    """Emit LLVM's masked "load" or "store" of a `vector`. Both are slow on some processors."""
+    result = vector if name == "load" else ir.VoidType()
+    shape = ir.FunctionType(result, [operand.type for operand in operands])
+    name = f"llvm.masked.{name}.v{vector.count}{vector.element.intrinsic_name}.p0"
+    return b.call(cgutils.get_or_insert_function(b.module, shape, name), operands)
+
+
+class Matrices:
+    """Emits addresses in the matrices among an intrinsic's arguments, which it takes by number."""
+
+    def __init__(self, context: Any, b: Any, signature: Any, args: Any) -> None:
+        self._context = context
+        self._b = b
+        self._kinds = signature.args
+        self._args = args
+
+    def _array(self, k: int) -> Any:
+        return self._context.make_array(self._kinds[k])(self._context, self._b, self._args[k])
+
+    def shape(self, k: int) -> list[Any]:
+        return list(cgutils.unpack_tuple(self._b, self._array(k).shape))
+
+    def place(self, k: int, row: Any, column: Any, kind: Any = None) -> Any:
+        """Return a pointer to an entry, or to a value of another `kind` that starts there."""
+        array = self._array(k)
+        start = cgutils.get_item_pointer(
+            self._context, self._b, self._kinds[k], array, [row, column]
+        )
+        return start if kind is None else self._b.bitcast(start, kind.as_pointer())
+
+    def whole_row(self, k: int, row: Any, vector: Any) -> Any:
+        """Return a pointer to a row of a matrix that is one `vector` wide."""
+        return self._b.gep(self._b.bitcast(self._array(k).data, vector.as_pointer()), [row])
+
+
+def _emit_prefetch(context: Any, b: Any, signature: Any, args: Any) -> Any:
+    start = Matrices(context, b, signature, args).place(0, args[1], args[2], ir.IntType(8))
+    to_read, into_second_cache, as_data = (ir.IntType(32)(flag) for flag in (0, 2, 1))
+    shape = ir.FunctionType(ir.VoidType(), [start.type, *[as_data.type] * 3])
+    function = cgutils.get_or_insert_function(b.module, shape, "llvm.prefetch.p0")
+    b.call(function, [start, to_read, into_second_cache, as_data])
+    return context.get_dummy_value()
+
+
+def _typed_prefetch(context: Any, matrix: Any, row: Any, column: Any) -> Any:
+    return types.none(matrix, types.intp, types.intp), _emit_prefetch
+
+
+def as_intrinsic(typed: Callable[..., Any]) -> Any:
+    return intrinsic(typed) if COMPILED else None
+
+
+# Asks early for an entry, which need not exist. The processor does not foresee a walk down columns.
+prefetch = as_intrinsic(_typed_prefetch)
+
+
+@helper
+def new_strip(n_rows: Any, width: Any, dtype: Any) -> Any:
+    """Return an empty matrix that starts at a cache line, so that no vector straddles two."""
+    flat = np.empty(n_rows * width + _CACHE_LINE, dtype)
+    start = -np.intp(flat.ctypes.data) % _CACHE_LINE // flat.itemsize
+    return flat[start : start + n_rows * width].reshape(n_rows, width)
