@@ -1,10 +1,13 @@
 """Figure 6: effective sample sizes of the estimator, by training rule and after wake-sleep."""
 
+import warnings
 from copy import deepcopy
 
 import matplotlib.pyplot as plt
 import numpy as np
 from study import Study
+
+from skdbn import AIS, LikelihoodWarning, log_likelihood
 
 study = Study(__doc__, sizes=("4,20", "patch sizes to run"))
 N_SAMPLES = 1000
@@ -12,8 +15,11 @@ N_ROWS = 300  # of each trial
 
 
 def relative_ess(net, X):
-    net = deepcopy(net).set_params(n_importance_samples=N_SAMPLES)
-    return study.score(net, X[: 30 if study.quick else N_ROWS]).ess / N_SAMPLES
+    no_log_z = AIS(2, 1, check=False)  # the weights' spread does not depend on it
+    net = deepcopy(net).set_params(n_importance_samples=N_SAMPLES, partition=no_log_z)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", LikelihoodWarning)
+        return study.cached(log_likelihood, net, X[: 30 if study.quick else N_ROWS]).ess / N_SAMPLES
 
 
 def small_nets(trial):
@@ -31,9 +37,7 @@ def small_nets(trial):
 def large_nets():
     train, test, _ = study.patches(20)
     return {
-        (f"sigma = {sigma}", f"C{k}", 2): relative_ess(
-            study.nets(study.large_layers(sigma), train)[1], test
-        )
+        (f"sigma = {sigma}", f"C{k}", 2): relative_ess(study.large_nets(sigma, train)[1], test)
         for k, sigma in enumerate((0.7, 1.0))
     }
 

@@ -27,7 +27,7 @@ def measure(layers, X, n_samples, seed):
 
 
 for ax, sigma in zip(axes, (1.0, 0.7), strict=True):
-    layers = study.nets(study.large_layers(sigma), train)[1].layers_
+    layers = study.large_nets(sigma, train)[1].layers_
     best, _ = study.cached(measure, layers, test[:50], 8 * counts[-1], 99)
     runs = np.array(
         [[study.cached(measure, layers, test[:50], n, s) for s in range(5)] for n in counts]

@@ -54,7 +54,7 @@ def small_models(X, trial):
 
 def large_models(X, trial):
     names = ["GRBM-500, paper", "DBN-500-2000, paper"]
-    yield from zip(names, study.nets(study.large_layers(0.7), X), strict=True)
+    yield from zip(names, study.large_nets(0.7, X), strict=True)
     settings = {"n_iter": study.epochs(80), "partition": AIS(tol=0.3, budget=60)}
     models = {
         "GRBM-500": GaussianRBM(study.units(500), **settings),

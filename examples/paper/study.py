@@ -9,8 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import data
+import joblib
 import numpy as np
-from joblib import Memory
 from sklearn.base import clone
 
 import skdbn
@@ -113,7 +113,8 @@ class Study:
         self.folder = None if self.quick else self.args.folder
         self.trials = self.args.trials[:1] if self.quick else self.args.trials
         self.args.out.mkdir(parents=True, exist_ok=True)
-        self._stored = Memory(self.args.out / "cache" / source_digest(), verbose=0).cache(_apply)
+        self._cache = self.args.out / "cache" / source_digest()
+        self._stored = joblib.Memory(self._cache, verbose=0).cache(_apply)
 
     def cached(self, function, *arguments):
         """Return the result as it is stored, so that what builds on it has one key in every run."""
@@ -194,8 +195,32 @@ class Study:
         ]
         return [first, *upper]
 
-    def large_layers(self, sigma):
-        """Return the two layers of Appendix A for 20x20 patches, likewise."""
+    def large_nets(self, sigma, X):
+        """Return the paper's models of 20x20 patches, of one layer and of two."""
+        first, second = self._large_layers(sigma)
+        bottom = self.fit(first, X)
+        top = self._grow_by_epochs(bottom, second, X)
+        return bottom, DeepBeliefNet.from_layers([bottom, top], random_state=0)
+
+    def _grow_by_epochs(self, bottom, top, X):
+        """Train a second layer that takes hours, at its constant rate, and keep each epoch."""
+        path = self._cache / f"{joblib.hash((bottom, top, X))}.joblib"
+
+        def keep(layer):
+            joblib.dump(layer, path.with_suffix(".part"))
+            path.with_suffix(".part").replace(path)
+
+        if not path.exists():
+            keep(_grow([deepcopy(bottom)], clone(top).set_params(n_iter=1), X).layers_[1])
+        layer = joblib.load(path)
+        means = bottom.transform(X).astype(np.float32) if layer.n_iter_ < top.n_iter else None
+        for epoch in range(layer.n_iter_, top.n_iter):
+            noise = np.random.default_rng(epoch).random(means.shape, np.float32)
+            keep(layer.partial_fit(noise < means))
+        return joblib.load(path)
+
+    def _large_layers(self, sigma):
+        """Return the two layers of Appendix A for 20x20 patches, but with Gibbs sampling."""
         shared = {
             "n_iter": self.epochs(200),
             "optimizer": "sgd",
