@@ -15,8 +15,6 @@ from skdbn._kernels.transpose import write_transposed
 from skdbn._kernels.vectors import (
     Matrices,
     as_intrinsic,
-    call_masked,
-    first_lanes,
     new_strip,
     splat,
 )
@@ -30,35 +28,25 @@ _WIDE_BYTES, _NARROW_BYTES = 8 * VECTOR_BYTES, 4 * VECTOR_BYTES
 _ROWS_PER_PASS = 128  # bounds the memory of the lists
 
 
-def _strip(n_bytes: int, is_cut: bool) -> Any:
+def _strip(n_bytes: int) -> Any:
     """Return a function that adds the listed rows of `matrix` to `n_bytes` of a row of `out`."""
 
     def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
         place = Matrices(context, b, signature, args).place
         matrix, index, change, out = range(4)
-        n, length, row, column, out_column, n_left = args[4:]
+        n, length, row, column, out_column = args[4:]
         dtype = signature.args[out].dtype
         width = 8 * n_bytes // dtype.bitwidth
         vector = ir.VectorType(context.get_value_type(dtype), width)
-        zeros, four = ir.Constant(vector, None), ir.IntType(32)(4)
-        mask = first_lanes(b, n_left, width)
-
-        def load(start: Any) -> Any:
-            if is_cut:
-                return call_masked(b, "load", vector, start, four, mask, zeros)
-            return b.load(start, align=4)
-
         start = place(out, row, out_column, vector)
-        total = cgutils.alloca_once_value(b, load(start))
+        total = cgutils.alloca_once_value(b, b.load(start, align=4))
         with cgutils.for_range(b, length) as loop:
             picked = b.zext(b.load(place(index, n, loop.index)), row.type)
             factor = splat(b, b.load(place(change, n, loop.index)), width)
-            term = b.fmul(factor, load(place(matrix, picked, column, vector)), flags=["contract"])
+            entries = b.load(place(matrix, picked, column, vector), align=4)
+            term = b.fmul(factor, entries, flags=["contract"])
             b.store(b.fadd(b.load(total), term, flags=["contract"]), total)
-        if is_cut:
-            call_masked(b, "store", vector, b.load(total), start, four, mask)
-        else:
-            b.store(b.load(total), start, align=4)
+        b.store(b.load(total), start, align=4)
         return context.get_dummy_value()
 
     def typed(
@@ -72,16 +60,14 @@ def _strip(n_bytes: int, is_cut: bool) -> Any:
         row: Any,
         column: Any,
         out_column: Any,
-        n_left: Any,
     ) -> Any:
-        return types.none(matrix, index, change, out, *[types.intp] * 6), emit
+        return types.none(matrix, index, change, out, *[types.intp] * 5), emit
 
     return as_intrinsic(typed)
 
 
-_wide_strip = _strip(_WIDE_BYTES, is_cut=False)
-_narrow_strip = _strip(_NARROW_BYTES, is_cut=False)
-_last_strip = _strip(_NARROW_BYTES, is_cut=True)
+_wide_strip = _strip(_WIDE_BYTES)
+_narrow_strip = _strip(_NARROW_BYTES)
 
 
 @helper
@@ -105,23 +91,25 @@ def _add_strip(
     wide, narrow = strip.shape[1], _NARROW_BYTES // matrix.itemsize
     width = min(wide, matrix.shape[1] - column)
     source, first = matrix, column
-    if lengths.sum() >= MIN_PACKED_READS * len(matrix):
+    if width % narrow or lengths.sum() >= MIN_PACKED_READS * len(matrix):
         pack(matrix, column, strip)
         source, first = strip, 0
     if width == wide:
         for n in range(len(lengths)):
-            _wide_strip(source, index, change, out, n, lengths[n], row + n, first, at, wide)
+            _wide_strip(source, index, change, out, n, lengths[n], row + n, first, at)
         return
-    for j in range(0, width, narrow):
+    whole = width - width % narrow
+    for j in range(0, whole, narrow):
         for n in range(len(lengths)):
-            if j + narrow <= width:
-                _narrow_strip(
-                    source, index, change, out, n, lengths[n], row + n, first + j, at + j, width - j
-                )
-            else:
-                _last_strip(
-                    source, index, change, out, n, lengths[n], row + n, first + j, at + j, width - j
-                )
+            _narrow_strip(source, index, change, out, n, lengths[n], row + n, first + j, at + j)
+    edge = np.zeros((1, narrow), out.dtype)  # stands in for the end of a row
+    start = np.uint64(at + whole)
+    for n in range(len(lengths) if whole < width else 0):
+        for k in range(np.uint64(width - whole)):
+            edge[0, k] = out[row + n, start + k]
+        _narrow_strip(source, index, change, edge, n, lengths[n], 0, whole, 0)
+        for k in range(np.uint64(width - whole)):
+            out[row + n, start + k] = edge[0, k]
 
 
 @helper
@@ -133,26 +121,42 @@ def _add_differences(states: Any, known: Any, matrix: Any, out: Any) -> None:
             _add_strip(lists, matrix, column, strip, out, first, column)
 
 
-def _gather_rows(states: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
+def _count_changes(states: np.ndarray, known: np.ndarray, n_rows: int) -> tuple[int, int]:
+    few = states[:n_rows]
+    return int(np.count_nonzero(few)), int(np.count_nonzero(few != known[:n_rows]))
+
+
+@kernel(_count_changes)
+def count_changes(states: np.ndarray, known: np.ndarray, n_rows: int) -> tuple[int, int]:
+    """Count the states in the first `n_rows` that differ from zero, and from the `known` ones."""
+    n_on = n_changed = 0
+    for row in range(n_rows):
+        for i in range(states.shape[1]):
+            n_on += states[row, i] != 0
+            n_changed += states[row, i] != known[row, i]
+    return n_on, n_changed
+
+
+def _gather_rows(matrix: np.ndarray, states: np.ndarray, out: np.ndarray) -> None:
     np.matmul(states, matrix, out=out)
 
 
 @kernel(_gather_rows)
-def gather_rows(states: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
+def gather_rows(matrix: np.ndarray, states: np.ndarray, out: np.ndarray) -> None:
     """Write `states @ matrix`, in float32 or float64. `matrix` and `out` are C-ordered."""
     out.fill(0)
     _add_differences(states, np.zeros((1, states.shape[1]), states.dtype), matrix, out)
 
 
 def _add_changes(
-    states: np.ndarray, known: np.ndarray, matrix: np.ndarray, out: np.ndarray
+    matrix: np.ndarray, states: np.ndarray, known: np.ndarray, out: np.ndarray
 ) -> None:
     out += (states - known) @ matrix
     known[:] = states
 
 
 @kernel(_add_changes)
-def add_changes(states: np.ndarray, known: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
+def add_changes(matrix: np.ndarray, states: np.ndarray, known: np.ndarray, out: np.ndarray) -> None:
     """Turn `out` from `known @ matrix` into `states @ matrix`, and `known` into `states`."""
     _add_differences(states, known, matrix, out)
     for row in range(len(states)):

@@ -1,12 +1,24 @@
 """The logarithm of a sum of exponentials, without a pass through memory for each step."""
 
+from typing import Any
+
 import numpy as np
 from scipy.special import logsumexp
 
-from skdbn._kernels.compile import kernel
+from skdbn._kernels.compile import helper, kernel
 from skdbn._kernels.scalar import exp, f32
 
 _ALL_BUT_SIGN = 2**63 - 1
+
+
+@helper
+def largest(terms: Any) -> Any:
+    """A maximum of float64s does not vectorise, so it is taken of integers in the same order."""
+    top = np.int64(-_ALL_BUT_SIGN)
+    for k in range(len(terms)):
+        bits = np.float64(terms[k]).view(np.int64)
+        top = max(top, bits ^ ((bits >> 63) & _ALL_BUT_SIGN))
+    return np.int64(top ^ ((top >> 63) & _ALL_BUT_SIGN)).view(np.float64)
 
 
 def _write_log_sums(terms: np.ndarray, out: np.ndarray) -> None:
@@ -17,12 +29,7 @@ def _write_log_sums(terms: np.ndarray, out: np.ndarray) -> None:
 def write_log_sums(terms: np.ndarray, out: np.ndarray) -> None:
     """Write log sum_k exp(terms[n, k]). The terms are float64, and the sum is float32."""
     for row in range(len(terms)):
-        # A maximum of floats does not vectorise, so it is taken of integers in the same order.
-        top = np.int64(-_ALL_BUT_SIGN)
-        for k in range(terms.shape[1]):
-            bits = np.float64(terms[row, k]).view(np.int64)
-            top = max(top, bits ^ ((bits >> 63) & _ALL_BUT_SIGN))
-        peak = np.int64(top ^ ((top >> 63) & _ALL_BUT_SIGN)).view(np.float64)
+        peak = largest(terms[row])
         total = f32(0)
         for k in range(terms.shape[1]):
             total += exp(f32(terms[row, k] - peak))

@@ -12,6 +12,7 @@ from skdbn._kernels.random import next_key, spread, uniform, uniforms
 from skdbn._kernels.scalar import exp, f32, sigmoid
 
 _FACTORS_AT_ONCE = 96  # each is at most 2, and float32 ends at 2**128
+_LARGEST_PRODUCT = 1e250
 
 
 def _activate(field: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
@@ -81,10 +82,68 @@ def add_softplus(
                 factors *= f32(1) + exp(-abs(logit))
             terms = terms + float(linear)
             product = product * float(factors)
-            if product > 1e250:
+            if product > _LARGEST_PRODUCT:
                 terms = terms + np.log(product)
                 product = 1.0
         total[row] += weight * (terms + np.log(product))
+
+
+def _reweigh_and_draw(
+    field: np.ndarray,
+    old: float,
+    old_bias: np.ndarray,
+    new: float,
+    new_bias: np.ndarray,
+    streams: np.ndarray,
+    out: np.ndarray,
+    total: np.ndarray,
+) -> None:
+    _add_softplus(field, new, new_bias, 1.0, total)
+    _add_softplus(field, old, old_bias, -1.0, total)
+    _draw_binary(field, new, new_bias, streams, out)
+
+
+@kernel(_reweigh_and_draw)
+def reweigh_and_draw(
+    field: np.ndarray,
+    old: float,
+    old_bias: np.ndarray,
+    new: float,
+    new_bias: np.ndarray,
+    streams: np.ndarray,
+    out: np.ndarray,
+    total: np.ndarray,
+) -> None:
+    """Add the rise of the softplus sum from the old scale and bias, and draw under the new ones."""
+    share = len(field) // len(new_bias)
+    old_gain = f32(old)
+    new_gain = f32(new)
+    for row in range(len(field)):
+        key = next_key(streams, row)
+        group = row // share
+        terms = 0.0
+        ratio = 1.0
+        for start in range(0, field.shape[1], _FACTORS_AT_ONCE):
+            first = np.uint64(start)
+            linear = f32(0)
+            old_factors = f32(1)
+            new_factors = f32(1)
+            for offset in range(min(_FACTORS_AT_ONCE, field.shape[1] - start)):
+                j = first + np.uint64(offset)
+                before = old_gain * field[row, j] + old_bias[group, j]
+                logit = new_gain * field[row, j] + new_bias[group, j]
+                e = exp(-abs(logit))
+                linear += (f32(0) if logit < 0 else logit) - (f32(0) if before < 0 else before)
+                old_factors *= f32(1) + exp(-abs(before))
+                new_factors *= f32(1) + e
+                is_on = uniform(key, j) * (f32(1) + e) < (f32(1) if logit > 0 else e)
+                out[row, j] = f32(1) if is_on else f32(0)
+            terms = terms + float(linear)
+            ratio = ratio * (np.float64(new_factors) / np.float64(old_factors))
+            if not 1 / _LARGEST_PRODUCT < ratio < _LARGEST_PRODUCT:
+                terms = terms + np.log(ratio)
+                ratio = 1.0
+        total[row] += terms + np.log(ratio)
 
 
 def softplus_sums(field: np.ndarray, bias: np.ndarray) -> np.ndarray:

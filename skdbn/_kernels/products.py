@@ -7,6 +7,7 @@ import numpy as np
 from skdbn._kernels.compile import helper, kernel
 from skdbn._kernels.random import spread
 from skdbn._kernels.scalar import f32
+from skdbn._kernels.vectors import differing_bits
 
 _WORD = 48  # places that are compared at once, as the bits of an integer
 
@@ -47,11 +48,9 @@ def list_changes(
     """
     count = np.uint64(0)
     for start in range(0, new.shape[1], _WORD):
-        first = np.uint64(start)  # a bit for each difference, to vectorise
-        bits = np.int64(0)
-        for i in range(min(_WORD, new.shape[1] - start)):
-            place = first + np.uint64(i)
-            bits |= np.int64(new[row, place] != old[old_row, place]) << i
+        first = np.uint64(start)
+        n_compared = min(_WORD, new.shape[1] - start)
+        bits = differing_bits(new, row, start, old, old_row, start, n_compared)
         while bits:
             place = first + np.uint64((f32(bits & -bits).view(np.int32) >> 23) - 127)
             index[n, count] = place

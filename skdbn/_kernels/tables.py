@@ -16,10 +16,10 @@ from skdbn._kernels.vectors import (
     Matrices,
     as_intrinsic,
     call_masked,
+    differing_bits,
     first_lanes,
     new_strip,
     prefetch,
-    splat,
 )
 
 if COMPILED:
@@ -31,27 +31,11 @@ _GROUP = 4  # rows of the matrix to a table
 _N_SUMS = 2**_GROUP
 _WORD = 48  # states to an integer: their tables fill most of the fastest cache
 _STRIP = ALIGNMENT  # columns
-_COMPARED = 8  # states at once
 
 
 def n_words(width: int) -> int:
     """Return the integers that hold a row of binary states."""
     return -(-width // _WORD)
-
-
-def _emit_equal_bits(context: Any, b: Any, signature: Any, args: Any) -> Any:
-    row, column, value = args[1:]
-    vector = ir.VectorType(ir.FloatType(), _COMPARED)
-    states = b.load(Matrices(context, b, signature, args).place(0, row, column, vector), align=4)
-    is_equal = b.fcmp_ordered("==", states, splat(b, value, _COMPARED))
-    return b.zext(b.bitcast(is_equal, ir.IntType(_COMPARED)), ir.IntType(64))
-
-
-def _typed_equal_bits(context: Any, states: Any, row: Any, column: Any, value: Any) -> Any:
-    return types.int64(states, types.intp, types.intp, types.float32), _emit_equal_bits
-
-
-_equal_bits = as_intrinsic(_typed_equal_bits)
 
 
 def _pack_bits(states: np.ndarray, words: np.ndarray) -> bool:
@@ -64,20 +48,15 @@ def _pack_bits(states: np.ndarray, words: np.ndarray) -> bool:
 @kernel(_pack_bits)
 def pack_bits(states: np.ndarray, words: np.ndarray) -> bool:
     """Write the states as the bits of `words`, or tell that not all of them are 0 or 1."""
+    levels = np.zeros((2, _WORD), np.float32)
+    levels[1] = 1
     for row in range(len(states)):
         for word in range(words.shape[1]):
             first = word * _WORD
             count = min(_WORD, states.shape[1] - first)
-            ones = zeros = np.int64(0)
-            for i in range(0, count - _COMPARED + 1, _COMPARED):
-                ones |= _equal_bits(states, row, first + i, np.float32(1)) << i
-                zeros |= _equal_bits(states, row, first + i, np.float32(0)) << i
-            for i in range(count - count % _COMPARED, count):
-                ones |= np.int64(states[row, first + i] == 1) << i
-                zeros |= np.int64(states[row, first + i] == 0) << i
-            if ones | zeros != (1 << count) - 1:
+            words[row, word] = differing_bits(states, row, first, levels, 0, 0, count)
+            if words[row, word] & differing_bits(states, row, first, levels, 1, 0, count):
                 return False
-            words[row, word] = ones
     return True
 
 

@@ -38,10 +38,13 @@ _MIN_PACKED_SIZE = 2**15  # of a matrix. A smaller one is quick to read as it is
 
 @helper
 def pack(matrix: Any, column: Any, strip: Any) -> None:
-    """Copy the columns from `column` on to `strip`, as many as both have."""
+    """Copy the columns from `column` on to `strip`, and zeros past the matrix's edge."""
     first = np.uint64(column)  # unsigned, so that the loop vectorises
+    width = np.uint64(min(strip.shape[1], matrix.shape[1] - column))
+    if width < strip.shape[1]:
+        strip.fill(0)  # stray denormal numbers would be slow
     for i in range(len(strip)):
-        for j in range(np.uint64(min(strip.shape[1], matrix.shape[1] - column))):
+        for j in range(width):
             strip[i, j] = matrix[i, first + j]
 
 
@@ -112,10 +115,7 @@ def tiled_product(
     strip = new_strip(len(right) if is_packed or is_cut else 0, 2 * _LANES, np.float32)
     for column in range(first, end, 2 * _LANES):
         source, at = right, column
-        is_edge = is_cut and end - column < 2 * _LANES
-        if is_edge:
-            strip.fill(0)  # stray denormal numbers would be slow
-        if is_packed or is_edge:
+        if is_packed or (is_cut and end - column < 2 * _LANES):
             pack(right, column, strip)
             source, at = strip, 0
         if end - column > _LANES:

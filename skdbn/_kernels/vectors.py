@@ -15,6 +15,7 @@ if COMPILED:
 
 _CACHE_LINE = 64  # bytes
 FLOATS_PER_LINE = _CACHE_LINE // 4
+_COMPARED = 8  # entries at once
 
 
 def splat(b: Any, value: Any, width: int) -> Any:
@@ -85,6 +86,34 @@ def as_intrinsic(typed: Callable[..., Any]) -> Any:
 
 # Asks early for an entry, which need not exist. The processor does not foresee a walk down columns.
 prefetch = as_intrinsic(_typed_prefetch)
+
+
+def _emit_comparison(context: Any, b: Any, signature: Any, args: Any) -> Any:
+    place = Matrices(context, b, signature, args).place
+    vector = ir.VectorType(context.get_value_type(signature.args[0].dtype), _COMPARED)
+    left, right = (b.load(place(k, args[k + 1], args[k + 2], vector), align=4) for k in (0, 3))
+    differs = b.fcmp_unordered("!=", left, right)
+    return b.zext(b.bitcast(differs, ir.IntType(_COMPARED)), ir.IntType(64))
+
+
+def _typed_comparison(context: Any, left: Any, i: Any, j: Any, right: Any, k: Any, m: Any) -> Any:
+    assert left.layout == right.layout == "C" and left.dtype == right.dtype
+    place = types.intp, types.intp
+    return types.int64(left, *place, right, *place), _emit_comparison
+
+
+_compare = as_intrinsic(_typed_comparison)
+
+
+@helper
+def differing_bits(left: Any, i: Any, j: Any, right: Any, k: Any, m: Any, count: Any) -> Any:
+    """Return a bit for each of `count` entries from `left[i, j]` and `right[k, m]` on."""
+    bits = np.int64(0)
+    for n in range(0, count - _COMPARED + 1, _COMPARED):
+        bits |= _compare(left, i, j + n, right, k, m + n) << n
+    for n in range(count - count % _COMPARED, count):
+        bits |= np.int64(left[i, j + n] != right[k, m + n]) << n
+    return bits
 
 
 @helper

@@ -6,6 +6,7 @@ units are summed out of every weight, as in Salakhutdinov and Murray (2008).
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -82,7 +83,7 @@ class Path:
         return draw_under(self.machine.visible, self.visible_base, streams)
 
     def start_hidden(self, visible: np.ndarray, t: float, streams: np.ndarray) -> np.ndarray:
-        """Return hidden states for `visible` at an end of the path, if `advance` reads any."""
+        """Return hidden states for `visible` at an end of the path, if `walk` reads any."""
         return np.empty((len(visible), 0), np.float32)
 
     @cached_property
@@ -114,6 +115,9 @@ class Path:
         at_mean = self.machine.hidden_field(self.machine.visible.mean(self.visible_base))
         return self._real_share * (at_mean - self.hidden_base)
 
+    def _visible_bias(self, t: float) -> np.ndarray:
+        return self.visible_base + t * self._visible_slope
+
     def _hidden_bias(self, t: float) -> np.ndarray:
         bias = self.hidden_base + t * self._hidden_slope
         return bias if self._curvature is None else bias + (t * t - t) * self._curvature
@@ -129,7 +133,7 @@ class Path:
         """Take a reversible step that leaves the distribution at t unchanged."""
         hidden_bias = self._hidden_bias(t)
         chains.draw_hidden(t, hidden_bias)
-        self._move_visible(chains, t, self.visible_base + t * self._visible_slope, hidden_bias)
+        self._move_visible(chains, t, self._visible_bias(t), hidden_bias)
 
     def _move_visible(
         self, chains: Chains, t: float, visible_bias: np.ndarray, hidden_bias: np.ndarray
@@ -138,8 +142,14 @@ class Path:
             flip_hidden(chains, self.n_flips, t, visible_bias, hidden_bias, self.usual_hidden)
         chains.draw_visible(t, visible_bias)
 
-    def advance(self, chains: Chains, old: float, new: float, total: np.ndarray) -> None:
-        """Do `add_log_ratio`, and then `step` at `new`."""
-        if new != old:
-            self.add_log_ratio(chains, old, new, total)
-        self.step(chains, new)
+    def walk(self, chains: Chains, schedule: list[float], total: np.ndarray) -> None:
+        """Do `add_log_ratio` and then `step` for each value of t after the first."""
+        reweigh_and_draw = self.machine.hidden.reweigh_and_draw
+        bias = self._hidden_bias(schedule[0])
+        for old, new in pairwise(schedule):
+            old_bias, bias = bias, self._hidden_bias(new)
+            chains.add_visible_terms(self._visible_slope, new - old, total)
+            reweigh_and_draw(
+                chains.up, old, old_bias, new, bias, chains.streams, chains.hidden, total
+            )
+            self._move_visible(chains, new, self._visible_bias(new), bias)

@@ -5,7 +5,7 @@ from typing import Protocol
 import numpy as np
 
 from skdbn._kernels.compile import COMPILED
-from skdbn._kernels.gather import add_changes, correlate_sparse, gather_rows
+from skdbn._kernels.gather import add_changes, correlate_sparse, count_changes, gather_rows
 from skdbn._kernels.moments import centre_rows
 from skdbn._kernels.tables import correlate_binary, n_words, pack_bits, table_product
 from skdbn._kernels.tiles import IS_WIDE, PAYS
@@ -16,7 +16,8 @@ from skdbn._units.protocols import Units
 # Adding single rows of the weights beats a dense product for up to this share of the rows.
 _MAX_SHARE = 0.25 if IS_WIDE else 0.35
 # Only above this many weights is it worth looking whether the states happen to be sparse.
-_MIN_WEIGHTS = 50_000
+_MIN_WEIGHTS = 10_000
+_MIN_CORRELATED_WEIGHTS = 50_000
 _MIN_COPIED_SIZE = 2**15  # tiles are slow to read the columns of a larger matrix
 _ROWS_LOOKED_AT = 4
 # Tables of sums cost this share of a dense product, and their making as much as this many rows.
@@ -58,7 +59,7 @@ class Dense:
         share = _table_share(visible.shape[1], hidden)
         if share < 1:
             dense = _binary_correlation(visible, hidden, dense)
-        if not COMPILED or visible.shape[1] * hidden.shape[1] < _MIN_WEIGHTS:
+        if not COMPILED or visible.shape[1] * hidden.shape[1] < _MIN_CORRELATED_WEIGHTS:
             return dense
         gathered = _gathered_correlation(visible, hidden)
         few = visible[:: max(1, len(visible) // _ROWS_LOOKED_AT)]  # of the data and of the model
@@ -77,7 +78,7 @@ class Gathered:
         dtype = np.result_type(states, matrix)
         flat = np.ascontiguousarray(states, dtype).reshape(-1, len(matrix))
         out = np.empty((len(flat), matrix.shape[1]), dtype)
-        gather_rows(flat, np.ascontiguousarray(matrix, dtype), out)
+        gather_rows(np.ascontiguousarray(matrix, dtype), flat, out)
         return out.reshape(*states.shape[:-1], matrix.shape[1])
 
     def drive(self, n_rows: int, matrix: np.ndarray) -> Drive:
@@ -175,8 +176,12 @@ class _DenseDrive:
 
 
 class _GatheredDrive(_DenseDrive):
+    def __init__(self, n_rows: int, matrix: np.ndarray) -> None:
+        super().__init__(n_rows, matrix)
+        self._gather = over_rows(gather_rows, n_rows, matrix.size)
+
     def update(self, states: np.ndarray) -> None:
-        over_rows(lambda r: gather_rows(states[r], self.matrix, self.values[r]), len(states))
+        self._gather(self.matrix, states, self.values)
 
 
 class _ChangeDrive(_DenseDrive):
@@ -184,7 +189,10 @@ class _ChangeDrive(_DenseDrive):
 
     def __init__(self, n_rows: int, matrix: np.ndarray) -> None:
         super().__init__(n_rows, matrix)
-        self._known = np.empty((n_rows, len(matrix)), np.float32)
+        self._known = np.zeros((n_rows, len(matrix)), np.float32)
+        self._add_changes = over_rows(add_changes, n_rows, matrix.size)
+        self._n_looked_at = min(n_rows, _ROWS_LOOKED_AT)
+        self._most_changes = self._share * _MAX_SHARE * self._n_looked_at * len(matrix)
         self._age = _MAX_AGE
 
     def forget(self) -> None:
@@ -192,18 +200,15 @@ class _ChangeDrive(_DenseDrive):
 
     def update(self, states: np.ndarray) -> None:
         known = self._known
-        few = states[:_ROWS_LOOKED_AT]
-        n_on = np.count_nonzero(few != 0)
-        is_fresh = self._age < _MAX_AGE
-        n_changed = np.count_nonzero(few != known[:_ROWS_LOOKED_AT]) if is_fresh else few.size
+        n_on, n_changed = count_changes(states, known, self._n_looked_at)
+        if self._age == _MAX_AGE:
+            n_changed = n_on
         self._age = self._age + 1 if n_changed < n_on else 0
-        if min(n_on, n_changed) > self._share * _MAX_SHARE * few.size:
+        if min(n_on, n_changed) > self._most_changes:
             super().update(states)
             known[:] = states
             return
         if not self._age:
             known[:] = 0
             self.values[:] = 0
-        over_rows(
-            lambda r: add_changes(states[r], known[r], self.matrix, self.values[r]), len(states)
-        )
+        self._add_changes(self.matrix, states, known, self.values)

@@ -58,11 +58,11 @@ class UnitMixture:
         return Categorical(np.array([len(self.fields)]))
 
     @cached_property
-    def _upward(self) -> np.ndarray:
+    def upward(self) -> np.ndarray:
         return self.fields.T.copy()
 
     @cached_property
-    def _log_partitions(self) -> np.ndarray:
+    def log_partitions(self) -> np.ndarray:
         return self.units.log_partition(self.fields.astype(np.float64)).astype(np.float32)
 
     @cached_property
@@ -71,13 +71,13 @@ class UnitMixture:
 
     def log_likelihoods(self, states: np.ndarray) -> np.ndarray:
         """Return log q(x | k), less `log_measure`, as rows x components."""
-        fits = product(states, self._upward)
-        fits -= self._log_partitions
+        fits = product(states, self.upward)
+        fits -= self.log_partitions
         return fits
 
     def own_log_likelihoods(self, states: np.ndarray) -> np.ndarray:
         """Return log q(x_k | k), less `log_measure`, for one state of each component."""
-        return np.einsum("ij,ij->i", states, self.fields) - self._log_partitions
+        return np.einsum("ij,ij->i", states, self.fields) - self.log_partitions
 
     def log_density(self, states: np.ndarray) -> np.ndarray:
         """Return log q(x), less `log_measure`."""

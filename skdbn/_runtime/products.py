@@ -111,14 +111,25 @@ def _suits_tiles(dtype: np.dtype, right: np.ndarray) -> bool:
     return PAYS and is_single and is_small and right.flags.c_contiguous
 
 
-def over_rows(work: Callable[[slice], object], n_rows: int) -> None:
-    """Call `work` on slices that cover the rows. It must treat each row on its own."""
-    team = _team.get()
-    n_parts = 1 if team is None else max(1, min(n_rows // _ROWS_PER_PART, team[1]))
-    if n_parts == 1:
-        work(slice(None))
-    else:
-        _share(work, [n_rows * k // n_parts for k in range(n_parts + 1)])
+def over_rows(work: Callable[..., None], n_rows: int, cost: int) -> Callable[..., None]:
+    """Share out `work(matrix, *arrays)`, which takes `cost` multiplications for each row of those.
+
+    It must treat each row on its own.
+    """
+    most_parts = min(n_rows // _ROWS_PER_PART, n_rows * cost // _MULTIPLICATIONS_PER_PART)
+    if most_parts < 2:
+        return work
+
+    def in_parts(matrix: np.ndarray, *arrays: np.ndarray) -> None:
+        team = _team.get()
+        n_parts = 1 if team is None else min(most_parts, team[1])
+        if n_parts == 1:
+            work(matrix, *arrays)
+        else:
+            edges = [n_rows * k // n_parts for k in range(n_parts + 1)]
+            _share(lambda rows: work(matrix, *(array[rows] for array in arrays)), edges)
+
+    return in_parts
 
 
 def _share(work: Callable[[slice], object], edges: list[int]) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +18,7 @@ _TASK_SECONDS = 0.4  # Ctrl-C is felt between tasks
 _BLOCK_STEP_SECONDS = 2e-4  # spreads the calls' overhead thinly, and stays in the cache
 _MIN_STEP_SECONDS_FOR_THREADS = 4e-5  # below it, threads queue for the GIL
 _MIN_RUN_SECONDS_FOR_THREADS = 0.04  # below it, starting them costs too much
-_BLOCK_CHAINS = 32, 256
+_BLOCK_CHAINS = 64, 256  # fewer would not repay a product's tables
 
 
 class Run(NamedTuple):
@@ -80,7 +79,7 @@ class Annealer:
         widths = [N_WINDOWS, is_still * machine.n_visible, is_still * machine.n_hidden]
         sums = [np.zeros((n_chains, width)) for width in widths]
         for steps in row_slices(n_steps, 1, steps_per_task):
-            stretch = schedule[steps.start : steps.stop + 1], windows[steps]
+            stretch = schedule[steps.start : steps.stop + 1], windows[steps], is_still
             tasks = [
                 (path.for_chains(b), states[b], hidden[b], streams[b], *stretch) for b in blocks
             ]
@@ -114,6 +113,7 @@ def _walk(
     streams: np.ndarray,
     schedule: np.ndarray,
     windows: np.ndarray,
+    is_still: bool,
 ) -> tuple[list[np.ndarray], list[np.ndarray]]:
     chains = path.machine.chains(states, streams.copy())
     carried = chains.hidden[:, : hidden.shape[1]]
@@ -121,9 +121,13 @@ def _walk(
     increments = np.zeros((N_WINDOWS, len(states)))
     visible_sum = np.zeros_like(chains.visible)
     hidden_sum = np.zeros_like(chains.hidden)
-    for (old, new), window in zip(pairwise(schedule.tolist()), windows.tolist(), strict=True):
-        path.advance(chains, old, new, increments[window])
-        if new == old:
+    if is_still:
+        for t in schedule[1:].tolist():
+            path.step(chains, t)
             visible_sum += chains.visible
             hidden_sum += chains.hidden
+    else:
+        spans = np.unique(windows, return_index=True, return_counts=True)
+        for window, first, count in zip(*spans, strict=True):
+            path.walk(chains, schedule[first : first + count + 1].tolist(), increments[window])
     return [chains.visible, carried, chains.streams], [increments.T, visible_sum, hidden_sum]

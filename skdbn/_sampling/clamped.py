@@ -11,11 +11,11 @@ from typing import Protocol
 
 import numpy as np
 
+from skdbn._kernels.components import reweigh_and_pick
 from skdbn._kernels.products import row_dots
 from skdbn._kernels.random import branch, draw_uniforms
 from skdbn._machines.machine import Machine
 from skdbn._mixtures.of_units import UnitMixture
-from skdbn._runtime.sums import log_sum
 from skdbn._sampling.row_mixture import RowMixture, draw_from_clusters, take
 from skdbn._units.gaps import Gaps
 from skdbn._units.protocols import draw_each
@@ -99,13 +99,12 @@ class ClampedChains:
         hidden_field = machine.hidden_field(self.visible)
         log_joint = row_dots(self.hidden, hidden_field) + self.visible @ machine.visible_bias
         log_joint += machine.conditional.interaction(self.visible)
-        logits = base.log_weights + (1 - new) * fits
-        log_total = log_sum(logits)
         self.log_weights += (new - old) * log_joint
-        self.log_weights += log_total - log_sum(base.log_weights + (1 - old) * fits)
 
-        edges = np.exp(logits - log_total[..., None]).cumsum(axis=-1)[..., :-1]
-        labels = (self._uniforms(1) > edges).sum(axis=-1)
+        labels = np.empty(self.streams.shape, np.int64)
+        by_chain = (values.reshape(-1) for values in (self.streams, labels, self.log_weights))
+        flat_fits = fits.reshape(labels.size, -1)
+        reweigh_and_pick(flat_fits, base.log_weights[:, 0], 1 - old, 1 - new, *by_chain)
         hidden_field *= new
         hidden_field += take((1 - new) * base.hidden_fields, labels)
         self.hidden = draw_each(machine.hidden, hidden_field, self.streams)

@@ -12,20 +12,23 @@ The hidden states y cannot then be summed out cheaply, so they are part of the c
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
+from skdbn._kernels.components import blend_biases, reweigh_and_pick
 from skdbn._kernels.products import add_dots
 from skdbn._machines.chains import Chains
 from skdbn._machines.machine import Machine
 from skdbn._machines.path import Path
+from skdbn._machines.products import products_with
 from skdbn._mixtures.of_units import UnitMixture
 from skdbn._units.protocols import draw_under
 
 
 @dataclass(frozen=True, eq=False)
 class MixturePath(Path):
-    """The bases have one row for each component. The chains move by `advance` alone."""
+    """The bases have one row for each component. `add_log_ratio` does not apply."""
 
     mixture: UnitMixture
 
@@ -58,12 +61,9 @@ class MixturePath(Path):
     def usual_hidden(self) -> np.ndarray:
         return np.exp(self.mixture.log_weights) @ (self.hidden_base > 0) > 1 / 2
 
-    def _fits(self, visible: np.ndarray, hidden: np.ndarray) -> np.ndarray:
-        """Return log q(x | k) + log q(y | k), as rows x components."""
-        return self.mixture.log_likelihoods(visible) + self._hidden_mixture.log_likelihoods(hidden)
-
     def log_base_density(self, visible: np.ndarray, hidden: np.ndarray) -> np.ndarray:
-        return self.mixture.log_sum(self._fits(visible, hidden))
+        fits = self.mixture.log_likelihoods(visible) + self._hidden_mixture.log_likelihoods(hidden)
+        return self.mixture.log_sum(fits)
 
     def draw_base(self, streams: np.ndarray) -> np.ndarray:
         return draw_under(self.machine.visible, self.mixture.draw_fields(streams), streams)
@@ -74,21 +74,36 @@ class MixturePath(Path):
         labels = self.mixture.draw_labels(self.mixture.log_likelihoods(visible), 1.0, streams)
         return draw_under(self.machine.hidden, self.hidden_base[labels], streams)
 
-    def advance(self, chains: Chains, old: float, new: float, total: np.ndarray) -> None:
+    def step(self, chains: Chains, t: float) -> None:
+        assert t == 1
         machine = self.machine
-        visible_bias = new * machine.visible_bias[None]
-        hidden_bias = new * machine.hidden_bias[None]
-        if not old == new == 1:
-            fits = self._fits(chains.visible, chains.hidden)
-            total += self.mixture.log_sum((1 - new) * fits) - self.mixture.log_sum((1 - old) * fits)
-            add_dots(chains.hidden, chains.up + machine.hidden_bias, new - old, total)
+        chains.draw_hidden()
+        self._move_visible(chains, t, machine.visible_bias[None], machine.hidden_bias[None])
+
+    def walk(self, chains: Chains, schedule: list[float], total: np.ndarray) -> None:
+        machine = self.machine
+        n_chains = len(total)
+        visible_fits = machine.products.drive(n_chains, self.mixture.upward)
+        hidden_fits = products_with(machine.hidden).drive(n_chains, self._hidden_mixture.upward)
+        log_partitions = self.mixture.log_partitions + self._hidden_mixture.log_partitions
+        log_weights = self.mixture.log_weights[None]
+        labels = np.empty(n_chains, np.int64)
+        visible_bias = np.empty_like(chains.visible)
+        hidden_bias = np.empty_like(chains.hidden)
+        for old, new in pairwise(schedule):
+            visible_fits.update(chains.visible)
+            hidden_fits.update(chains.hidden)
+            fits = visible_fits.values + hidden_fits.values
+            fits -= log_partitions  # log q(x | k) + log q(y | k)
+            reweigh_and_pick(fits, log_weights, 1 - old, 1 - new, chains.streams, labels, total)
+            add_dots(chains.hidden, chains.up, new - old, total)
+            add_dots(chains.hidden, machine.hidden_bias[None], new - old, total)
             chains.add_visible_terms(machine.visible_bias[None], new - old, total)
-            labels = self.mixture.draw_labels(fits, 1 - new, chains.streams)
-            visible_bias = ((1 - new) * self.visible_base + visible_bias)[labels]
-            hidden_bias = ((1 - new) * self.hidden_base + hidden_bias)[labels]
-        # A reverse run must retrace the forward one, and so moves the layers in the other order.
-        if new >= old:
-            chains.draw_hidden(new, hidden_bias)
-        self._move_visible(chains, new, visible_bias, hidden_bias)
-        if new < old:
-            chains.draw_hidden(new, hidden_bias)
+            blend_biases(self.visible_base, labels, machine.visible_bias, new, visible_bias)
+            blend_biases(self.hidden_base, labels, machine.hidden_bias, new, hidden_bias)
+            # To retrace the forward run, a reverse one moves the layers in the other order.
+            if new >= old:
+                chains.draw_hidden(new, hidden_bias)
+            self._move_visible(chains, new, visible_bias, hidden_bias)
+            if new < old:
+                chains.draw_hidden(new, hidden_bias)

@@ -5,7 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, logit
 
-from skdbn._kernels.logistic import activate, add_softplus, draw_binary, softplus_sums
+from skdbn._kernels.logistic import (
+    activate,
+    add_softplus,
+    draw_binary,
+    reweigh_and_draw,
+    softplus_sums,
+)
 from skdbn._kernels.random import draw_bits
 from skdbn._units.binary_form import BinaryForm
 
@@ -19,6 +25,7 @@ class Binary:
     draw = staticmethod(draw_binary)
     log_partition_of_sum = staticmethod(softplus_sums)
     add_log_partition = staticmethod(add_softplus)
+    reweigh_and_draw = staticmethod(reweigh_and_draw)
     write_mean = staticmethod(activate)
     draw_given_mean = staticmethod(draw_bits)
 

@@ -97,6 +97,19 @@ class HiddenUnits(Units, HasBinaryForm, Protocol):
     ) -> None:
         """Add `weight` times each row's log partition to the float64 `total`."""
 
+    def reweigh_and_draw(
+        self,
+        drive: np.ndarray,
+        old: float,
+        old_bias: np.ndarray,
+        new: float,
+        new_bias: np.ndarray,
+        streams: np.ndarray,
+        out: np.ndarray,
+        total: np.ndarray,
+    ) -> None:
+        """Add the log partition's rise from the old scale and bias, and draw under the new ones."""
+
     def write_mean(self, drive: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None: ...
 
     def draw_given_mean(self, mean: np.ndarray, streams: np.ndarray, out: np.ndarray) -> None: ...

@@ -10,6 +10,7 @@ from scipy import stats
 
 from skdbn._kernels import (
     categorical,
+    components,
     flips,
     gated,
     gather,
@@ -52,9 +53,14 @@ def arguments(n_rows, width, n_groups, seed):
     gates, gate_bias = (np.hstack([a, np.abs(a) + 1]) for a in (field, bias))
     roots = rng.standard_normal((n_rows, width, width + 8)) / width**0.5
     packed = (roots @ roots.swapaxes(1, 2) + np.eye(width))[:, np.tri(width, dtype=bool)]
+    labels = rng.integers(n_groups, size=n_rows)
     words = np.zeros((n_rows, tables.n_words(width)), np.int64)
     tables.pack_bits.twin(states, words)
     return {
+        components.reweigh_and_pick: (field, bias, 0.7, 0.6, streams, 0 * labels, total),
+        components.blend_biases: (bias, labels, field[0], 0.3, out),
+        logistic.reweigh_and_draw: (field, 0.6, bias[::-1] + 1, 0.7, bias, streams, out, total),
+        gather.count_changes: (states * means, states, n_groups),
         tables.pack_bits: (states, 0 * words),
         tables.table_product: (words, coupling, out, 0, width),
         tables.correlate_binary: (words, shares, coupling, bias[0], out.T.copy(), 0, width),
@@ -63,7 +69,7 @@ def arguments(n_rows, width, n_groups, seed):
         gated.solve_gaussians: (packed.T.astype(f32, "C"), field.T.copy(), means.T.copy(), total),
         categorical.draw_one_hot: (field, 0.7, bias, edges, streams, out),
         categorical.add_log_softmax_sums: (field, edges, total),
-        gather.gather_rows: (states * means, coupling, out),
+        gather.gather_rows: (coupling, states * means, out),
         gather.correlate_sparse: (
             states * means,
             shares,
@@ -80,7 +86,7 @@ def arguments(n_rows, width, n_groups, seed):
         logistic.draw_binary: (field, 0.7, bias, streams, out),
         logistic.add_softplus: (field, 0.7, bias, -1.0, total),
         products.add_dots: (field, bias, 0.5, total),
-        gather.add_changes: (states * means, states, coupling, field),
+        gather.add_changes: (coupling, states * means, states, field),
         write_log_sums: (slope - 5, total),
         write_pair_sums: (total, slope, np.zeros((width, width))),
         transpose.transpose: (field, np.zeros((width, n_rows), f32)),
@@ -109,8 +115,7 @@ def arguments(n_rows, width, n_groups, seed):
 
 def assert_same_effect(kernel, args):
     ours, theirs = deepcopy(args), deepcopy(args)
-    kernel(*ours)
-    kernel.twin(*theirs)
+    assert kernel(*ours) == kernel.twin(*theirs)
     arrays = [trio for trio in zip(args, ours, theirs, strict=True) if np.ndarray is type(trio[0])]
     for before, first, second in arrays:
         if before.dtype.kind in "iu":
@@ -135,6 +140,15 @@ def test_one_state_that_is_no_bit_is_noticed_anywhere(pack, other):
         spoiled = states.copy()
         spoiled[place] = other
         assert not pack(spoiled, words)
+
+
+@pytest.mark.parametrize(("old", "new"), [(0.0, 1.0), (1.0, 0.0)])
+def test_ratio_over_a_wide_row_does_not_overflow(old, new):
+    field = np.full((1, 5000), -30, f32)
+    bias, total = np.zeros_like(field), np.zeros(1)
+    streams = np.zeros(1, np.uint64)
+    logistic.reweigh_and_draw(field, old, bias, new, bias, streams, bias.copy(), total)
+    assert total[0] == pytest.approx((old - new) * 5000 * np.log(2))
 
 
 def test_log_sums_of_extreme_terms():

@@ -1,0 +1,89 @@
+"""The steps of annealing from a mixture that concern its components."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from skdbn._kernels.compile import helper, kernel
+from skdbn._kernels.log_sums import largest
+from skdbn._kernels.random import next_key, spread, uniform, uniforms
+from skdbn._kernels.scalar import exp, f32
+
+
+def _reweigh_and_pick(
+    fits: np.ndarray,
+    log_weights: np.ndarray,
+    old: float,
+    new: float,
+    streams: np.ndarray,
+    labels: np.ndarray,
+    total: np.ndarray,
+) -> None:
+    before, after = (spread(log_weights, len(fits)) + t * fits.astype(float) for t in (old, new))
+    total += logsumexp(after, axis=1) - logsumexp(before, axis=1)
+    edges = softmax(after, axis=1).cumsum(axis=1)[:, :-1]
+    labels[:] = (edges < uniforms(streams, 1)).sum(axis=1)
+
+
+@helper
+def _write_terms(logits: Any, terms: Any) -> Any:
+    """Write the exponentials over the largest one. Return its logit, and their sum."""
+    peak = largest(logits)
+    total = f32(0)
+    for k in range(len(terms)):
+        terms[k] = exp(f32(logits[k] - peak))
+        total += terms[k]
+    return peak, total
+
+
+@kernel(_reweigh_and_pick)
+def reweigh_and_pick(
+    fits: np.ndarray,
+    log_weights: np.ndarray,
+    old: float,
+    new: float,
+    streams: np.ndarray,
+    labels: np.ndarray,
+    total: np.ndarray,
+) -> None:
+    """Add the rise of log sum_k exp(log_weights + t fits) from t = `old` to `new` to `total`.
+
+    Then draw each row's k by its share of the new sum. Equal groups of consecutive rows share a
+    row of `log_weights`.
+    """
+    share = len(fits) // len(log_weights)
+    logits = np.empty(fits.shape[1])
+    terms = np.empty(len(logits), f32)
+    for row in range(len(fits)):
+        group = row // share
+        for k in range(len(logits)):
+            logits[k] = log_weights[group, k] + old * fits[row, k]
+        old_peak, old_sum = _write_terms(logits, terms)
+        for k in range(len(logits)):
+            logits[k] = log_weights[group, k] + new * fits[row, k]
+        new_peak, new_sum = _write_terms(logits, terms)
+        total[row] += (new_peak - old_peak) + np.log(np.float64(new_sum) / old_sum)
+        rest = uniform(next_key(streams, row), 0) * new_sum
+        label = 0
+        while label < len(terms) - 1 and rest > terms[label]:
+            rest -= terms[label]
+            label += 1
+        labels[row] = label
+
+
+def _blend_biases(
+    bases: np.ndarray, labels: np.ndarray, bias: np.ndarray, t: float, out: np.ndarray
+) -> None:
+    out[:] = (1 - t) * bases[labels] + t * bias
+
+
+@kernel(_blend_biases)
+def blend_biases(
+    bases: np.ndarray, labels: np.ndarray, bias: np.ndarray, t: float, out: np.ndarray
+) -> None:
+    """Write each row's float32 biases, a share `t` of the way from its component's to `bias`."""
+    for row in range(len(out)):
+        label = labels[row]
+        for j in range(len(bias)):
+            out[row, j] = f32(1 - t) * bases[label, j] + f32(t) * bias[j]
