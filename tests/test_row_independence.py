@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skdbn import AIS, log_likelihood
+from skdbn import AIS, DeepBoltzmannMachine, log_likelihood
 from tests import oracles
 from tests.estimators import DENSITIES, fresh, rows_for
 
@@ -49,3 +49,15 @@ def test_any_batch_gives_the_scores_of_its_rows_alone(scored, rows):
 def test_all_rows_give_the_scores_of_each_alone(scored):
     model, X, alone = scored
     np.testing.assert_allclose(model.score_samples(X), alone, rtol=1e-9)
+
+
+@pytest.mark.parametrize(("size", "n_samples"), [(60, 50), (60, 8), (110, 32)])
+def test_a_deep_machines_short_cuts_do_not_tie_its_rows(size, n_samples):
+    rng = np.random.default_rng(0)
+    weights = [0.2 * rng.standard_normal((size, below)) for below in (12, size)]
+    model = DeepBoltzmannMachine.from_parameters(
+        weights, np.zeros(12), [np.zeros(size)] * 2, n_importance_samples=n_samples, partition=ROUGH
+    )
+    X = rng.random((5, 12)) < 0.5
+    alone = np.concatenate([model.score_samples(row[None]) for row in X])
+    np.testing.assert_allclose(model.score_samples(X), alone, rtol=1e-11)

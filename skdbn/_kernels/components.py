@@ -32,7 +32,8 @@ def _write_terms(logits: Any, terms: Any) -> Any:
     peak = largest(logits)
     total = f32(0)
     for k in range(len(terms)):
-        terms[k] = exp(f32(logits[k] - peak))
+        below = f32(logits[k] - peak)
+        terms[k] = below if np.isnan(below) else exp(below)
         total += terms[k]
     return peak, total
 

@@ -13,6 +13,7 @@ from skdbn._kernels.products import list_changes
 from skdbn._kernels.tiles import MIN_PACKED_READS, VECTOR_BYTES, pack
 from skdbn._kernels.transpose import write_transposed
 from skdbn._kernels.vectors import (
+    IN_ORDER,
     Matrices,
     as_intrinsic,
     new_strip,
@@ -44,8 +45,8 @@ def _strip(n_bytes: int) -> Any:
             picked = b.zext(b.load(place(index, n, loop.index)), row.type)
             factor = splat(b, b.load(place(change, n, loop.index)), width)
             entries = b.load(place(matrix, picked, column, vector), align=4)
-            term = b.fmul(factor, entries, flags=["contract"])
-            b.store(b.fadd(b.load(total), term, flags=["contract"]), total)
+            term = b.fmul(factor, entries, flags=IN_ORDER)
+            b.store(b.fadd(b.load(total), term, flags=IN_ORDER), total)
         b.store(b.load(total), start, align=4)
         return context.get_dummy_value()
 

@@ -13,6 +13,7 @@ from skdbn._kernels.tiles import ALIGNMENT
 from skdbn._kernels.transpose import write_transposed
 from skdbn._kernels.vectors import (
     FLOATS_PER_LINE,
+    IN_ORDER,
     Matrices,
     as_intrinsic,
     call_masked,
@@ -78,7 +79,9 @@ def _emit_table(context: Any, b: Any, signature: Any, args: Any) -> Any:
         """Write a sum, and those that add later terms to it. That order needs few registers."""
         b.store(total, matrices.whole_row(tables, b.add(first, number(digit)), vector), align=4)
         for k in range(digit.bit_length(), _GROUP):
-            write(terms, digit + 2**k, b.fadd(total, terms[k]) if digit else terms[k])
+            write(
+                terms, digit + 2**k, b.fadd(total, terms[k], flags=IN_ORDER) if digit else terms[k]
+            )
 
     n_left = b.sub(width, column)
     with b.if_else(b.icmp_signed(">=", n_left, number(_STRIP))) as (whole, cut):
@@ -103,7 +106,7 @@ def _emit_lookup(context: Any, b: Any, signature: Any, args: Any) -> Any:
     def add(group: Any) -> None:
         digit = b.and_(b.lshr(word, b.mul(group, number(_GROUP))), number(_N_SUMS - 1))
         entry = matrices.whole_row(tables, b.add(b.mul(group, number(_N_SUMS)), digit), vector)
-        b.store(b.fadd(b.load(total), b.load(entry, align=4)), total)
+        b.store(b.fadd(b.load(total), b.load(entry, align=4), flags=IN_ORDER), total)
 
     with b.if_else(b.icmp_signed("==", n_groups, number(_WORD // _GROUP))) as (whole, cut):
         with whole:

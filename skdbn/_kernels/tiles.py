@@ -11,6 +11,7 @@ import numpy as np
 
 from skdbn._kernels.compile import COMPILED, helper, kernel
 from skdbn._kernels.vectors import (
+    IN_ORDER,
     Matrices,
     as_intrinsic,
     call_masked,
@@ -71,8 +72,8 @@ def _tile(width: int) -> Any:
             strip = b.load(matrices.place(right, loop.index, source_column, vector), align=4)
             for r, total in zip(rows, sums, strict=True):
                 factor = splat(b, b.load(matrices.place(left, r, loop.index)), width)
-                term = b.fmul(factor, strip, flags=["contract"])
-                b.store(b.fadd(b.load(total), term, flags=["contract"]), total)
+                term = b.fmul(factor, strip, flags=IN_ORDER)
+                b.store(b.fadd(b.load(total), term, flags=IN_ORDER), total)
         starts = [matrices.place(out, r, column, vector) for r in rows]
         with b.if_else(b.extract_element(mask, ir.IntType(32)(width - 1))) as (whole, cut):
             with whole:

@@ -37,6 +37,7 @@ class Chains:
         """Prepare for anything after the parameters or the states were changed."""
         self.forget()
         self._up.update(self.visible)
+        self._up.forget()  # or the rounding error of a huge given state would outlast it
 
     def draw_hidden(self, scale: float = 1.0, bias: np.ndarray | None = None) -> None:
         bias = self.machine.hidden_bias[None] if bias is None else bias

@@ -51,7 +51,7 @@ class Dense:
     product = staticmethod(product)
 
     def drive(self, n_rows: int, matrix: np.ndarray) -> Drive:
-        may_skip = COMPILED and matrix.size >= _MIN_WEIGHTS and matrix.flags.c_contiguous
+        may_skip = COMPILED and matrix.size >= _MIN_WEIGHTS and _is_frozen(matrix)
         return (_ChangeDrive if may_skip else _DenseDrive)(n_rows, matrix)
 
     def correlation(self, visible: np.ndarray, hidden: np.ndarray) -> Correlation:
@@ -99,9 +99,13 @@ def rounds_each_row_alone(n_rows: int, matrix: np.ndarray) -> bool:
     return matrix.size < (_MIN_WEIGHTS if is_tabled else _MIN_TABLE_SIZE)
 
 
+def _is_frozen(matrix: np.ndarray) -> bool:
+    return matrix.dtype == np.float32 and matrix.flags.c_contiguous
+
+
 def _table_share(n_rows: int, matrix: np.ndarray) -> float:
     """Return the least cost of a product with `n_rows` binary states, as a share of a dense one."""
-    if not (PAYS and matrix.size >= _MIN_TABLE_SIZE and matrix.flags.c_contiguous):
+    if not (PAYS and matrix.size >= _MIN_TABLE_SIZE and _is_frozen(matrix)):
         return 1.0
     return min(1.0, _TABLE_SHARE + _TABLE_ROWS / n_rows)
 

@@ -43,6 +43,16 @@ def product_threads(n_jobs: int | None) -> Iterator[None]:
             _team.reset(token)
 
 
+@contextmanager
+def no_product_threads() -> Iterator[None]:
+    """Multiply as a task on another thread would, so that it does not matter where one runs."""
+    token = _team.set(None)
+    try:
+        yield
+    finally:
+        _team.reset(token)
+
+
 def matmul(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
     """Write `left @ right` to `out`."""
     multiplier(left.dtype, right, out.shape)(left, right, out, 0, out.shape[1])

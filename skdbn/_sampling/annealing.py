@@ -10,6 +10,7 @@ from skdbn._kernels.random import new_streams
 from skdbn._machines.path import Path
 from skdbn._runtime.blocks import row_slices
 from skdbn._runtime.parallel import run_tasks
+from skdbn._runtime.products import no_product_threads
 from skdbn._sampling.cost import MIN_CHARGED_CHAINS, path_seconds
 from skdbn._sampling.schedules import N_WINDOWS
 
@@ -18,7 +19,7 @@ _TASK_SECONDS = 0.4  # Ctrl-C is felt between tasks
 _BLOCK_STEP_SECONDS = 2e-4  # spreads the calls' overhead thinly, and stays in the cache
 _MIN_STEP_SECONDS_FOR_THREADS = 4e-5  # below it, threads queue for the GIL
 _MIN_RUN_SECONDS_FOR_THREADS = 0.04  # below it, starting them costs too much
-_BLOCK_CHAINS = 64, 256  # fewer would not repay a product's tables
+_BLOCK_CHAINS = 64, 256  # a product's tables gain little on fewer
 
 
 class Run(NamedTuple):
@@ -106,6 +107,7 @@ def _block_size(n_chains: int, seconds: float) -> int:
     return -(-n_chains // (2 * n_pairs))
 
 
+@no_product_threads()
 def _walk(
     path: Path,
     states: np.ndarray,

@@ -35,7 +35,7 @@ def path_seconds(path: Path) -> float:
     n_visible = path.machine.n_visible
     flip_seconds = _PER_CHAIN + 2 * _PER_UNIT * n_visible + _solving_seconds(path.machine)
     seconds = step_seconds(path.machine) + path.n_flips * flip_seconds
-    if path.n_components > 1:  # both layers feed three softmaxes, and each chain has its own biases
+    if path.n_components > 1:  # both layers feed the labels' softmax, and each chain has biases
         n_units = n_visible + path.machine.n_hidden
         seconds += _PER_CHAIN + _PER_UNIT * (3 * path.n_components + n_units)
         seconds += _PER_COUPLING * path.n_components * n_units / 2

@@ -28,7 +28,7 @@ from skdbn._units.protocols import draw_under
 
 @dataclass(frozen=True, eq=False)
 class MixturePath(Path):
-    """The bases have one row for each component. `add_log_ratio` does not apply."""
+    """The bases have one row for each component. Below t = 1 the chains move by `walk` alone."""
 
     mixture: UnitMixture
 

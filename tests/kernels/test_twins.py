@@ -151,6 +151,14 @@ def test_ratio_over_a_wide_row_does_not_overflow(old, new):
     assert total[0] == pytest.approx((old - new) * 5000 * np.log(2))
 
 
+@pytest.mark.parametrize("nan", [np.nan, -np.nan])
+def test_a_component_that_is_not_a_number_spoils_the_weight(nan):
+    total, streams, labels = np.zeros(1), np.zeros(1, np.uint64), np.zeros(1, np.int64)
+    fits, log_weights = np.array([[0, nan]]), np.zeros((1, 2))
+    components.reweigh_and_pick(fits, log_weights, 0.5, 0.4, streams, labels, total)
+    assert np.isnan(total[0])
+
+
 def test_log_sums_of_extreme_terms():
     terms = np.array([[-np.inf, -np.inf], [-np.inf, -3], [-1e300, -2e300], [1e9, 1e9], [-1e9, 0]])
     out = np.empty(len(terms))

@@ -5,9 +5,15 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from skdbn._kernels.random import new_streams
+from skdbn._machines.bipartite import Bipartite
+from skdbn._machines.path import Path
 from skdbn._machines.products import Dense, Gathered
 from skdbn._machines.samples import Centres, Samples
+from skdbn._runtime import products as runtime
 from skdbn._runtime.products import product_threads
+from skdbn._sampling.annealing import Annealer
+from skdbn._units.binary import Binary
 
 f32 = np.float32
 N_ROWS, N_VISIBLE = 150, 263  # more than one pass of rows, and no whole number of strips
@@ -72,3 +78,31 @@ class TestProducts:
         expected = centred.T.astype(float) * samples.share @ centred[:, 555:]
         np.testing.assert_allclose(statistics(1), expected, atol=N_ROWS * np.finfo(f32).eps)
         np.testing.assert_array_equal(statistics(2), statistics(1))
+
+
+def stable_machine():
+    """Its visible units are nearly always on, so that their drive follows the changes."""
+    weights = 0.1 * np.random.default_rng(0).standard_normal((100, N_VISIBLE))
+    return Bipartite.of(Binary(N_VISIBLE), weights, np.full(N_VISIBLE, 6.0), np.zeros(100))
+
+
+@pytest.mark.parametrize("is_frozen", [True, False])
+def test_a_huge_first_state_leaves_no_trace_in_the_chains(is_frozen):
+    machine = stable_machine().frozen() if is_frozen else stable_machine()
+    start = np.ones((N_ROWS, N_VISIBLE))
+    start[10, 0] = 1e12
+    chains = machine.chains(start, new_streams(np.random.default_rng(0), N_ROWS))
+    chains.run(3)
+    np.testing.assert_allclose(chains.up, chains.visible @ machine.upward, atol=1e-4)
+
+
+def test_annealing_inside_a_fit_cuts_its_products_as_on_another_thread(monkeypatch):
+    cuts = []
+    monkeypatch.setattr(runtime, "thread_count", lambda n_jobs: n_jobs)
+    monkeypatch.setattr(runtime, "_MULTIPLICATIONS_PER_PART", 1)
+    monkeypatch.setattr(runtime, "_share", lambda work, edges: cuts.append(edges))
+    machine = stable_machine().frozen()
+    path = Path.matched_to(machine, np.ones((9, N_VISIBLE), f32))
+    with product_threads(2):
+        Annealer(np.random.default_rng(0), 1).forward(path, 512, path.schedule(2))
+    assert not cuts
