@@ -118,6 +118,16 @@ class Curve:
         self.points.append(point)
         if self.held_out is None:
             return Checkpoint(layer, n_updates, np.zeros(1), 0.0, 0.0)
+        checkpoint = self.measure(layer, n_updates, effort, survey)
+        point["train_log_likelihood"] = checkpoint.train_score
+        point["validation_log_likelihood"] = np.nan if self.is_leaked else checkpoint.scores.mean()
+        return checkpoint
+
+    def measure(
+        self, layer: Layer, n_updates: int, effort: int, survey: Survey | None
+    ) -> Checkpoint:
+        """Score the training rows and the held-out ones."""
+        assert self.held_out is not None
         machine = layer.machine.frozen()
         train = layer.scales.encode(self.train)
         log_z, log_z_error, *_ = self._log_partition(
@@ -130,9 +140,7 @@ class Curve:
             on_train = machine.log_marginal(train)
             scores = machine.log_marginal(layer.scales.encode(self.held_out))
         scores += shift
-        point["train_log_likelihood"] = on_train.mean() + shift
-        point["validation_log_likelihood"] = np.nan if self.is_leaked else scores.mean()
-        return Checkpoint(layer, n_updates, scores, log_z_error, point["train_log_likelihood"])
+        return Checkpoint(layer, n_updates, scores, log_z_error, on_train.mean() + shift)
 
     def _log_partition(
         self, layer: Layer, plain: Path, effort: int, survey: Survey | None

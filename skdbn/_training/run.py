@@ -1,6 +1,7 @@
 """The state of one fit, and the stretches of updates that it is made of."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -95,6 +96,15 @@ class Run:
         if self.curve.prefers_mixture:  # or the clusters' swinging masses would drown the gains
             self._balance(average, rows, FEWEST_CHAINS)
         return self._record(average, n_updates)
+
+    def remeasure(self, earlier: Checkpoint) -> Checkpoint:
+        """Score a layer again, with more effort. The data stand in for its chains."""
+        layer = earlier.layer
+        survey = None
+        if self.jumping and self.jumping.mixture:
+            mixture = replace(self.jumping.mixture, units=layer.machine.visible)
+            survey = Survey(layer.scales.encode(self.curve.train), mixture)
+        return self.curve.measure(layer, earlier.n_updates, self._n_updates, survey)
 
     def _updates(
         self,

@@ -65,8 +65,11 @@ def _go_back(run: Run, best: Checkpoint, overfitted: Checkpoint) -> int:
 
 def _undo_collapse(run: Run, last: Checkpoint, best: Checkpoint) -> None:
     """Chains that cannot jump, as those of CD or the mean field, may lead the weights astray."""
+    tolerated = _COLLAPSE if run.jumping else _SETBACK
     lost = last.shortfall(best)
-    if lost > (_COLLAPSE if run.jumping else _SETBACK):
+    if lost > tolerated:  # scores err upward, so the best of many may be just the one most in error
+        lost = min(lost, last.shortfall(run.remeasure(best)))
+    if lost > tolerated:
         run.restart(best.layer, run.recipe)
     if lost > _COLLAPSE:
         warn(

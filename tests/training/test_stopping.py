@@ -1,10 +1,14 @@
 """What a fit does once the held-out rows show overfitting."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn.datasets import load_digits
+from sklearn.exceptions import ConvergenceWarning
 
 from skdbn import AIS, BernoulliRBM
+from skdbn._training import stopping
 from skdbn._training.curve import Checkpoint
 from tests.oracles import build, random_layer
 
@@ -31,6 +35,28 @@ def test_a_loss_on_held_out_rows_alone_is_overfitting_and_on_all_rows_a_collapse
     assert not overfitted.overfits(best, n_rows=1000)
     assert overfitted.shortfall(best) < 0
     assert collapsed.shortfall(best) == pytest.approx(2 - 2 * 0.25)
+
+
+@pytest.mark.parametrize("is_ruined", [False, True])
+def test_a_collapse_is_undone_but_an_overrated_checkpoint_is_no_collapse(monkeypatch, is_ruined):
+    undo_collapse = stopping._undo_collapse
+
+    def with_overrated_best(run, last, best):
+        if is_ruined:
+            run.trainer.layer.machine.visible_bias += 3
+            last = run.remeasure(replace(last, layer=run.trainer.layer))
+        overrated = replace(best, scores=best.scores + 5, train_score=best.train_score + 5)
+        undo_collapse(run, last, overrated)
+
+    X = load_digits().data[:60] > 7
+    model = BernoulliRBM(20, partition=AIS(tol=0.05), random_state=0)
+    undisturbed = model.fit(X).components_
+    monkeypatch.setattr(stopping, "_undo_collapse", with_overrated_best)
+    if is_ruined:
+        with pytest.warns(ConvergenceWarning, match="collapsed"):
+            assert model.fit(X).score(X) > BernoulliRBM(1, n_iter=0).fit(X).score(X)
+    else:
+        np.testing.assert_array_equal(model.fit(X).components_, undisturbed)
 
 
 def test_only_an_automatic_decay_is_raised_and_that_beats_stopping():
