@@ -6,10 +6,9 @@ import numpy as np
 
 from skdbn._kernels.compile import helper, kernel
 from skdbn._kernels.random import next_key, spread, uniform, uniforms
-from skdbn._kernels.scalar import exp, f32
+from skdbn._kernels.scalar import LARGEST_PRODUCT, exp, f32
 
 _SAFE_LOGIT = 50  # within this, `exp` needs no shift by each unit's largest logit
-_LARGEST_PRODUCT = 1e250
 
 
 def log_softmax_sums(logits: np.ndarray, edges: np.ndarray) -> np.ndarray:
@@ -118,7 +117,7 @@ def add_log_softmax_sums(logits: np.ndarray, edges: np.ndarray, total: np.ndarra
             for k in range(edges[unit + 1] - edges[unit]):
                 own += terms[first + np.uint64(k)]
             product *= float(own)
-            if not 1 / _LARGEST_PRODUCT < product < _LARGEST_PRODUCT:
+            if not 1 / LARGEST_PRODUCT < product < LARGEST_PRODUCT:
                 log_sum += np.log(product)
                 product = 1.0
         total[row] += log_sum + np.log(product)

@@ -1,14 +1,13 @@
 """The steps of annealing from a mixture that concern its components."""
 
-from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from skdbn._kernels.compile import helper, kernel
-from skdbn._kernels.log_sums import largest
+from skdbn._kernels.compile import kernel
+from skdbn._kernels.log_sums import write_terms
 from skdbn._kernels.random import next_key, spread, uniform, uniforms
-from skdbn._kernels.scalar import exp, f32
+from skdbn._kernels.scalar import f32
 
 
 def _reweigh_and_pick(
@@ -24,18 +23,6 @@ def _reweigh_and_pick(
     total += logsumexp(after, axis=1) - logsumexp(before, axis=1)
     edges = softmax(after, axis=1).cumsum(axis=1)[:, :-1]
     labels[:] = (edges < uniforms(streams, 1)).sum(axis=1)
-
-
-@helper
-def _write_terms(logits: Any, terms: Any) -> Any:
-    """Write the exponentials over the largest one. Return its logit, and their sum."""
-    peak = largest(logits)
-    total = f32(0)
-    for k in range(len(terms)):
-        below = f32(logits[k] - peak)
-        terms[k] = below if np.isnan(below) else exp(below)
-        total += terms[k]
-    return peak, total
 
 
 @kernel(_reweigh_and_pick)
@@ -60,10 +47,10 @@ def reweigh_and_pick(
         group = row // share
         for k in range(len(logits)):
             logits[k] = log_weights[group, k] + old * fits[row, k]
-        old_peak, old_sum = _write_terms(logits, terms)
+        old_peak, old_sum = write_terms(logits, terms)
         for k in range(len(logits)):
             logits[k] = log_weights[group, k] + new * fits[row, k]
-        new_peak, new_sum = _write_terms(logits, terms)
+        new_peak, new_sum = write_terms(logits, terms)
         total[row] += (new_peak - old_peak) + np.log(np.float64(new_sum) / old_sum)
         rest = uniform(next_key(streams, row), 0) * new_sum
         label = 0

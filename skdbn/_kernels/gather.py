@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from skdbn._kernels.compile import COMPILED, helper, kernel
+from skdbn._kernels.moments import write_centring
 from skdbn._kernels.products import list_changes
 from skdbn._kernels.tiles import MIN_PACKED_READS, VECTOR_BYTES, pack
 from skdbn._kernels.transpose import write_transposed
@@ -196,9 +197,6 @@ def correlate_sparse(
     wide = _WIDE_BYTES // hidden.itemsize
     strip, sums = new_strip(len(hidden), wide, np.float32), new_strip(len(units), wide, np.float32)
     for column in range(first, end, wide):
-        part = total[column : column + wide]
-        for i in range(len(units)):
-            for j in range(len(part)):
-                sums[i, j] = -centre[i] * part[j]
+        write_centring(centre, total[column : column + wide], sums)
         _add_strip(lists, hidden, column, strip, sums, np.intp(0), np.intp(0))
         write_transposed(sums, out[column : min(column + wide, end)])

@@ -21,6 +21,18 @@ def largest(terms: Any) -> Any:
     return np.int64(top ^ ((top >> 63) & _ALL_BUT_SIGN)).view(np.float64)
 
 
+@helper
+def write_terms(logits: Any, terms: Any) -> Any:
+    """Write the exponentials over the largest one. Return its logit, and their sum."""
+    peak = largest(logits)
+    total = f32(0)
+    for k in range(len(terms)):
+        below = f32(logits[k] - peak)
+        terms[k] = below if np.isnan(below) else exp(below)
+        total += terms[k]
+    return peak, total
+
+
 def _write_log_sums(terms: np.ndarray, out: np.ndarray) -> None:
     out[:] = logsumexp(terms, axis=1)
 
@@ -28,9 +40,7 @@ def _write_log_sums(terms: np.ndarray, out: np.ndarray) -> None:
 @kernel(_write_log_sums)
 def write_log_sums(terms: np.ndarray, out: np.ndarray) -> None:
     """Write log sum_k exp(terms[n, k]). The terms are float64, and the sum is float32."""
+    shares = np.empty(terms.shape[1], f32)
     for row in range(len(terms)):
-        peak = largest(terms[row])
-        total = f32(0)
-        for k in range(terms.shape[1]):
-            total += exp(f32(terms[row, k] - peak))
+        peak, total = write_terms(terms[row], shares)
         out[row] = peak + np.log(total) if np.isfinite(peak) else peak

@@ -4,15 +4,16 @@ Arrays are C-ordered float32 matrices. `bias` has one row, one for each row of `
 each equal group of consecutive rows.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy.special import expit
 
-from skdbn._kernels.compile import kernel
+from skdbn._kernels.compile import helper, kernel
 from skdbn._kernels.random import next_key, spread, uniform, uniforms
-from skdbn._kernels.scalar import exp, f32, sigmoid
+from skdbn._kernels.scalar import LARGEST_PRODUCT, exp, f32, sigmoid
 
 _FACTORS_AT_ONCE = 96  # each is at most 2, and float32 ends at 2**128
-_LARGEST_PRODUCT = 1e250
 
 
 def _activate(field: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
@@ -27,6 +28,12 @@ def activate(field: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
         group = row // share
         for j in range(field.shape[1]):
             out[row, j] = sigmoid(field[row, j] + bias[group, j])
+
+
+@helper
+def _state(logit: Any, e: Any, u: Any) -> Any:
+    """Return 1 if u < sigmoid(logit), and otherwise 0, without dividing. `e` is exp(-|logit|)."""
+    return f32(1) if u * (f32(1) + e) < (f32(1) if logit > 0 else e) else f32(0)
 
 
 def _draw_binary(
@@ -47,9 +54,7 @@ def draw_binary(
         group = row // share
         for j in range(field.shape[1]):
             logit = gain * field[row, j] + bias[group, j]
-            e = exp(-abs(logit))
-            is_on = uniform(key, j) * (f32(1) + e) < (f32(1) if logit > 0 else e)
-            out[row, j] = f32(1) if is_on else f32(0)
+            out[row, j] = _state(logit, exp(-abs(logit)), uniform(key, j))
 
 
 def _add_softplus(
@@ -82,7 +87,7 @@ def add_softplus(
                 factors *= f32(1) + exp(-abs(logit))
             terms = terms + float(linear)
             product = product * float(factors)
-            if product > _LARGEST_PRODUCT:
+            if product > LARGEST_PRODUCT:
                 terms = terms + np.log(product)
                 product = 1.0
         total[row] += weight * (terms + np.log(product))
@@ -136,11 +141,10 @@ def reweigh_and_draw(
                 linear += (f32(0) if logit < 0 else logit) - (f32(0) if before < 0 else before)
                 old_factors *= f32(1) + exp(-abs(before))
                 new_factors *= f32(1) + e
-                is_on = uniform(key, j) * (f32(1) + e) < (f32(1) if logit > 0 else e)
-                out[row, j] = f32(1) if is_on else f32(0)
+                out[row, j] = _state(logit, e, uniform(key, j))
             terms = terms + float(linear)
             ratio = ratio * (np.float64(new_factors) / np.float64(old_factors))
-            if not 1 / _LARGEST_PRODUCT < ratio < _LARGEST_PRODUCT:
+            if not 1 / LARGEST_PRODUCT < ratio < LARGEST_PRODUCT:
                 terms = terms + np.log(ratio)
                 ratio = 1.0
         total[row] += terms + np.log(ratio)

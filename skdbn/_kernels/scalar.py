@@ -13,6 +13,8 @@ from skdbn._kernels.compile import helper
 f32 = np.float32
 i32 = np.int32
 
+LARGEST_PRODUCT = 1e250  # of float64 factors, gathered so that one logarithm serves many
+
 
 @helper
 def exp(a: Any) -> Any:

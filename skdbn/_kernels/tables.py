@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from skdbn._kernels.compile import COMPILED, helper, kernel
+from skdbn._kernels.moments import write_centring
 from skdbn._kernels.tiles import ALIGNMENT
 from skdbn._kernels.transpose import write_transposed
 from skdbn._kernels.vectors import (
@@ -201,9 +202,6 @@ def correlate_binary(
     """Do `correlate_sparse` for the units that `pack_bits` wrote to `words`."""
     tables, sums = _new_strips(len(words))
     for column in range(first, end, _STRIP):
-        part = total[column : column + _STRIP]
-        for i in range(len(words)):
-            for j in range(len(part)):
-                sums[i, j] = -centre[i] * part[j]
+        write_centring(centre, total[column : column + _STRIP], sums)
         _add_strip(words, hidden, column, tables, sums)
         write_transposed(sums, out[column : min(column + _STRIP, end)])

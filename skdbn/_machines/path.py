@@ -142,11 +142,14 @@ class Path:
             flip_hidden(chains, self.n_flips, t, visible_bias, hidden_bias, self.usual_hidden)
         chains.draw_visible(t, visible_bias)
 
-    def walk(self, chains: Chains, schedule: list[float], total: np.ndarray) -> None:
-        """Do `add_log_ratio` and then `step` for each value of t after the first."""
+    def walk(self, chains: Chains, schedule: list[float], totals: list[np.ndarray]) -> None:
+        """Do `add_log_ratio` and then `step` for each value of t after the first.
+
+        Each step adds to its own entry of `totals`.
+        """
         reweigh_and_draw = self.machine.hidden.reweigh_and_draw
         bias = self._hidden_bias(schedule[0])
-        for old, new in pairwise(schedule):
+        for (old, new), total in zip(pairwise(schedule), totals, strict=True):
             old_bias, bias = bias, self._hidden_bias(new)
             chains.add_visible_terms(self._visible_slope, new - old, total)
             reweigh_and_draw(

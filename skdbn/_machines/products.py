@@ -1,5 +1,6 @@
 """Products of a layer's states with its weights, by the quickest way that the states allow."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -126,51 +127,62 @@ def _dense_correlation(visible: np.ndarray, hidden: np.ndarray) -> Correlation:
     return correlate
 
 
+def _by_unit(work: Callable[..., None], units: np.ndarray, hidden: np.ndarray) -> Correlation:
+    """Return the correlation by a kernel that reads `units`, with a row for each visible unit."""
+    origin = np.zeros(len(units), np.float32)
+    in_parts = over_columns(work, hidden.shape[1], len(units) * len(hidden))
+
+    def correlate(centre: np.ndarray | None, total: np.ndarray, out: np.ndarray) -> None:
+        in_parts(units, origin if centre is None else centre, hidden, total, out, 0, len(out))
+
+    return correlate
+
+
 def _binary_correlation(
     visible: np.ndarray, hidden: np.ndarray, otherwise: Correlation
 ) -> Correlation:
     units = np.empty(visible.shape[::-1], np.float32)
-    origin = np.zeros(len(units), np.float32)
     words = np.empty((len(units), n_words(len(visible))), np.int64)
     first_row = np.empty((1, n_words(len(units))), np.int64)
-    in_parts = over_columns(correlate_binary, hidden.shape[1], visible.size)
+    by_tables = _by_unit(correlate_binary, words, hidden)
 
     def correlate(centre: np.ndarray | None, total: np.ndarray, out: np.ndarray) -> None:
-        if pack_bits(visible[:1], first_row):  # which spares real states the transpose
+        is_binary = pack_bits(visible[:1], first_row)  # which spares real states the transpose
+        if is_binary:
             transpose(visible, units)
-            if pack_bits(units, words):
-                in_parts(
-                    words, origin if centre is None else centre, hidden, total, out, 0, len(out)
-                )
-                return
-        otherwise(centre, total, out)
+            is_binary = pack_bits(units, words)
+        (by_tables if is_binary else otherwise)(centre, total, out)
 
     return correlate
 
 
 def _gathered_correlation(visible: np.ndarray, hidden: np.ndarray) -> Correlation:
     units = np.empty(visible.shape[::-1], np.float32)
-    origin = np.zeros(len(units), np.float32)
-    in_parts = over_columns(correlate_sparse, hidden.shape[1], visible.size)
+    by_lists = _by_unit(correlate_sparse, units, hidden)
 
     def correlate(centre: np.ndarray | None, total: np.ndarray, out: np.ndarray) -> None:
         transpose(visible, units)
-        in_parts(units, origin if centre is None else centre, hidden, total, out, 0, len(out))
+        by_lists(centre, total, out)
 
     return correlate
 
 
-class _DenseDrive:
+class _BareDrive:
     def __init__(self, n_rows: int, matrix: np.ndarray) -> None:
         self.matrix = matrix
         self.values = np.empty((n_rows, matrix.shape[1]), np.float32)
+
+    def forget(self) -> None:
+        """Nothing is remembered."""
+
+
+class _DenseDrive(_BareDrive):
+    def __init__(self, n_rows: int, matrix: np.ndarray) -> None:
+        super().__init__(n_rows, matrix)
         self._multiply = multiplier(self.values.dtype, matrix, self.values.shape)
         self._share = _table_share(n_rows, matrix)
         self._words = np.empty((n_rows, n_words(len(matrix))), np.int64)
         self._look_up = over_columns(table_product, matrix.shape[1], n_rows * len(matrix))
-
-    def forget(self) -> None:
-        """Nothing is remembered."""
 
     def update(self, states: np.ndarray) -> None:
         if self._share < 1 and pack_bits(states, self._words):
@@ -179,7 +191,7 @@ class _DenseDrive:
             self._multiply(states, self.matrix, self.values, 0, self.values.shape[1])
 
 
-class _GatheredDrive(_DenseDrive):
+class _GatheredDrive(_BareDrive):
     def __init__(self, n_rows: int, matrix: np.ndarray) -> None:
         super().__init__(n_rows, matrix)
         self._gather = over_rows(gather_rows, n_rows, matrix.size)

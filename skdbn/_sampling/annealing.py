@@ -129,7 +129,6 @@ def _walk(
             visible_sum += chains.visible
             hidden_sum += chains.hidden
     else:
-        spans = np.unique(windows, return_index=True, return_counts=True)
-        for window, first, count in zip(*spans, strict=True):
-            path.walk(chains, schedule[first : first + count + 1].tolist(), increments[window])
+        totals = list(increments)
+        path.walk(chains, schedule.tolist(), [totals[window] for window in windows.tolist()])
     return [chains.visible, carried, chains.streams], [increments.T, visible_sum, hidden_sum]

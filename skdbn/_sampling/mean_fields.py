@@ -72,7 +72,7 @@ class MeanFields:
         path = Path(machine, visible_base, hidden_base)
         chains = machine.chains(path.draw_base(streams.reshape(-1)), streams.reshape(-1))
         total = path.log_base_sum.copy()
-        path.walk(chains, np.linspace(0, 1, n_steps + 1).tolist(), total)
+        path.walk(chains, np.linspace(0, 1, n_steps + 1).tolist(), [total] * n_steps)
         hidden = np.empty_like(chains.up)
         machine.hidden.write_mean(chains.up, machine.hidden_bias, hidden)
         ends = (a.reshape(*streams.shape, a.shape[1]) for a in (chains.visible, hidden))

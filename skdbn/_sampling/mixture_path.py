@@ -80,9 +80,9 @@ class MixturePath(Path):
         chains.draw_hidden()
         self._move_visible(chains, t, machine.visible_bias[None], machine.hidden_bias[None])
 
-    def walk(self, chains: Chains, schedule: list[float], total: np.ndarray) -> None:
+    def walk(self, chains: Chains, schedule: list[float], totals: list[np.ndarray]) -> None:
         machine = self.machine
-        n_chains = len(total)
+        n_chains = len(chains.visible)
         visible_fits = machine.products.drive(n_chains, self.mixture.upward)
         hidden_fits = products_with(machine.hidden).drive(n_chains, self._hidden_mixture.upward)
         log_partitions = self.mixture.log_partitions + self._hidden_mixture.log_partitions
@@ -90,7 +90,7 @@ class MixturePath(Path):
         labels = np.empty(n_chains, np.int64)
         visible_bias = np.empty_like(chains.visible)
         hidden_bias = np.empty_like(chains.hidden)
-        for old, new in pairwise(schedule):
+        for (old, new), total in zip(pairwise(schedule), totals, strict=True):
             visible_fits.update(chains.visible)
             hidden_fits.update(chains.hidden)
             fits = visible_fits.values + hidden_fits.values
