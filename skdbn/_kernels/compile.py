@@ -9,6 +9,7 @@ from typing import Any
 
 try:
     import numba
+    from numba.extending import register_jitable
 except ImportError:
     numba = None  # type: ignore[assignment]
 
@@ -19,6 +20,7 @@ _OPTIONS: dict[str, Any] = {
     "nogil": True,
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "nsz", "arcp"},
+    "no_cfunc_wrapper": True,  # which only takes time to compile
 }
 
 Function = Callable[..., Any]
@@ -26,7 +28,7 @@ Function = Callable[..., Any]
 
 def helper(function: Function) -> Function:
     """Mark a function that only kernels call."""
-    return numba.njit(forceinline=True, **_OPTIONS)(function) if COMPILED else function
+    return register_jitable(forceinline=True, **_OPTIONS)(function) if COMPILED else function
 
 
 def inlined(compiled: Any) -> Function:

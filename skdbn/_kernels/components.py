@@ -1,5 +1,4 @@
-"""The steps of annealing from a mixture that concern its components."""
-
+"""Work on the components of a mixture, in fitting it and in annealing from it."""
 
 import numpy as np
 from scipy.special import logsumexp, softmax
@@ -8,6 +7,26 @@ from skdbn._kernels.compile import kernel
 from skdbn._kernels.log_sums import write_terms
 from skdbn._kernels.random import next_key, spread, uniform, uniforms
 from skdbn._kernels.scalar import f32
+
+_LEAST_SHARE = 1e-17  # smaller ones would be slow denormals in a product
+
+
+def _write_posterior(fits: np.ndarray, log_weights: np.ndarray, out: np.ndarray) -> None:
+    out[:] = np.maximum(softmax(fits + log_weights, axis=1), _LEAST_SHARE)
+
+
+@kernel(_write_posterior)
+def write_posterior(fits: np.ndarray, log_weights: np.ndarray, out: np.ndarray) -> None:
+    """Write each row's softmax of `fits + log_weights`. All are float32."""
+    logits = np.empty(len(log_weights))
+    terms = np.empty(len(logits), f32)
+    for row in range(len(fits)):
+        for k in range(len(logits)):
+            logits[k] = fits[row, k] + log_weights[k]
+        scale = f32(1) / write_terms(logits, terms)[1]
+        for k in range(len(logits)):
+            share = scale * terms[k]
+            out[row, k] = f32(_LEAST_SHARE) if share < f32(_LEAST_SHARE) else share
 
 
 def _reweigh_and_pick(

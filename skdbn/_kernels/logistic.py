@@ -11,9 +11,10 @@ from scipy.special import expit
 
 from skdbn._kernels.compile import helper, kernel
 from skdbn._kernels.random import next_key, spread, uniform, uniforms
-from skdbn._kernels.scalar import LARGEST_PRODUCT, exp, f32, sigmoid
+from skdbn._kernels.scalar import LARGEST_PRODUCT, double_exp, exp, f32, sigmoid
 
 _FACTORS_AT_ONCE = 96  # each is at most 2, and float32 ends at 2**128
+_DOUBLE_FACTORS_AT_ONCE = 992  # and float64 at 2**1024
 
 
 def _activate(field: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
@@ -150,9 +151,36 @@ def reweigh_and_draw(
         total[row] += terms + np.log(ratio)
 
 
+def _add_double_softplus(field: np.ndarray, bias: np.ndarray, total: np.ndarray) -> None:
+    _add_softplus(field, 1.0, bias, 1.0, total)
+
+
+@kernel(_add_double_softplus)
+def add_double_softplus(field: np.ndarray, bias: np.ndarray, total: np.ndarray) -> None:
+    """Add each row's sum of log(1 + exp(field + bias)) to `total`, all in float64."""
+    share = len(field) // len(bias)
+    for row in range(len(field)):
+        group = row // share
+        for start in range(0, field.shape[1], _DOUBLE_FACTORS_AT_ONCE):
+            first = np.uint64(start)
+            linear = 0.0
+            factors = 1.0
+            for offset in range(min(_DOUBLE_FACTORS_AT_ONCE, field.shape[1] - start)):
+                j = first + np.uint64(offset)
+                logit = field[row, j] + bias[group, j]
+                linear += 0.0 if logit < 0 else logit
+                factors *= 1 + double_exp(-abs(logit))
+            total[row] += linear + np.log(factors)
+
+
 def softplus_sums(field: np.ndarray, bias: np.ndarray) -> np.ndarray:
     """Sum log(1 + exp(field + bias)) over the last axis. float64 input keeps its precision."""
     total = np.zeros(field.shape[:-1])
-    add = add_softplus if field.dtype == f32 else _add_softplus
-    add(field.reshape(total.size, field.shape[-1]), 1.0, np.atleast_2d(bias), 1.0, total.ravel())
+    rows = field.reshape(total.size, field.shape[-1])
+    biases = np.empty((len(np.atleast_2d(bias)), rows.shape[1]), field.dtype)
+    biases[:] = bias
+    if field.dtype == f32:
+        add_softplus(rows, 1.0, biases, 1.0, total.ravel())
+    else:
+        add_double_softplus(np.ascontiguousarray(rows), biases, total.ravel())
     return total

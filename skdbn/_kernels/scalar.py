@@ -1,9 +1,10 @@
-"""Branch-free float32 functions for use inside kernels.
+"""Branch-free functions for use inside kernels, in float32 unless they say otherwise.
 
 The C library's `exp` and `log` are calls, which stop a loop from vectorising. These are
-polynomials, accurate to float32 rounding.
+polynomials, accurate to rounding.
 """
 
+from math import factorial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ f32 = np.float32
 i32 = np.int32
 
 LARGEST_PRODUCT = 1e250  # of float64 factors, gathered so that one logarithm serves many
+_EXP_SERIES = tuple(1 / factorial(k) for k in range(13, -1, -1))
 
 
 @helper
@@ -27,6 +29,20 @@ def exp(a: Any) -> Any:
     )  # minimax for 2**r
     series = f32(1) + r * (f32(0.693146978) + r * (f32(0.240222421) + r * series))
     return i32(f32(series).view(np.int32) + i32(i32(power) << i32(23))).view(np.float32)
+
+
+@helper
+def double_exp(a: Any) -> Any:
+    """Return exp(a) for a float64 a <= 0. It stops at exp(-700)."""
+    bounded = a if a > -700.0 else -700.0
+    power = np.rint(bounded / np.log(2.0))
+    r = bounded - power * np.log(2.0)
+    series = 0.0
+    for coefficient in _EXP_SERIES:
+        series = series * r + coefficient
+    return np.int64(np.float64(series).view(np.int64) + (np.int64(i32(power)) << 52)).view(
+        np.float64
+    )
 
 
 @helper

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skdbn._kernels.components import write_posterior
 from skdbn._kernels.random import draw_uniforms
 from skdbn._mixtures.starts import kmeans_plusplus
 from skdbn._runtime.blas import single_threaded_blas
@@ -23,13 +24,13 @@ MAX_CLUSTERED_ROWS = 4000
 _COMPONENTS = 32, 256
 _ROWS_PER_COMPONENT = 8
 _EM_STEPS = 10
+_SETTLED_ROWS = 0.05  # EM ends early once no component gains or loses this many
 _FINE_PER_COARSE = 16
 _PRIOR_ROWS = 0.2  # at the overall mean, in each component
 # Real units have variance 1. On rows stretched by this, clusters that far apart stay apart in EM.
 _STRETCH = 4
 _LEAST_COUNT = 0.5  # a component with fewer rows is dropped
 _LEAST_PREDICTED = 1.5  # left-out rows; any component may win a single one by chance
-_NEGLIGIBLE_LOGIT = -40  # smaller shares would be slow denormals in the product
 _SHARP_ROWS = 1e5  # the means are smoothed already, so their fields need next to none
 
 
@@ -51,6 +52,13 @@ class UnitMixture:
         fields = units.field_for_mean(clusters.means, _SHARP_ROWS)
         log_weights = np.log(clusters.counts / clusters.counts.sum())
         return cls(units, fields.astype(np.float32), log_weights.astype(np.float32))
+
+    def joined(self, others: "UnitMixture", weights: np.ndarray) -> "UnitMixture":
+        """Add the components of `others`, with these weights beside this mixture's 1."""
+        log_weights = np.append(self.log_weights, np.log(weights)) - np.log1p(weights.sum())
+        return UnitMixture(
+            self.units, np.vstack([self.fields, others.fields]), log_weights.astype(np.float32)
+        )
 
     @cached_property
     def labels(self) -> Categorical:
@@ -112,7 +120,7 @@ def find_clusters(units: Units, states: np.ndarray, rng: np.random.Generator) ->
         fits = np.hstack([em.left_out_fits(grain) for grain in grains])
     means, counts = map(np.concatenate, zip(*grains, strict=True))
     for _ in range(_EM_STEPS):
-        counts = _posterior(fits + np.log(counts, dtype=np.float32)).sum(axis=0, dtype=float)
+        counts = _counts(_posterior(fits, np.log(counts, dtype=np.float32)))
     is_kept = (counts >= _LEAST_PREDICTED) | (counts == counts.max())
     return Clusters((means[is_kept] / stretch).astype(np.float32), counts[is_kept])
 
@@ -122,12 +130,14 @@ def refitted(clusters: Clusters, units: Units, states: np.ndarray) -> Clusters:
     return _EM(units, np.ascontiguousarray(states, np.float32)).step(clusters)
 
 
-def _posterior(logits: np.ndarray) -> np.ndarray:
-    shares = logits.T.copy()  # NumPy is slow to reduce a short last axis
-    shares -= shares.max(axis=0)
-    np.exp(np.maximum(shares, _NEGLIGIBLE_LOGIT, out=shares), out=shares)
-    shares /= shares.sum(axis=0)
-    return shares.T
+def _posterior(fits: np.ndarray, log_weights: np.ndarray) -> np.ndarray:
+    shares = np.empty_like(fits)
+    write_posterior(fits, log_weights, shares)
+    return shares
+
+
+def _counts(posterior: np.ndarray) -> np.ndarray:
+    return (np.ones(len(posterior), np.float32) @ posterior).astype(float)  # `sum` is far slower
 
 
 class _EM:
@@ -143,14 +153,19 @@ class _EM:
         centres = kmeans_plusplus(self.points, n_components, rng)
         clusters = self._smoothed(centres, np.ones(n_components))
         for _ in range(_EM_STEPS):
-            clusters = self.step(clusters)
+            before, clusters = clusters.counts, self.step(clusters)
+            if (
+                len(before) == len(clusters.counts)
+                and abs(clusters.counts - before).max() < _SETTLED_ROWS
+            ):
+                break
         return clusters
 
     def step(self, clusters: Clusters) -> Clusters:
         _, posterior = self._expect(clusters)
-        is_empty = posterior.sum(axis=0) < _LEAST_COUNT  # NaN is left for the check of divergence
-        posterior = posterior[:, ~is_empty]
-        return self._smoothed(posterior.T @ self.points, posterior.sum(axis=0, dtype=float))
+        counts = _counts(posterior)
+        is_kept = ~(counts < _LEAST_COUNT)  # NaN is left for the check of divergence
+        return self._smoothed((posterior.T @ self.points)[is_kept], counts[is_kept])
 
     def left_out_fits(self, clusters: Clusters) -> np.ndarray:
         """Return log q(x | k), with each row taken out of the component that fits it best."""
@@ -169,7 +184,7 @@ class _EM:
     def _expect(self, clusters: Clusters) -> tuple[np.ndarray, np.ndarray]:
         mixture = UnitMixture.of(self.units, clusters)
         fits = mixture.log_likelihoods(self.points)
-        return fits, _posterior(fits + mixture.log_weights)
+        return fits, _posterior(fits, mixture.log_weights)
 
     def _smoothed(self, sums: np.ndarray, counts: np.ndarray) -> Clusters:
         means = (sums + self.prior_rows * self.overall) / (counts[:, None] + self.prior_rows)

@@ -11,7 +11,7 @@ from skdbn._machines.chains import Chains
 from skdbn._machines.machine import Machine
 from skdbn._mixtures.of_units import Clusters, UnitMixture
 from skdbn._sampling.probes import dispersed_states, of_every_density
-from skdbn._units.protocols import draw_under
+from skdbn._units.protocols import Units, draw_under
 
 _N_EACH = 8  # scouts from random visible states, from random hidden ones, and from the data
 _N_REMEMBERED = 24  # far modes, from each of which a scout starts too
@@ -38,18 +38,18 @@ class Scouts:
         units = machine.visible
         chains, means = self._settled(machine, typical, more_starts)
         known = UnitMixture.of(units, clusters)
-        own = _each_alone(machine, means).own_log_likelihoods(chains.visible)
+        own = _each_alone(units, means).own_log_likelihoods(chains.visible)
         data = chains.moved_to(typical)
         data_weights = data.log_marginal() - known.log_density(data.visible)
         log_marginal = chains.log_marginal()
         log_shares = log_marginal - own - np.median(data_weights)  # which is roughly log Z
         is_far = own > known.log_density(chains.visible) + _FAR
         # The mixture misses much of the data too. A surprise is what it misses by far more.
-        log_weights = log_marginal - self.mixture(machine, clusters).log_density(chains.visible)
+        log_weights = log_marginal - self._with_far_modes(known).log_density(chains.visible)
         is_new = log_weights > data_weights.max() + _FAR
         self.was_surprised = bool(np.any(is_new & (log_shares > _HEAVY)))
         self._remember(machine, means[is_far], log_shares[is_far])
-        return self.mixture(machine, clusters)
+        return self._with_far_modes(known)
 
     def survey_widely(
         self, machine: Machine, clusters: Clusters, typical: np.ndarray
@@ -87,7 +87,7 @@ class Scouts:
         if not len(means):
             return
         log_shares = np.concatenate([new_shares, self.log_shares - _FADING])
-        fits = _each_alone(machine, means).log_likelihoods(means)
+        fits = _each_alone(machine.visible, means).log_likelihoods(means)
         divergences = fits.diagonal()[:, None] - fits
         is_alike = np.minimum(divergences, divergences.T) < _FAR
         latest = is_alike.argmax(axis=1)
@@ -99,13 +99,14 @@ class Scouts:
 
     def mixture(self, machine: Machine, clusters: Clusters) -> UnitMixture:
         """Return the mixture of these clusters and of the remembered modes."""
-        # In units of the clusters' own weight.
+        return self._with_far_modes(UnitMixture.of(machine.visible, clusters))
+
+    def _with_far_modes(self, known: UnitMixture) -> UnitMixture:
+        if not len(self.means):
+            return known
         weights = np.exp(np.clip(self.log_shares, np.log(_LEAST_FAR_WEIGHT), 0))
-        weights /= max(1.0, weights.sum())
-        counts = np.append(clusters.counts, clusters.counts.sum() * weights)
-        means = np.vstack([clusters.means, self.means])
-        return UnitMixture.of(machine.visible, Clusters(means, counts))
+        return known.joined(_each_alone(known.units, self.means), weights / max(1.0, weights.sum()))
 
 
-def _each_alone(machine: Machine, means: np.ndarray) -> UnitMixture:
-    return UnitMixture.of(machine.visible, Clusters(means, np.ones(len(means))))
+def _each_alone(units: Units, means: np.ndarray) -> UnitMixture:
+    return UnitMixture.of(units, Clusters(means, np.ones(len(means))))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from skdbn._kernels.logistic import (
     activate,
@@ -50,7 +50,8 @@ class Binary:
 
     def field_for_mean(self, mean: np.ndarray, n_rows: float) -> np.ndarray:
         """Add half a row of each value, as Jeffreys' prior does."""
-        return logit((np.asarray(mean, np.float64) * n_rows + 0.5) / (n_rows + 1))
+        n_on = np.asarray(mean, np.float64) * n_rows + 0.5
+        return np.log(n_on / (n_rows + 1 - n_on))
 
     def n_states(self) -> int:
         return 2**self.width

@@ -1,6 +1,7 @@
 """Each kernel against its NumPy twin, on the same random streams."""
 
 from copy import deepcopy
+from functools import cache
 
 import numpy as np
 import pytest
@@ -34,6 +35,7 @@ pytestmark = pytest.mark.skipif(not COMPILED, reason="without numba the kernels 
 f32 = np.float32
 
 
+@cache
 def arguments(n_rows, width, n_groups, seed):
     rng = np.random.default_rng(seed)
     field, bias = (3 * rng.standard_normal((n, width)).astype(f32) for n in (n_rows, n_groups))
@@ -58,6 +60,7 @@ def arguments(n_rows, width, n_groups, seed):
     tables.pack_bits.twin(states, words)
     return {
         components.reweigh_and_pick: (field, bias, 0.7, 0.6, streams, 0 * labels, total),
+        components.write_posterior: (field, bias[0], out),
         components.blend_biases: (bias, labels, field[0], 0.3, out),
         logistic.reweigh_and_draw: (field, 0.6, bias[::-1] + 1, 0.7, bias, streams, out, total),
         gather.count_changes: (states * means, states, n_groups),
@@ -85,6 +88,7 @@ def arguments(n_rows, width, n_groups, seed):
         logistic.activate: (field, bias, out),
         logistic.draw_binary: (field, 0.7, bias, streams, out),
         logistic.add_softplus: (field, 0.7, bias, -1.0, total),
+        logistic.add_double_softplus: (slope, bias.astype(float), total),
         products.add_dots: (field, bias, 0.5, total),
         gather.add_changes: (coupling, states * means, states, field),
         write_log_sums: (slope - 5, total),
@@ -157,6 +161,9 @@ def test_a_component_that_is_not_a_number_spoils_the_weight(nan):
     fits, log_weights = np.array([[0, nan]]), np.zeros((1, 2))
     components.reweigh_and_pick(fits, log_weights, 0.5, 0.4, streams, labels, total)
     assert np.isnan(total[0])
+    posterior = np.empty_like(fits)
+    components.write_posterior(fits, log_weights[0], posterior)
+    assert np.isnan(posterior).all()
 
 
 def test_log_sums_of_extreme_terms():
@@ -170,6 +177,27 @@ def test_softplus_sum_of_a_wide_row_does_not_overflow():
     total, zeros = np.zeros(1), np.zeros((1, 5000), f32)
     logistic.add_softplus(zeros, 1.0, zeros, 1.0, total)
     assert total[0] == pytest.approx(5000 * np.log(2))
+
+
+@pytest.mark.parametrize("width", [1, 7, 992, 5000])
+@pytest.mark.parametrize("scale", [0, 1e-9, 1, 30, 1e4, 1e300])
+def test_float64_softplus_sums_keep_their_precision(width, scale):
+    field = scale * np.random.default_rng(0).standard_normal((200, width))
+    exact = np.logaddexp(0, field).sum(axis=1)
+    sums = logistic.softplus_sums(field, np.zeros(width))
+    np.testing.assert_allclose(sums, exact, rtol=2e-14, atol=2e-15)
+
+
+@pytest.mark.parametrize("dtype", [f32, float])
+def test_one_bias_serves_all_the_units_of_a_softplus_sum(dtype):
+    sums = logistic.softplus_sums(np.full((3, 50), -2, dtype), np.array([2]))
+    np.testing.assert_allclose(sums, 50 * np.log(2), rtol=1e-6)
+
+
+def test_float64_softplus_sums_of_what_is_not_finite():
+    field = np.array([[np.nan, 1], [-np.nan, 1], [np.inf, 1], [-np.inf, 0]])
+    sums = logistic.softplus_sums(field, np.zeros(2))
+    np.testing.assert_allclose(sums, [np.nan, np.nan, np.inf, np.log(2)])
 
 
 @pytest.mark.parametrize(
