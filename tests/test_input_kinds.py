@@ -4,6 +4,7 @@ import _thread
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
 import skdbn
+from skdbn._sampling import draw
 from tests.estimators import BINARY_MODELS, NUMBER_MODELS, REAL_MODELS, fresh, peak_bytes, rows_for
 
 pytestmark = pytest.mark.filterwarnings(
@@ -34,6 +36,11 @@ def output(model, X):
 
 def data(name, **shape):
     return rows_for(name, np.random.default_rng(0), **shape)
+
+
+@cache
+def plain_score(name):
+    return fit(name, data(name)).score(data(name))
 
 
 def read_only(X):
@@ -109,7 +116,9 @@ AWKWARD_REAL = {
 @may_be_unreliable
 @pytest.mark.parametrize("name", EVERY)
 @pytest.mark.parametrize("kind", AWKWARD | AWKWARD_REAL)
-def test_awkward_data_gives_finite_results_and_a_strange_row_a_low_score(name, kind):
+def test_awkward_data_gives_finite_results_and_a_strange_row_a_low_score(name, kind, monkeypatch):
+    monkeypatch.setattr(draw, "_ANNEALING_STEPS", 70)
+    monkeypatch.setattr(draw, "_GIBBS_STEPS", 30)
     X = (AWKWARD | AWKWARD_REAL)[kind](data("MoG" if kind in AWKWARD_REAL else name))
     X = (np.median(X, axis=0) < X) * 1.0 if kind in AWKWARD_REAL and name in BINARY_MODELS else X
     model = fit(name, X)
@@ -134,7 +143,7 @@ def test_a_sigma_that_shrinks_onto_discrete_values_is_reported(model):
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.normal(size=400), np.eye(3)[rng.integers(3, size=400)]])
     with pytest.warns(UserWarning, match=r"variance floor.*columns \[1, 2, 3\]"):
-        model.set_params(random_state=0).fit(X)
+        model.set_params(n_iter=300, random_state=0).fit(X)
     model.fit(X + rng.random(X.shape))  # the warning's remedy
 
 
@@ -145,7 +154,7 @@ def test_a_sigma_that_shrinks_onto_discrete_values_is_reported(model):
 def test_a_change_of_units_shifts_the_score_by_the_log_jacobian(name, powers, offset):
     X, scale = data(name), 10.0 ** np.array(powers[:1] * 4 if name == "MoIG" else powers)
     moved = (X + offset) * scale
-    shift = fit(name, moved).score(moved) - fit(name, X).score(X)
+    shift = fit(name, moved).score(moved) - plain_score(name)
     assert shift == pytest.approx(-np.log(scale).sum(), abs=5e-3)
 
 

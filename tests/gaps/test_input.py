@@ -37,12 +37,12 @@ def fitted(request):
     return request.param, fresh(request.param).fit(X), X
 
 
-@pytest.mark.parametrize("form", FORMS)
-def test_every_way_to_write_a_gap_gives_the_same_answers(fitted, form):
+def test_every_way_to_write_a_gap_gives_the_same_answers(fitted):
     _, model, X = fitted
-    written = FORMS[form](X[:8])
-    assert_array_equal(model.score_samples(written), model.score_samples(X[:8]))
-    assert_array_equal(np.asarray(model.impute(written), float), model.impute(X[:8]))
+    scores, imputed = model.score_samples(X[:8]), model.impute(X[:8])
+    for form, write in FORMS.items():
+        assert_array_equal(model.score_samples(write(X[:8])), scores, form)
+        assert_array_equal(np.asarray(model.impute(write(X[:8])), float), imputed, form)
 
 
 @pytest.mark.parametrize("form", ["NA", "mask"])

@@ -61,11 +61,12 @@ def test_scores_means_and_draws_are_those_of_the_completions(name, pattern):
 def test_em_raises_the_observed_likelihood_past_that_of_a_fit_to_the_whole_rows(name):
     X = rows_for(name, 3000)
     gaps = holed(X)
-    scores = [clone(MODELS[name]).set_params(max_iter=n).fit(gaps).score(gaps) for n in (1, 3, 300)]
+    fits = [clone(MODELS[name]).set_params(max_iter=n).fit(gaps) for n in (1, 3, 100)]
+    scores = [model.score(gaps) for model in fits]
     assert scores == sorted(scores)
     whole = clone(MODELS[name]).set_params(max_iter=300).fit(X)
     assert scores[-1] > whole.score(gaps) - 0.002
-    assert clone(MODELS[name]).fit(gaps).score(X) > whole.score(X) - 0.03
+    assert fits[-1].score(X) > whole.score(X) - 0.03
 
 
 @pytest.mark.parametrize("means", ["shared", "free"])

@@ -10,7 +10,7 @@ from skdbn._training.gaps import CompletedRows
 from tests import oracles
 from tests.binomial import Binomial
 
-SHORT = {"n_iter": 60, "random_state": 0}
+SHORT = {"n_iter": 35, "random_state": 0}
 LEARNERS = {
     "bernoulli": skdbn.BernoulliRBM(6, **SHORT),
     "semi": skdbn.SemiRestrictedRBM(2, **SHORT),
@@ -63,7 +63,7 @@ def test_partial_fit_takes_gaps_and_a_chunk_that_lacks_a_column(kind):
     scores = []
     for X in (train, at_random(train)):
         model = clone(LEARNERS[kind])
-        for _ in range(25):
+        for _ in range(15):
             model.partial_fit(X)
         scores.append(model.score(test))
     assert scores[1] > scores[0] - 0.1

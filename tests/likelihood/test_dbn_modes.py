@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp
 
-from skdbn import log_likelihood
+from skdbn import AIS, log_likelihood
 from skdbn._kernels.random import new_streams
 from skdbn.likelihood._dbn.ascent import climb
 from skdbn.likelihood._dbn.importance import Evidence
@@ -67,7 +67,7 @@ def test_outliers_are_scored_rightly_when_q_has_weights_of_its_own(depth, scale)
 def test_a_mode_that_even_weights_hide_is_found():
     """Few rows have a second mode, in one part of the top layer that no typical state visits."""
     net, X, log_p = far_top(1)
-    model = build(net, X)
+    model = build(net, X, partition=AIS(budget=2))
     estimate = log_likelihood(model, X)
     assert (
         model.set_params(n_importance_samples=512).score(X) < log_p.mean() - 3 * estimate.mc_error

@@ -1,6 +1,7 @@
 """No module or folder of the package imports itself by way of others, even inside a function."""
 
 import ast
+from functools import cache
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 import skdbn
 
 
+@cache
 def module_graph(package):
     """Return the modules of the package that each of its modules imports."""
     paths = {

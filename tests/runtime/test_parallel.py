@@ -1,5 +1,6 @@
 import os
 import threading
+from functools import cache
 
 import numpy as np
 import pytest
@@ -33,12 +34,17 @@ def test_threads_keep_within_a_workers_share():
         assert Parallel(2)(delayed(parallel.thread_count)(-1) for _ in range(2)) == [1, 1]
 
 
-def estimates(n_jobs):
+@cache
+def wide_net():
     nets = [random_net(["gaussian", "semi"], [10, 10, 10], 10 * k, 0.05) for k in range(12)]
     for first, top in nets:
         top["lateral"] *= 0.2
         top["intercept_visible"] = first["intercept_hidden"]
-    net, X, _ = wide_problem(nets, 40)
+    return wide_problem(nets, 40)[:2]
+
+
+def estimates(n_jobs):
+    net, X = wide_net()
     model = build(net, X, n_importance_samples=1000, partition=AIS(128, 300), n_jobs=n_jobs)
     grid = {"n_components": [2, 3]}
     search = GridSearchCV(GaussianRBM(n_iter=2, random_state=0), grid, cv=2, n_jobs=n_jobs).fit(X)
