@@ -55,7 +55,7 @@ def small_models(X, trial):
 def large_models(X, trial):
     names = ["GRBM-500, paper", "DBN-500-2000, paper"]
     yield from zip(names, study.large_nets(0.7, X), strict=True)
-    settings = {"n_iter": study.epochs(80), "partition": AIS(tol=0.3, budget=60)}
+    settings = {"n_iter": study.epochs(200), "partition": AIS(tol=0.3, budget=60)}
     models = {
         "GRBM-500": GaussianRBM(study.units(500), **settings),
         "MeanCovarianceRBM-500": MeanCovarianceRBM(study.units(500), **settings),
