@@ -12,7 +12,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skdbn._runtime.blocks import dense, row_slices
+from skdbn._runtime.blocks import CACHED_ELEMENTS, dense, row_slices
 from skdbn._runtime.gaps import empty_columns, has_gaps
 from skdbn._runtime.shares import weighted_blocks
 from skdbn._runtime.warn import warn
@@ -160,7 +160,7 @@ def check_complete(X: Any, who: str, remedy: str) -> None:
 
 def check_each_column_is_observed(X: Any, names: np.ndarray) -> None:
     """Refuse checked training rows that say nothing of some column."""
-    if has_gaps(X) and (is_empty := empty_columns(X)).any():
+    if has_gaps(X[:1]) and (is_empty := empty_columns(X)).any():
         columns = named_columns(names[is_empty])
         raise ValueError(
             f"X holds nothing but gaps (NaN or None) in {columns}, so there is nothing to learn "
@@ -170,10 +170,14 @@ def check_each_column_is_observed(X: Any, names: np.ndarray) -> None:
 
 def value_range(X: Any) -> tuple[float, float]:
     """Return the smallest and the largest value that is no gap."""
-    if not np.isnan(lowest := float(X.min())):
-        return lowest, float(X.max())
-    values = np.append(X.data, [0] * int(X.nnz < np.prod(X.shape))) if sparse.issparse(X) else X
-    return float(np.fmin.reduce(values, axis=None)), float(np.fmax.reduce(values, axis=None))
+    if sparse.issparse(X):
+        X = np.append(X.data, [0] * int(X.nnz < np.prod(X.shape)))
+    lines = X.T if X.flags.f_contiguous else X
+    blocks = (lines[part] for part in row_slices(len(lines), lines[0].size, CACHED_ELEMENTS))
+    ends = [
+        (np.fmin.reduce(block, axis=None), np.fmax.reduce(block, axis=None)) for block in blocks
+    ]
+    return float(np.fmin.reduce(ends, axis=None)), float(np.fmax.reduce(ends, axis=None))
 
 
 def is_binary(X: Any) -> bool:

@@ -9,7 +9,6 @@ import numpy as np
 
 from skdbn._kernels.compile import helper, kernel
 from skdbn._kernels.random import (
-    MIN_ROW_WIDTH,
     next_key,
     normal,
     normals,
@@ -22,6 +21,7 @@ from skdbn._kernels.scalar import exp, f32, log
 # A field whose precision is not positive has no distribution. The search for far modes tries such
 # fields, and gets states far out.
 _PRECISION_IF_NONE = 0.01
+_MIN_ROW_WIDTH = 32  # a narrower row does not fill the vectors, so normals go down the columns
 _LANES = 64  # rows that are factorised side by side, so that the loops vectorise within the cache
 _LEAST_PIVOT = 1e-7  # as a share of the diagonal: what float32 can resolve
 _MAX_TRIES = 12  # at a gamma variate; each succeeds at least 95 times in 100
@@ -67,7 +67,7 @@ def draw_outputs(
     for row in range(n_rows):
         keys[0, row] = next_key(streams, row)
         keys[1, row] = next_key(streams, row)
-    if half >= MIN_ROW_WIDTH:
+    if half >= _MIN_ROW_WIDTH:
         for row in range(n_rows):
             first, second, group = keys[0, row], keys[1, row], row // share
             for j in range(half):

@@ -151,16 +151,25 @@ def gather_rows(matrix: np.ndarray, states: np.ndarray, out: np.ndarray) -> None
 
 
 def _add_changes(
-    matrix: np.ndarray, states: np.ndarray, known: np.ndarray, out: np.ndarray
+    matrix: np.ndarray, states: np.ndarray, known: np.ndarray, out: np.ndarray, is_fresh: bool
 ) -> None:
-    out += (states - known) @ matrix
+    out[:] = states @ matrix if is_fresh else out + (states - known) @ matrix
     known[:] = states
 
 
 @kernel(_add_changes)
-def add_changes(matrix: np.ndarray, states: np.ndarray, known: np.ndarray, out: np.ndarray) -> None:
-    """Turn `out` from `known @ matrix` into `states @ matrix`, and `known` into `states`."""
-    _add_differences(states, known, matrix, out)
+def add_changes(
+    matrix: np.ndarray, states: np.ndarray, known: np.ndarray, out: np.ndarray, is_fresh: bool
+) -> None:
+    """Turn `out` from `known @ matrix` into `states @ matrix`, and `known` into `states`.
+
+    If `is_fresh`, it does not matter what either held.
+    """
+    before = known
+    if is_fresh:
+        out.fill(0)
+        before = np.zeros((1, states.shape[1]), states.dtype)
+    _add_differences(states, before, matrix, out)
     for row in range(len(states)):
         for i in range(states.shape[1]):
             known[row, i] = states[row, i]
@@ -199,4 +208,4 @@ def correlate_sparse(
     for column in range(first, end, wide):
         write_centring(centre, total[column : column + wide], sums)
         _add_strip(lists, hidden, column, strip, sums, np.intp(0), np.intp(0))
-        write_transposed(sums, out[column : min(column + wide, end)])
+        write_transposed(sums, out[column : min(column + wide, end)], np.intp(0), len(sums))

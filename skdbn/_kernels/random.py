@@ -10,11 +10,11 @@ import numpy as np
 
 from skdbn._kernels.compile import helper, kernel
 from skdbn._kernels.scalar import f32, log
+from skdbn._kernels.vectors import FLOATS_PER_LINE
 
 u32 = np.uint32
 u64 = np.uint64
 
-MIN_ROW_WIDTH = 32  # a narrower row does not fill the vectors, so normals go down the columns
 _STRIDE = u64(0x9E3779B97F4A7C15)
 
 
@@ -148,23 +148,12 @@ def draw_normal(
     """Draw unit-variance normals about `scale * field + bias`."""
     share = len(out) // len(bias)
     gain = f32(scale)
-    keys = np.empty((3, len(out)), np.uint64)
-    groups = keys[2]
+    noise = np.empty(-(-out.shape[1] // FLOATS_PER_LINE) * FLOATS_PER_LINE, f32)  # whole vectors
     for row in range(len(out)):
-        groups[row] = row // share if len(bias) > 1 else 0
-        keys[0, row] = next_key(streams, row)
-        keys[1, row] = next_key(streams, row)
-    if out.shape[1] < MIN_ROW_WIDTH:
-        noise = np.empty(len(out), np.float32)
+        first = next_key(streams, row)
+        second = next_key(streams, row)
+        group = row // share
+        for j in range(len(noise)):
+            noise[j] = normal(first, second, j)
         for j in range(out.shape[1]):
-            for row in range(len(out)):
-                noise[row] = normal(keys[0, row], keys[1, row], j)
-            for row in range(len(out)):
-                out[row, j] = noise[row] + gain * field[row, j] + bias[groups[row], j]
-        return
-    for row in range(len(out)):
-        first = keys[0, row]
-        second = keys[1, row]
-        group = groups[row]
-        for j in range(out.shape[1]):
-            out[row, j] = normal(first, second, j) + gain * field[row, j] + bias[group, j]
+            out[row, j] = noise[j] + gain * field[row, j] + bias[group, j]

@@ -62,6 +62,31 @@ def pack_bits(states: np.ndarray, words: np.ndarray) -> bool:
     return True
 
 
+def _pack_columns(states: np.ndarray, words: np.ndarray) -> bool:
+    return _pack_bits(states.T, words)
+
+
+@kernel(_pack_columns)
+def pack_columns(states: np.ndarray, words: np.ndarray) -> bool:
+    """Do `pack_bits` for the transpose of `states`."""
+    halves = np.empty((2, len(words)), np.int32)  # which fill the vectors twice as well
+    for word in range(words.shape[1]):
+        halves.fill(0)
+        for row in range(word * _WORD, min((word + 1) * _WORD, len(states))):
+            half, place = divmod(row % _WORD, _WORD // 2)
+            bit = np.int32(1 << place)
+            has_others = False
+            for i in range(len(words)):
+                state = states[row, i]
+                halves[half, i] |= bit if state != 0 else np.int32(0)
+                has_others |= (state != 0) & (state != 1)
+            if has_others:
+                return False
+        for i in range(len(words)):
+            words[i, word] = halves[0, i] + (np.int64(halves[1, i]) << _WORD // 2)
+    return True
+
+
 def _emit_table(context: Any, b: Any, signature: Any, args: Any) -> Any:
     """Write a group's sums. Rows past the matrix's last repeat another: no state picks them."""
     matrices = Matrices(context, b, signature, args)
@@ -204,4 +229,4 @@ def correlate_binary(
     for column in range(first, end, _STRIP):
         write_centring(centre, total[column : column + _STRIP], sums)
         _add_strip(words, hidden, column, tables, sums)
-        write_transposed(sums, out[column : min(column + _STRIP, end)])
+        write_transposed(sums, out[column : min(column + _STRIP, end)], np.intp(0), len(sums))

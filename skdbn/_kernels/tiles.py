@@ -52,7 +52,7 @@ def pack(matrix: Any, column: Any, strip: Any) -> None:
 def _tile(width: int) -> Any:
     """Return a function that writes one tile of `_ROWS` x `width`, cut off at `out`'s edges.
 
-    It reads `width` columns of `right` even there, which spares it masked loads.
+    With AVX2 it reads `width` columns of `right` even there, since masked loads can be slow.
     """
 
     def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
@@ -69,7 +69,11 @@ def _tile(width: int) -> Any:
         rows = [b.select(b.icmp_signed("<", r, n_rows), r, row) for r in rows]
         sums = [cgutils.alloca_once_value(b, zeros) for _ in rows]
         with cgutils.for_range(b, depth) as loop:
-            strip = b.load(matrices.place(right, loop.index, source_column, vector), align=4)
+            start = matrices.place(right, loop.index, source_column, vector)
+            if IS_WIDE:
+                strip = call_masked(b, "load", vector, start, four, mask, zeros)
+            else:
+                strip = b.load(start, align=4)
             for r, total in zip(rows, sums, strict=True):
                 factor = splat(b, b.load(matrices.place(left, r, loop.index)), width)
                 term = b.fmul(factor, strip, flags=IN_ORDER)
@@ -112,7 +116,7 @@ def tiled_product(
     the same order, so its rounding does not depend on its place.
     """
     is_packed = right.size >= _MIN_PACKED_SIZE and len(out) >= MIN_PACKED_READS * _ROWS
-    is_cut = (end - first) % _LANES > 0
+    is_cut = not IS_WIDE and (end - first) % _LANES > 0
     strip = new_strip(len(right) if is_packed or is_cut else 0, 2 * _LANES, np.float32)
     for column in range(first, end, 2 * _LANES):
         source, at = right, column

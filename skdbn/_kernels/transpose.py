@@ -41,28 +41,28 @@ _transpose_square = as_intrinsic(_typed)
 
 
 @helper
-def write_transposed(matrix: Any, out: Any) -> None:
-    """Fill `out` from as many of the first columns of `matrix` as it has rows."""
-    width, n_rows = out.shape
-    if min(n_rows, width) < _SIDE:
-        for i in range(n_rows):
+def write_transposed(matrix: Any, out: Any, first: Any, end: Any) -> None:
+    """Fill the columns `first:end` of `out`, from as many columns of `matrix` as it has rows."""
+    width = len(out)
+    if min(end - first, width) < _SIDE:
+        for i in range(first, end):
             for j in range(width):
                 out[j, i] = matrix[i, j]
         return
-    for first in range(0, n_rows, _BAND):
+    for band in range(first, end, _BAND):
         for column in range(0, width, _SIDE):
-            for row in range(first, min(first + _BAND, n_rows), _SIDE):
+            for row in range(band, min(band + _BAND, end), _SIDE):
                 for k in range(0, _SIDE, 2):  # a cache line holds two squares, which take turns
                     prefetch(matrix, row + k + column // _SIDE % 2, column + 2 * FLOATS_PER_LINE)
                 # A square at the edge overlaps the one before.
-                _transpose_square(matrix, out, min(row, n_rows - _SIDE), min(column, width - _SIDE))
+                _transpose_square(matrix, out, min(row, end - _SIDE), min(column, width - _SIDE))
 
 
-def _transpose(matrix: np.ndarray, out: np.ndarray) -> None:
-    out[:] = matrix.T
+def _transpose(matrix: np.ndarray, out: np.ndarray, first: int, end: int) -> None:
+    out[:, first:end] = matrix[first:end].T
 
 
 @kernel(_transpose)
-def transpose(matrix: np.ndarray, out: np.ndarray) -> None:
-    """Copy `matrix.T` to `out`. Both are C-ordered."""
-    write_transposed(matrix, out)
+def transpose(matrix: np.ndarray, out: np.ndarray, first: int, end: int) -> None:
+    """Copy the columns `first:end` of `matrix.T` to `out`. Both are C-ordered."""
+    write_transposed(matrix, out, first, end)

@@ -1,4 +1,7 @@
-"""Optimiser steps on flat float32 arrays. Each ascends, and leaves its step in `gradient`."""
+"""Optimiser steps on flat float32 arrays.
+
+Each ascends in the entries `first:end`, and leaves its step in `gradient`.
+"""
 
 import numpy as np
 
@@ -17,7 +20,10 @@ def _momentum_step(
     rate: float,
     momentum: float,
     decay: float,
+    first: int,
+    end: int,
 ) -> None:
+    value, gradient, moments = (a[..., first:end] for a in (value, gradient, moments))
     moments[0] = momentum * moments[0] + gradient - decay * value + _TINY
     gradient[:] = rate * moments[0]
     value += gradient
@@ -31,9 +37,11 @@ def momentum_step(
     rate: float,
     momentum: float,
     decay: float,
+    first: int,
+    end: int,
 ) -> None:
     """Take a step of gradient ascent with momentum and weight decay."""
-    for i in range(len(value)):
+    for i in range(np.uint64(first), np.uint64(end)):
         velocity = f32(momentum) * moments[0, i] + gradient[i] - f32(decay) * value[i] + f32(_TINY)
         moments[0, i] = velocity
         gradient[i] = f32(rate) * velocity
@@ -47,7 +55,10 @@ def _adam_step(
     rate: float,
     momentum: float,
     decay: float,
+    first: int,
+    end: int,
 ) -> None:
+    value, gradient, moments = (a[..., first:end] for a in (value, gradient, moments))
     slope = gradient - decay * value
     moments[0] = momentum * moments[0] + (1 - momentum) * slope + _TINY
     moments[1] = SQUARES_MEMORY * moments[1] + (1 - SQUARES_MEMORY) * slope**2 + _TINY**2
@@ -63,9 +74,11 @@ def adam_step(
     rate: float,
     momentum: float,
     decay: float,
+    first: int,
+    end: int,
 ) -> None:
     """Take a step of Kingma and Ba's Adam. `rate` includes the correction for the zero start."""
-    for i in range(len(value)):
+    for i in range(np.uint64(first), np.uint64(end)):
         slope = gradient[i] - f32(decay) * value[i]
         mean = f32(momentum) * moments[0, i] + f32(1 - momentum) * slope + f32(_TINY)
         square = f32(SQUARES_MEMORY) * moments[1, i] + f32(1 - SQUARES_MEMORY) * slope * slope

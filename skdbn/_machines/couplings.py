@@ -1,5 +1,6 @@
 """Two groups of units, the weights between them and their biases: what every machine holds."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -8,7 +9,7 @@ import numpy as np
 
 from skdbn._kernels.transpose import transpose
 from skdbn._machines.products import Dense, Gathered, products_with
-from skdbn._runtime.products import product
+from skdbn._runtime.products import MEMORY_COST, over_columns, product
 from skdbn._units.protocols import HiddenUnits, Units
 
 Arrays = dict[str, np.ndarray]
@@ -58,7 +59,11 @@ class Couplings:
 
     def update_upward(self) -> None:
         """Bring a frozen copy up to date after its weights were changed in place."""
-        transpose(self.weights, self.upward)
+        self._transpose(self.weights, self.upward, 0, len(self.weights))
+
+    @cached_property
+    def _transpose(self) -> Callable[..., None]:
+        return over_columns(transpose, self.n_hidden, MEMORY_COST * self.n_visible)
 
     def hidden_drive(self, visible: np.ndarray) -> np.ndarray:
         """Return Wx."""

@@ -8,7 +8,7 @@ import numpy as np
 from skdbn._kernels.compile import COMPILED
 from skdbn._kernels.gather import add_changes, correlate_sparse, count_changes, gather_rows
 from skdbn._kernels.moments import centre_rows
-from skdbn._kernels.tables import correlate_binary, n_words, pack_bits, table_product
+from skdbn._kernels.tables import correlate_binary, n_words, pack_bits, pack_columns, table_product
 from skdbn._kernels.tiles import IS_WIDE, PAYS
 from skdbn._kernels.transpose import transpose
 from skdbn._runtime.products import multiplier, over_columns, over_rows, product
@@ -121,7 +121,7 @@ def _dense_correlation(visible: np.ndarray, hidden: np.ndarray) -> Correlation:
         if centre is not None:
             centre_rows(visible, centre, centred)
         if is_copied:
-            transpose(hidden, units)
+            transpose(hidden, units, 0, len(hidden))
         multiply(units, visible if centre is None else centred, out, 0, out.shape[1])
 
     return correlate
@@ -141,17 +141,11 @@ def _by_unit(work: Callable[..., None], units: np.ndarray, hidden: np.ndarray) -
 def _binary_correlation(
     visible: np.ndarray, hidden: np.ndarray, otherwise: Correlation
 ) -> Correlation:
-    units = np.empty(visible.shape[::-1], np.float32)
-    words = np.empty((len(units), n_words(len(visible))), np.int64)
-    first_row = np.empty((1, n_words(len(units))), np.int64)
+    words = np.empty((visible.shape[1], n_words(len(visible))), np.int64)
     by_tables = _by_unit(correlate_binary, words, hidden)
 
     def correlate(centre: np.ndarray | None, total: np.ndarray, out: np.ndarray) -> None:
-        is_binary = pack_bits(visible[:1], first_row)  # which spares real states the transpose
-        if is_binary:
-            transpose(visible, units)
-            is_binary = pack_bits(units, words)
-        (by_tables if is_binary else otherwise)(centre, total, out)
+        (by_tables if pack_columns(visible, words) else otherwise)(centre, total, out)
 
     return correlate
 
@@ -161,7 +155,7 @@ def _gathered_correlation(visible: np.ndarray, hidden: np.ndarray) -> Correlatio
     by_lists = _by_unit(correlate_sparse, units, hidden)
 
     def correlate(centre: np.ndarray | None, total: np.ndarray, out: np.ndarray) -> None:
-        transpose(visible, units)
+        transpose(visible, units, 0, len(visible))
         by_lists(centre, total, out)
 
     return correlate
@@ -224,7 +218,4 @@ class _ChangeDrive(_DenseDrive):
             super().update(states)
             known[:] = states
             return
-        if not self._age:
-            known[:] = 0
-            self.values[:] = 0
-        self._add_changes(self.matrix, states, known, self.values)
+        self._add_changes(self.matrix, states, known, self.values, is_fresh=not self._age)

@@ -1,6 +1,8 @@
-"""Run tasks through joblib without oversubscribing the cores."""
+"""Run tasks on threads, or on joblib's back end, without oversubscribing the cores."""
 
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -12,6 +14,8 @@ from joblib.parallel import SequentialBackend, get_active_backend
 from skdbn._runtime.blas import single_threaded_blas, thread_allowance
 from skdbn._runtime.blocks import dense, row_slices, stacked
 from skdbn._runtime.progress import progress
+
+_TASKS_AHEAD = 2  # for each thread
 
 Result = TypeVar("Result")
 
@@ -31,11 +35,11 @@ def thread_count(n_jobs: int | None) -> int:
     return min(n_jobs, allowance) if n_jobs > 0 else max(1, allowance + 1 + n_jobs)
 
 
-def results_in_order(calls: Iterable[Any], n_jobs: int | None, **options: Any) -> Iterable[Any]:
+def results_in_order(calls: Iterable[Any], n_jobs: int | None) -> Iterable[Any]:
     """Run joblib's delayed calls. Results come one by one, on the back ends that can do that."""
-    backend, _ = get_active_backend(**options)
+    backend, _ = get_active_backend()
     form = "generator" if backend.supports_return_generator else "list"
-    return Parallel(n_jobs, return_as=form, **options)(calls)
+    return Parallel(n_jobs, return_as=form)(calls)
 
 
 def run_tasks(
@@ -52,16 +56,36 @@ def run_tasks(
     `threads_pay=False` for tasks made of calls so short that threads would queue for the GIL.
     """
     backend, configured_jobs = get_active_backend(prefer="threads")
-    if getattr(backend, "supports_sharedmem", False):
+    uses_threads = getattr(backend, "supports_sharedmem", False)
+    if uses_threads:
         n_jobs = min(thread_count(n_jobs), len(tasks)) if threads_pay else 1
     elif n_jobs is None:
         n_jobs = configured_jobs or -1
     with single_threaded_blas():
         if n_jobs == 1 or len(tasks) < 2:
             yield from (function(*task) for task in tasks)
+        elif uses_threads:
+            yield from _on_threads(function, tasks, n_jobs)
         else:
             calls = (delayed(_run_one)(function, task) for task in tasks)
-            yield from results_in_order(calls, n_jobs, prefer="threads")
+            yield from results_in_order(calls, n_jobs)
+
+
+def _on_threads(
+    function: Callable[..., Result], tasks: Iterable[tuple[Any, ...]], n_threads: int
+) -> Iterator[Result]:
+    """joblib looks for results only every 10 ms, which is as long as many runs take."""
+    pool = ThreadPoolExecutor(n_threads)
+    started: deque[Future[Result]] = deque()
+    try:
+        for task in tasks:
+            started.append(pool.submit(_run_one, function, task))
+            if len(started) > _TASKS_AHEAD * n_threads:
+                yield started.popleft().result()
+        while started:
+            yield started.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _run_one(function: Callable[..., Result], task: tuple[Any, ...]) -> Result:

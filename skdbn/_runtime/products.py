@@ -4,53 +4,24 @@ BLAS's own threads may round differently from one thread, which would make a fit
 `n_jobs`. Here the cut of a large product for BLAS depends on its shape alone.
 """
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from contextvars import ContextVar
-from itertools import pairwise
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from skdbn._kernels.products import row_dots
 from skdbn._kernels.tiles import ALIGNMENT, IS_WIDE, PAYS, tiled_product, upper_product
-from skdbn._runtime.blas import limit_this_thread, single_threaded_blas
-from skdbn._runtime.parallel import thread_count
+from skdbn._runtime.crew import MAX_THREADS, crew_size, share_out, spans
 
 # A smaller part takes less time than handing it to a thread.
 _MULTIPLICATIONS_PER_PART = 2**23
+MEMORY_COST = 64  # multiplications that take as long as moving a number that is not in the cache
 _ROWS_PER_PART = 48
 _COLUMNS_PER_PART = 128
-_MAX_PARTS = 8
 # Beyond these sizes the operands leave the cache, and BLAS's packing pays.
 _MAX_TILED_DEPTH, _MAX_TILED_SIZE = (2048, np.inf) if IS_WIDE else (512, 2**14)
 _SINGLE = np.dtype(np.float32)
-
-_team: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("team", default=None)
-
-
-@contextmanager
-def product_threads(n_jobs: int | None) -> Iterator[None]:
-    """Let `matmul` in this thread use `n_jobs` threads."""
-    n_threads = min(thread_count(n_jobs), _MAX_PARTS)
-    pool = ThreadPoolExecutor(max(1, n_threads - 1), initializer=limit_this_thread)
-    with single_threaded_blas(), pool:
-        token = _team.set((pool, n_threads))
-        try:
-            yield
-        finally:
-            _team.reset(token)
-
-
-@contextmanager
-def no_product_threads() -> Iterator[None]:
-    """Multiply as a task on another thread would, so that it does not matter where one runs."""
-    token = _team.set(None)
-    try:
-        yield
-    finally:
-        _team.reset(token)
 
 
 def matmul(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
@@ -74,19 +45,18 @@ def over_columns(
     Each thread gets one part, unless the cut must be fixed because it affects the rounding.
     """
     parts_by_work = width * cost // _MULTIPLICATIONS_PER_PART
-    most_parts = min(_MAX_PARTS, parts_by_work, width // _COLUMNS_PER_PART)
+    most_parts = min(MAX_THREADS, parts_by_work, width // _COLUMNS_PER_PART)
     if most_parts < 2:
         return work
     n_fixed = 2 ** int(np.log2(most_parts))
 
     def in_parts(*arguments: Any) -> None:
-        team = _team.get()
-        n_parts = 1 if team is None else n_fixed if is_cut_fixed else min(most_parts, team[1])
-        if n_parts == 1:
+        n_threads = crew_size()
+        n_parts = n_fixed if is_cut_fixed and n_threads else min(most_parts, n_threads)
+        if n_parts < 2:
             work(*arguments)
         else:
-            edges = [ALIGNMENT * (width * k // n_parts // ALIGNMENT) for k in range(n_parts)]
-            _share(lambda part: work(*arguments[:-2], part.start, part.stop), [*edges, width])
+            share_out(work, [arguments[:-2] + ends for ends in spans(width, n_parts, ALIGNMENT)])
 
     return in_parts
 
@@ -122,7 +92,7 @@ def _suits_tiles(dtype: np.dtype, right: np.ndarray) -> bool:
 
 
 def over_rows(work: Callable[..., None], n_rows: int, cost: int) -> Callable[..., None]:
-    """Share out `work(matrix, *arrays)`, which takes `cost` multiplications for each row of those.
+    """Share out `work(matrix, *arrays, **options)`, at `cost` multiplications for a row of those.
 
     It must treat each row on its own.
     """
@@ -130,30 +100,12 @@ def over_rows(work: Callable[..., None], n_rows: int, cost: int) -> Callable[...
     if most_parts < 2:
         return work
 
-    def in_parts(matrix: np.ndarray, *arrays: np.ndarray) -> None:
-        team = _team.get()
-        n_parts = 1 if team is None else min(most_parts, team[1])
-        if n_parts == 1:
-            work(matrix, *arrays)
+    def in_parts(matrix: np.ndarray, *arrays: np.ndarray, **options: Any) -> None:
+        n_parts = min(most_parts, crew_size())
+        if n_parts < 2:
+            work(matrix, *arrays, **options)
         else:
-            edges = [n_rows * k // n_parts for k in range(n_parts + 1)]
-            _share(lambda rows: work(matrix, *(array[rows] for array in arrays)), edges)
+            parts = [(matrix, *[a[i:j] for a in arrays]) for i, j in spans(n_rows, n_parts)]
+            share_out(partial(work, **options), parts)
 
     return in_parts
-
-
-def _share(work: Callable[[slice], object], edges: list[int]) -> None:
-    team = _team.get()
-    parts = [slice(*pair) for pair in pairwise(edges)]
-    assert team is not None
-    pool, n_threads = team
-
-    def run(thread: int) -> None:
-        with np.errstate(all="ignore"):  # the trainer reports overflow itself
-            for part in parts[thread::n_threads]:
-                work(part)
-
-    others = [pool.submit(run, thread) for thread in range(1, min(n_threads, len(parts)))]
-    run(0)
-    for other in others:
-        other.result()

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skdbn._runtime.blocks import BLOCK_ELEMENTS, row_slices, stacked
+from skdbn._runtime.blocks import BLOCK_ELEMENTS, CACHED_ELEMENTS, row_slices, stacked
 
 # Converted rows are kept up to this many numbers. Larger data is converted anew on each pass.
 MAX_KEPT_NUMBERS = 2**26
@@ -172,7 +172,7 @@ class Rows:
         order = self.pick(len(self), rng)
         n_batches = self.n_batches(batch_size)
         edges = (np.arange(n_batches + 1) * len(order) // n_batches).tolist()
-        batches_per_chunk = max(1, BLOCK_ELEMENTS // (batch_size * self.widest))
+        batches_per_chunk = max(1, CACHED_ELEMENTS // (batch_size * self.widest))
         batches_per_chunk = min(batches_per_chunk, self.most_batches_ahead)
         for first in range(0, n_batches, batches_per_chunk):
             chunk_edges = edges[first : first + batches_per_chunk + 1]

@@ -9,8 +9,8 @@ import numpy as np
 from skdbn._kernels.random import new_streams
 from skdbn._machines.path import Path
 from skdbn._runtime.blocks import row_slices
+from skdbn._runtime.crew import no_product_threads
 from skdbn._runtime.parallel import run_tasks
-from skdbn._runtime.products import no_product_threads
 from skdbn._sampling.cost import MIN_CHARGED_CHAINS, path_seconds
 from skdbn._sampling.schedules import N_WINDOWS
 

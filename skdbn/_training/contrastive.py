@@ -1,5 +1,6 @@
 """Stochastic gradient ascent on one layer's likelihood, with samples for the negative phase."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,11 @@ class Trainer(Learner):
         self._hidden_bias = self.layer.machine.hidden_bias[None]
         self._buffers: dict[int, tuple[Samples, Drive]] = {}
 
+    def take_steps(self, steps: Iterable[tuple[np.ndarray, float]]) -> None:
+        """Take a `step` for each batch and its rate factor."""
+        for batch, rate_factor in steps:
+            self.step(batch, rate_factor)
+
     def step(self, batch: np.ndarray, rate_factor: float = 1.0) -> None:
         """Update the layer from standardised rows."""
         hidden_units = self.layer.machine.hidden
@@ -41,10 +47,7 @@ class Trainer(Learner):
         up.update(data)
         hidden_units.write_mean(up.values, self._hidden_bias, samples.hidden[samples.positive])
 
-        n_steps = self.recipe.n_gibbs_steps
-        if self.jumping:
-            n_steps = max(1, n_steps - self.jumping.n_steps_replaced)
-        chains = self.sampler.draw(data, up.values, n_steps)
+        chains = self.sampler.draw(data, up.values, self._n_gibbs_steps())
         if self.jumping:
             self.jumping.after_gibbs_steps(self.layer, chains, data)
         samples.visible[samples.negative] = chains.visible
@@ -53,6 +56,10 @@ class Trainer(Learner):
         hidden_units.draw_given_mean(hidden_mean, chains.streams, chains.hidden)
 
         self.update(samples, rate_factor)
+
+    def _n_gibbs_steps(self) -> int:
+        n_steps = self.recipe.n_gibbs_steps
+        return max(1, n_steps - self.jumping.n_steps_replaced) if self.jumping else n_steps
 
     def _allocate(self, n_rows: int) -> tuple[Samples, Drive]:
         machine = self.layer.machine

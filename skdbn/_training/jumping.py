@@ -85,6 +85,15 @@ class Jumping:
         return self._n_updates % _UPDATES_PER_JUMP[bisect(_ACCEPTANCES, self.acceptance)] == 0
 
     @property
+    def needs_layer(self) -> bool:
+        """Whether `after_gibbs_steps` will read the layer and the chains."""
+        return self.is_due or self._is_survey_due
+
+    @property
+    def _is_survey_due(self) -> bool:
+        return self.mixture is None or self._n_updates >= self._next_survey
+
+    @property
     def n_steps_replaced(self) -> int:
         """How many Gibbs steps this update can do without."""
         return _STEPS_PER_JUMP if self.is_due else int(self.acceptance > _GOOD_ACCEPTANCE)
@@ -98,13 +107,13 @@ class Jumping:
 
     def after_gibbs_steps(self, layer: Layer, chains: Chains, data: np.ndarray) -> None:
         """Do what is due in this update. `data` is its batch, as visible states."""
-        if self.mixture is None or self._n_updates >= self._next_survey:
+        if self._is_survey_due:
             self.mixture = self.scouts.survey(layer.machine, self.visible_clusters(layer), data)
             shortest, longest = _UPDATES_PER_SURVEY
             grown = min(self._interval * _SURVEY_GROWTH, longest)
             self._interval = shortest if self.scouts.was_surprised else grown
             self._next_survey = self._n_updates + int(self._interval)
-        if self.is_due:
+        if self.mixture and self.is_due:
             if layer.has_tied_units:
                 self.mixture = replace(self.mixture)  # whose normalisers moved with the filters
             accepted = jump(chains, self.mixture)

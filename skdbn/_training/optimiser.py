@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from skdbn._kernels.updates import SQUARES_MEMORY, adam_step, add_student_prior, momentum_step
+from skdbn._runtime.products import MEMORY_COST, over_columns
 
 # The centres only need to be near the means, so they are followed slowly and seldom.
 _CENTRE_EVERY = 8
@@ -32,9 +33,11 @@ class Optimiser:
         self.gradient = {name: np.zeros_like(values) for name, values in parameters.items()}
         self.moments = {name: np.zeros((2, a.size), a.dtype) for name, a in parameters.items()}
         self.centres: dict[str, np.ndarray] = {}
+        step = adam_step if self.is_adam else momentum_step
         self._groups = [
             (
                 name,
+                over_columns(step, values.size, MEMORY_COST, is_cut_fixed=True),
                 (values.ravel(), self.gradient[name].ravel(), self.moments[name]),
                 decays.get(name, 0.0),
             )
@@ -44,17 +47,16 @@ class Optimiser:
     def step(self, rates: Mapping[str, float], factor: float = 1.0) -> None:
         """Step along `gradient`, at `factor` times each parameter's rate. Leave the steps there."""
         self.n_updates += 1
-        update = momentum_step
         if self.is_adam:
-            update = adam_step
             # Both running averages start at zero.
             factor *= (1 - SQUARES_MEMORY**self.n_updates) ** 0.5
             factor /= 1 - self.momentum**self.n_updates
-        for name, arrays, decay in self._groups:
+        for name, update, (values, gradient, moments), decay in self._groups:
             if decay and self.decay_scale:
-                add_student_prior(arrays[0], arrays[1], decay, float(self.decay_scale) ** -2)
+                add_student_prior(values, gradient, decay, float(self.decay_scale) ** -2)
                 decay = 0.0
-            update(*arrays, factor * rates[name], self.momentum, decay)
+            rate = factor * rates[name]
+            update(values, gradient, moments, rate, self.momentum, decay, 0, len(values))
 
     def follow_centres(self, states: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Return running means of these batches of states, about which to take the gradient."""

@@ -15,6 +15,7 @@ from skdbn._training.curve import Checkpoint, Curve, Survey
 from skdbn._training.jumping import Jumping
 from skdbn._training.length import rate_factor_at
 from skdbn._training.recipe import Recipe
+from skdbn._training.shards import ShardedTrainer, count_shards
 
 # Points of the learning curve. One with a likelihood costs an annealing run.
 _MAX_POINTS = 20
@@ -60,7 +61,9 @@ class Run:
     def restart(self, layer: Layer, recipe: Recipe) -> None:
         """Go on from `layer`, with new chains and a new optimiser."""
         start = layer.scales.encode(self.curve.train)
-        self.trainer = Trainer(layer, recipe, start, self.rng, self.jumping)
+        is_whole = self.curve.watched or count_shards(layer, recipe) == 1  # gaps read the layer
+        kind = Trainer if is_whole else ShardedTrainer
+        self.trainer = kind(layer, recipe, start, self.rng, self.jumping)
         if self.jumping:
             self.jumping.restart()
         if self.curve.watched:
@@ -115,9 +118,13 @@ class Run:
     ) -> None:
         """Take updates that cover `span` of the rate's schedule."""
         recipe = self.recipe
-        for done in np.linspace(*span, n_updates, endpoint=False).tolist():
-            self.trainer.step(next(batches), rate_factor_at(recipe, done))
-            self.tick(1)
+
+        def steps() -> Iterator[tuple[np.ndarray, float]]:
+            for done in np.linspace(*span, n_updates, endpoint=False).tolist():
+                yield next(batches), rate_factor_at(recipe, done)
+                self.tick(1)
+
+        self.trainer.take_steps(steps())
         self._n_updates += n_updates
         self.epoch += n_updates / rows.n_batches(recipe.batch_size)
         self.trainer.check_not_diverged()

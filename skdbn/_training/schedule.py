@@ -6,7 +6,7 @@ import numpy as np
 
 from skdbn._machines.layer import Layer
 from skdbn._mixtures.of_units import MAX_CLUSTERED_ROWS
-from skdbn._runtime.products import product_threads
+from skdbn._runtime.crew import product_threads
 from skdbn._runtime.progress import progress
 from skdbn._runtime.rows import Rows
 from skdbn._sampling.annealing import Annealer

@@ -10,7 +10,7 @@ from skdbn._machines.layer import Layer
 from skdbn._machines.machine import Machine
 from skdbn._machines.samples import Samples
 from skdbn._machines.stack import Stack
-from skdbn._runtime.products import product_threads
+from skdbn._runtime.crew import product_threads
 from skdbn._runtime.progress import progress
 from skdbn._runtime.rows import Rows
 from skdbn._training.contrastive import Trainer

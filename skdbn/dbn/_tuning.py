@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from skdbn._runtime.blocks import BLOCK_ELEMENTS, row_slices
-from skdbn._runtime.products import product_threads
+from skdbn._runtime.crew import product_threads
 from skdbn._runtime.progress import progress
 from skdbn._runtime.rows import Rows
 from skdbn._runtime.warn import warn

@@ -4,13 +4,14 @@ from typing import Any
 
 from skdbn._machines.machine import Machine
 from skdbn._sampling import enumeration
-from skdbn.likelihood.partition import AIS, Exact
+from skdbn.likelihood.partition import AIS, Exact, ThriftyAIS
 
 
 def partition_method(partition: Any, machine: Machine) -> Exact | AIS:
     """Return the method, having checked that it suits the machine."""
     if isinstance(partition, str) and partition == "auto":
-        return Exact() if enumeration.enumeration_work(machine) <= enumeration.CHEAP_WORK else AIS()
+        is_small = enumeration.enumeration_work(machine) <= enumeration.CHEAP_WORK
+        return Exact() if is_small else ThriftyAIS()
     if not isinstance(partition, Exact | AIS):
         raise ValueError(f"partition must be 'auto', Exact() or AIS(...); got {partition!r}.")
     partition._check(machine)

@@ -129,6 +129,10 @@ class AIS(SavedEstimator):
         check_number("tol", self.tol, above=True)
         check_number("budget", self.budget, above=True, also=["auto"])
 
+    @property
+    def _dear_tol(self) -> float:
+        return self.tol
+
     def _check_fits(self, machine: Machine) -> None:
         n_chains, n_steps = (int(unless_auto(n, 0)) for n in (self.n_chains, self.n_steps))
         per_chain = _BYTES_PER_CHAIN + _BYTES_PER_STATE * sum(machine.weights.shape)
@@ -146,7 +150,7 @@ class AIS(SavedEstimator):
         self._check_fits(machine)
         n_chains, n_steps = (None if n == "auto" else int(n) for n in (self.n_chains, self.n_steps))
         budgets = default_budget(machine) if isinstance(self.budget, str) else (self.budget,) * 2
-        effort = Effort(n_chains, n_steps, self.tol, self.check, *budgets)
+        effort = Effort(n_chains, n_steps, self.tol, self._dear_tol, self.check, *budgets)
         work = effort.limit
         if n_chains and n_steps:
             work = (n_chains + _CHECK_CHAINS * self.check) * n_steps * step_seconds(machine)
@@ -161,3 +165,9 @@ class AIS(SavedEstimator):
             else:
                 path = Path.matched_to(machine, typical)
             return annealed_log_partition(path, typical, effort, annealer)
+
+
+class ThriftyAIS(AIS):
+    """What "auto" stands for. It settles for a larger error where `tol` would take seconds."""
+
+    _dear_tol = 1 / 30  # a third of the work, and still a third of a difference that matters

@@ -80,6 +80,9 @@ class FittedLayer(UndirectedModel):
         if version < 2:  # which did not keep them
             self._hidden_samples = np.zeros((0, len(self.components_)), bool)
             self._clusters = None
+            # Its "auto" was AIS(), whose log Z is at least as precise.
+            kept = self._partitions.items()
+            self._partitions |= {key.replace(" AIS ", " ThriftyAIS "): log_z for key, log_z in kept}
 
     def _store(self, layer: Layer, typical: np.ndarray, rng: np.random.Generator) -> None:
         """Become the fitted model of `layer`. `typical` are visible states like the data."""

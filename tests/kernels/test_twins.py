@@ -48,7 +48,7 @@ def arguments(n_rows, width, n_groups, seed):
     summed = (coupling, bias[:1], 1.0), (coupling[:, :3].copy(), bias[:1, :3].copy(), -1.0)
     seeds = random.new_streams(rng, 6 * n_rows).reshape(-1, 6)
     slope, pairs = field.astype(float), coupling.astype(float)
-    step = field[0], bias[0], averages, 0.1, 0.9, 0.01
+    step = field[0], bias[0], averages, 0.1, 0.9, 0.01, width // 3, width
     edges = np.unique([0, *rng.integers(width, size=width // 3), width])
     kinds = np.where(np.diff(edges) > 1, sweeps.ONE_HOT, rng.integers(4, size=len(edges) - 1))
     mixed = coupling, kinds, edges
@@ -65,6 +65,7 @@ def arguments(n_rows, width, n_groups, seed):
         logistic.reweigh_and_draw: (field, 0.6, bias[::-1] + 1, 0.7, bias, streams, out, total),
         gather.count_changes: (states * means, states, n_groups),
         tables.pack_bits: (states, 0 * words),
+        tables.pack_columns: (states.T.copy(), 0 * words),
         tables.table_product: (words, coupling, out, 0, width),
         tables.correlate_binary: (words, shares, coupling, bias[0], out.T.copy(), 0, width),
         gated.draw_outputs: (gates, 0.7, gate_bias, streams, np.zeros_like(gates)),
@@ -90,10 +91,10 @@ def arguments(n_rows, width, n_groups, seed):
         logistic.add_softplus: (field, 0.7, bias, -1.0, total),
         logistic.add_double_softplus: (slope, bias.astype(float), total),
         products.add_dots: (field, bias, 0.5, total),
-        gather.add_changes: (coupling, states * means, states, field),
+        gather.add_changes: (coupling, states * means, states, field, n_groups == 2),
         write_log_sums: (slope - 5, total),
         write_pair_sums: (total, slope, np.zeros((width, width))),
-        transpose.transpose: (field, np.zeros((width, n_rows), f32)),
+        transpose.transpose: (field, np.zeros((width, n_rows), f32), n_rows // 3, n_rows),
         flips.draw_and_weigh: (means, slope, pairs, summed, seeds, np.zeros(seeds.shape)),
         lateral.lateral_sweep: (field, 0.7, bias, coupling, streams, states, states @ coupling),
         sweeps.mixed_sweep: (field, 0.7, bias, *mixed, streams, states, states @ coupling),

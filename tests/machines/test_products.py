@@ -11,7 +11,7 @@ from skdbn._machines.path import Path
 from skdbn._machines.products import Dense, Gathered
 from skdbn._machines.samples import Centres, Samples
 from skdbn._runtime import products as runtime
-from skdbn._runtime.products import product_threads
+from skdbn._runtime.crew import product_threads
 from skdbn._sampling.annealing import Annealer
 from skdbn._units.binary import Binary
 

@@ -21,6 +21,7 @@ class Effort:
     n_chains: int | None  # None may adapt
     n_steps: int | None
     tol: float
+    dear_tol: float  # what will do if `tol` is not cheap
     check: bool
     budget: float  # for reaching `tol`
     limit: float  # for becoming reliable; no smaller
@@ -74,6 +75,7 @@ class Tuning:
     satellite_retry_share: float = 0.1
 
     # Refinement. A factor multiplies a region's work.
+    cheap_seconds: float = 2
     max_growth: float = 10  # a forecast further than that is poor
     min_growth: float = 1.25  # less is not worth discarding a run for
     min_retry_growth: float = 2

@@ -161,7 +161,7 @@ class _Search:
         if not (self.effort.check and is_uneven and self.heavy_splits_left) or region.steps_help:
             return False
         is_seed = region.heavy & (owners(self.regions, region.run.states) == worst)
-        if not is_seed.any() or np.linalg.norm(errors) <= self.effort.tol:
+        if not is_seed.any() or np.linalg.norm(errors) <= self.effort.dear_tol:
             return False
         self.heavy_splits_left -= 1
         seeds = region.run.states[is_seed][: TUNING.max_heavy_seeds]
@@ -221,10 +221,12 @@ class _Search:
         """Run the region with the largest error again with more effort, if that is called for."""
         errors = error_shares(weigh(self.regions))
         error = np.linalg.norm(errors)
-        tol = self.effort.tol
-        if error <= tol or (self.effort.n_chains and self.effort.n_steps):
+        if error <= self.effort.tol or (self.effort.n_chains and self.effort.n_steps):
             return False
         region = self.regions[np.argmax(errors)]
+        tol = self._aim(error)
+        if error <= tol:
+            return False
         affordable = TUNING.usable_share * self._runs_left(region, self.effort.budget)
         if affordable < TUNING.exhausted_growth and error > TUNING.alarm_share * MAX_RELIABLE_ERROR:
             tol = max(tol, MAX_RELIABLE_ERROR / 2)
@@ -237,6 +239,11 @@ class _Search:
         if affordable > TUNING.growth_in_stages:
             needed = min(needed, TUNING.max_growth)
         return self._grow(region, needed, affordable)
+
+    def _aim(self, error: float) -> float:
+        """Return the standard error to aim for, given that the latest runs have this one."""
+        forecast = (error / self.effort.tol) ** 2 * sum(map(self._cost, self.regions))
+        return self.effort.tol if forecast < TUNING.cheap_seconds else self.effort.dear_tol
 
     def _grow(self, region: Region, needed: float, affordable: float) -> bool:
         """Raise a region's work by up to `needed` times, at up to `affordable` times its cost.

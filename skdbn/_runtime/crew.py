@@ -1,0 +1,141 @@
+"""Threads that share out the steps of training, which last only tens of microseconds each.
+
+Jobs and results pass through queues. Each side polls for a while before it blocks on one, so a busy
+crew never sleeps.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import lru_cache
+from itertools import pairwise
+from queue import Empty, SimpleQueue
+from threading import Thread
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skdbn._kernels.signals import signal_and_wait
+from skdbn._runtime.blas import limit_this_thread, single_threaded_blas
+from skdbn._runtime.parallel import thread_count
+
+MAX_THREADS = 8
+# In looks of some 20 nanoseconds.
+_PATIENCE = 20_000
+_STAGGER = 100  # between two threads' starts, or they would sleep in the queue for the GIL
+_POSTED, _DONE = range(2)
+_SIGNAL_WIDTH = 16  # two cache lines, which are fetched together
+
+Parts = Sequence[tuple[Any, ...]]
+Job = tuple[Callable[..., object], Parts]
+
+
+def _do(work: Callable[..., object], parts: Parts) -> None:
+    for part in parts:
+        work(*part)
+
+
+class _Helper:
+    def __init__(self, rank: int) -> None:
+        self._jobs: SimpleQueue[Job | None] = SimpleQueue()
+        self._outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
+        self._signals = np.zeros((2, _SIGNAL_WIDTH), np.int64)
+        self._n_posted = 0
+        self._thread = Thread(target=self._serve, args=(rank * _STAGGER,), daemon=True)
+        self._thread.start()
+
+    def _serve(self, delay: int) -> None:
+        limit_this_thread()
+        with np.errstate(all="ignore"):  # the trainer reports overflow itself
+            while job := self._jobs.get():
+                number = self._n_posted
+                try:
+                    _do(*job)
+                    self._outcomes.put(None)
+                except BaseException as error:
+                    self._outcomes.put(error)
+                signal_and_wait(self._signals, _DONE, number, _POSTED, number + 1, _PATIENCE, delay)
+
+    def post(self, job: Job | None) -> None:
+        self._n_posted += 1
+        self._jobs.put(job)
+        self._signals[_POSTED, 0] = self._n_posted
+
+    def finish(self) -> None:
+        """Wait for the job, or do it here if the helper has had no core to begin it on."""
+        try:
+            job = self._jobs.get_nowait()
+        except Empty:
+            number = self._n_posted
+            signal_and_wait(self._signals, _POSTED, number, _DONE, number, _PATIENCE, 0)
+            if error := self._outcomes.get():
+                raise error from None
+        else:
+            assert job
+            _do(*job)
+
+    def dismiss(self) -> None:
+        self.post(None)
+        self._thread.join()
+
+
+class _Crew(NamedTuple):
+    size: int  # with the calling thread
+    helpers: list[_Helper]  # which start when they are first needed
+
+
+_crew: ContextVar[_Crew | None] = ContextVar("crew", default=None)
+
+
+def crew_size() -> int:
+    """Return the threads that `share_out` may use. It is 0 outside `product_threads`."""
+    crew = _crew.get()
+    return crew.size if crew else 0
+
+
+def share_out(work: Callable[..., object], parts: Parts) -> None:
+    """Call `work(*part)` for each part. Each thread gets a run of them, the same one every time."""
+    size, helpers = _crew.get() or (1, [])
+    own, *others = (parts[first:end] for first, end in spans(len(parts), min(size, len(parts))))
+    while len(helpers) < len(others):
+        helpers.append(_Helper(len(helpers) + 1))
+    for helper, run in zip(helpers, others, strict=False):
+        helper.post((work, run))
+    token = _crew.set(None)
+    try:
+        _do(work, own)
+    finally:
+        for helper in helpers[: len(others)]:
+            helper.finish()
+        _crew.reset(token)
+
+
+@lru_cache
+def spans(width: int, n_parts: int, alignment: int = 1) -> list[tuple[int, int]]:
+    """Return the starts and ends of about equal parts, which start at multiples of `alignment`."""
+    edges = [alignment * round(width * k / n_parts / alignment) for k in range(n_parts)]
+    return list(pairwise([*edges, width]))
+
+
+@contextmanager
+def product_threads(n_jobs: int | None) -> Iterator[None]:
+    """Let the large products and steps of this thread use `n_jobs` threads."""
+    crew = _Crew(min(thread_count(n_jobs), MAX_THREADS), [])
+    with single_threaded_blas():
+        token = _crew.set(crew)
+        try:
+            yield
+        finally:
+            _crew.reset(token)
+            for helper in crew.helpers:
+                helper.dismiss()
+
+
+@contextmanager
+def no_product_threads() -> Iterator[None]:
+    """Multiply as a task on another thread would, so that it does not matter where one runs."""
+    token = _crew.set(None)
+    try:
+        yield
+    finally:
+        _crew.reset(token)

@@ -1,0 +1,143 @@
+"""Train a large RBM as a product of smaller ones, each of which stays with one thread.
+
+The shards have the same visible units, and their own hidden units, weights and optimiser. Only the
+visible states and the fields on them pass between cores. The cut depends on the layer's shape
+alone, so the fit is the same for any number of threads.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from skdbn._kernels.random import branch
+from skdbn._machines.bipartite import Bipartite
+from skdbn._machines.chains import Chains
+from skdbn._machines.layer import Layer
+from skdbn._machines.products import Drive, products_with
+from skdbn._machines.samples import Samples
+from skdbn._runtime.crew import MAX_THREADS, share_out, spans
+from skdbn._training.contrastive import Trainer
+from skdbn._training.learner import Learner
+from skdbn._training.recipe import Recipe, own_coordinates
+
+# Of a shard. Each reads all the visible states again, which a narrower one does not repay.
+_MIN_HIDDEN_UNITS = 200
+_MIN_WEIGHTS = 2**16
+_ALIGNMENT = 16  # hidden units, which fill a vector
+
+
+def count_shards(layer: Layer, recipe: Recipe) -> int:
+    """Return a power of two. It is 1 unless the layer is a plain RBM with persistent chains."""
+    machine = layer.machine
+    is_plain = isinstance(machine, Bipartite) and not layer.scales.parameters()
+    if not (is_plain and recipe.algorithm == "pcd" and recipe.coordinates is own_coordinates):
+        return 1
+    most = min(machine.n_hidden // _MIN_HIDDEN_UNITS, machine.weights.size // _MIN_WEIGHTS)
+    return 2 ** int(np.log2(np.clip(most, 1, MAX_THREADS)))
+
+
+class _Shard(Learner):
+    """Its visible biases are a term of the layer's. Only the first shard's follow the gradient."""
+
+    def __init__(
+        self, whole: Layer, units: slice, recipe: Recipe, chains: Chains, streams: np.ndarray
+    ) -> None:
+        weights, bias = whole.machine.weights[units], whole.machine.hidden_bias[units]
+        part = Bipartite.of(whole.machine.visible, weights, np.zeros(weights.shape[1]), bias)
+        if units.start:
+            recipe = replace(recipe, own_rates={**recipe.own_rates, "visible_bias": 0.0})
+        super().__init__(replace(whole, machine=part), recipe)
+        self.machine = machine = self.layer.machine
+        self.units = units
+        self.hidden = chains.hidden[:, units].copy()
+        self._streams = streams
+        self._up = machine.products.drive(len(streams), machine.upward)
+        self.down = products_with(machine.hidden).drive(len(streams), machine.weights)
+        self.down.update(self.hidden)
+        self._buffers: dict[int, tuple[Samples, Drive]] = {}
+
+    def answer(self, visible: np.ndarray) -> None:
+        """Draw the hidden states given the chains' `visible` ones, and drive those with them."""
+        self._up.update(visible)
+        bias = self.machine.hidden_bias[None]
+        self.machine.hidden.draw(self._up.values, 1.0, bias, self._streams, self.hidden)
+        self.down.update(self.hidden)
+
+    def learn(self, visible: np.ndarray, rate_factor: float) -> None:
+        """Take a step from the rows of a batch and then of the chains."""
+        machine = self.machine
+        n_rows = len(visible) - len(self.hidden)
+        if n_rows not in self._buffers:
+            samples = Samples(machine, n_rows, len(self.hidden), visible)
+            self._buffers[n_rows] = samples, machine.products.drive(n_rows, machine.upward)
+        samples, data_up = self._buffers[n_rows]
+        for up, rows in [(data_up, samples.positive), (self._up, samples.negative)]:
+            up.update(visible[rows])
+            machine.hidden.write_mean(up.values, machine.hidden_bias[None], samples.hidden[rows])
+            up.forget()
+        machine.hidden.draw_given_mean(samples.hidden[samples.negative], self._streams, self.hidden)
+        self.update(samples, rate_factor)
+        self.down.forget()
+        self.down.update(self.hidden)
+
+
+class ShardedTrainer(Trainer):
+    """Its own layer and chains are brought up to date for a jump, and after each stretch."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        layer, chains = self.layer, self.sampler.chains
+        ends = spans(layer.machine.n_hidden, count_shards(layer, self.recipe), _ALIGNMENT)
+        streams = branch(chains.streams, len(ends)).reshape(-1, len(ends)).T
+        self._shards = [
+            _Shard(layer, slice(*units), self.recipe, chains, own.copy())
+            for units, own in zip(ends, streams, strict=True)
+        ]
+        self._drive = np.empty_like(chains.visible)
+        self._visible: dict[int, np.ndarray] = {}
+
+    def take_steps(self, steps: Iterable[tuple[np.ndarray, float]]) -> None:
+        # The caller may have changed the visible biases.
+        self._shards[0].machine.visible_bias += self.layer.machine.visible_bias - self._bias()
+        super().take_steps(steps)
+        self._gather()
+
+    def step(self, batch: np.ndarray, rate_factor: float = 1.0) -> None:
+        chains = self.sampler.chains
+        first, second, *others = (shard.down.values for shard in self._shards)
+        bias = self._bias()[None]
+        for k in range(self._n_gibbs_steps()):
+            if k:
+                self._in_each(_Shard.answer, chains.visible)
+            np.add(first, second, out=self._drive)
+            for other in others:
+                self._drive += other
+            chains.machine.visible.draw(self._drive, 1.0, bias, chains.streams, chains.visible)
+        if self.jumping:
+            if self.jumping.needs_layer:
+                self._gather()
+                chains.refresh()
+            self.jumping.after_gibbs_steps(self.layer, chains, batch)
+        if len(batch) not in self._visible:
+            self._visible[len(batch)] = np.concatenate([batch, chains.visible])
+        visible = np.concatenate([batch, chains.visible], out=self._visible[len(batch)])
+        self._in_each(_Shard.learn, visible, rate_factor)
+        self.optimiser.n_updates += 1
+
+    def _in_each(self, work: Callable[..., None], *arguments: Any) -> None:
+        share_out(work, [(shard, *arguments) for shard in self._shards])
+
+    def _bias(self) -> np.ndarray:
+        return reduce(np.add, [shard.machine.visible_bias for shard in self._shards])
+
+    def _gather(self) -> None:
+        machine = self.layer.machine
+        machine.visible_bias[:] = self._bias()
+        for shard in self._shards:
+            machine.weights[shard.units] = shard.machine.weights
+            machine.upward[:, shard.units] = shard.machine.upward
+            machine.hidden_bias[shard.units] = shard.machine.hidden_bias
+            self.sampler.chains.hidden[:, shard.units] = shard.hidden
