@@ -36,6 +36,10 @@ class Bipartite(Machine):
     def chains(self, visible: np.ndarray, streams: np.ndarray) -> Chains:
         return Chains(self, visible, streams)
 
+    def part(self, units: slice) -> "Bipartite":
+        no_bias = np.zeros_like(self.visible_bias)
+        return self.of(self.visible, self.weights[units], no_bias, self.hidden_bias[units])
+
     def log_hidden_marginal(self, hidden: np.ndarray) -> np.ndarray:
         """Return log sum_x exp(-E(x, y))."""
         own = self.hidden.log_measure(hidden) + hidden @ self.hidden_bias

@@ -10,7 +10,7 @@ Machines differ in `own_term`, and so in how x is drawn and summed given y.
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -100,3 +100,11 @@ class Machine(Couplings, ABC):
         self.hidden_bias[:n_used] = form.bias
         self.visible_bias[:] = form.slope
         return True
+
+
+@runtime_checkable
+class Divisible(Protocol):
+    """A machine whose energy is a sum over groups of hidden units, and the visible biases."""
+
+    def part(self, units: slice) -> Machine:
+        """Return the machine of these hidden units, with visible biases of zero."""

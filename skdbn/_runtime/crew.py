@@ -30,15 +30,20 @@ Parts = Sequence[tuple[Any, ...]]
 Job = tuple[Callable[..., object], Parts]
 
 
-def _do(work: Callable[..., object], parts: Parts) -> None:
-    for part in parts:
-        work(*part)
+def _attempt(work: Callable[..., object], parts: Parts) -> Exception | None:
+    """Return an error, which is raised only once no thread is at work."""
+    try:
+        for part in parts:
+            work(*part)
+    except Exception as error:
+        return error
+    return None
 
 
 class _Helper:
     def __init__(self, rank: int) -> None:
         self._jobs: SimpleQueue[Job | None] = SimpleQueue()
-        self._outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
+        self._outcomes: SimpleQueue[Exception | None] = SimpleQueue()
         self._signals = np.zeros((2, _SIGNAL_WIDTH), np.int64)
         self._n_posted = 0
         self._thread = Thread(target=self._serve, args=(rank * _STAGGER,), daemon=True)
@@ -49,11 +54,7 @@ class _Helper:
         with np.errstate(all="ignore"):  # the trainer reports overflow itself
             while job := self._jobs.get():
                 number = self._n_posted
-                try:
-                    _do(*job)
-                    self._outcomes.put(None)
-                except BaseException as error:
-                    self._outcomes.put(error)
+                self._outcomes.put(_attempt(*job))
                 signal_and_wait(self._signals, _DONE, number, _POSTED, number + 1, _PATIENCE, delay)
 
     def post(self, job: Job | None) -> None:
@@ -61,18 +62,15 @@ class _Helper:
         self._jobs.put(job)
         self._signals[_POSTED, 0] = self._n_posted
 
-    def finish(self) -> None:
+    def finish(self) -> Exception | None:
         """Wait for the job, or do it here if the helper has had no core to begin it on."""
         try:
             job = self._jobs.get_nowait()
         except Empty:
             number = self._n_posted
             signal_and_wait(self._signals, _POSTED, number, _DONE, number, _PATIENCE, 0)
-            if error := self._outcomes.get():
-                raise error from None
-        else:
-            assert job
-            _do(*job)
+            return self._outcomes.get()
+        return job and _attempt(*job)
 
     def dismiss(self) -> None:
         self.post(None)
@@ -102,12 +100,10 @@ def share_out(work: Callable[..., object], parts: Parts) -> None:
     for helper, run in zip(helpers, others, strict=False):
         helper.post((work, run))
     token = _crew.set(None)
-    try:
-        _do(work, own)
-    finally:
-        for helper in helpers[: len(others)]:
-            helper.finish()
-        _crew.reset(token)
+    errors = [_attempt(work, own), *[helper.finish() for helper in helpers[: len(others)]]]
+    _crew.reset(token)
+    for error in filter(None, errors):
+        raise error
 
 
 @lru_cache

@@ -23,6 +23,7 @@ _UPDATES_PER_STEP = 2  # which keeps the curve a small share of the training tim
 _TINY_WORK = 2**20  # of enumeration, which then costs less than that annealing
 RECONSTRUCTED_ROWS = 256
 _SURE_ERRORS = 2
+_NOTABLE_LOSS = 0.5  # nats. One outlier among the held-out rows can make the noise far larger
 _RELAXING_STEPS = 10  # which carry the training chains over to an averaged layer
 # The other path is tried once the gap between the two directions is this wide, in nats, and again
 # each time that it has grown by this factor.
@@ -65,8 +66,8 @@ class Checkpoint:
         loss = earlier.scores - self.scores
         noise = np.sqrt(loss.var() / len(loss) + self.error**2 + earlier.error**2)
         n_parameters = sum(values.size for values in self.layer.parameters().values())
-        possible_loss = min(loss.mean(), n_parameters / (2 * n_rows))
-        return bool(possible_loss > noise and self.train_score > earlier.train_score)
+        could_matter = n_parameters / (2 * n_rows) > min(noise, _NOTABLE_LOSS)
+        return bool(loss.mean() > noise and could_matter and self.train_score > earlier.train_score)
 
     def holding_decay(self, earlier: "Checkpoint") -> float:
         """Return the weight decay under which the way from `earlier` would have gained nothing."""

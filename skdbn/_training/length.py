@@ -19,8 +19,11 @@ _LEAST_OBSERVED_SHARE = 0.25
 
 _MIN_ROWS_TO_HOLD_OUT = 10
 _HELD_OUT_SHARE = 0.1
-_HELD_OUT_ROWS = 30, 2000  # the fewest, and the most
-_MAX_HELD_OUT_SHARE = 0.2
+_HELD_OUT_ROWS = (
+    100,
+    2000,
+)  # fewer would seldom hold one of the outliers, on which overfitting costs most
+_MAX_HELD_OUT_SHARE = 0.25
 
 
 def rate_factor_at(recipe: Recipe, done: float) -> float:

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from skdbn._kernels.random import branch
-from skdbn._machines.bipartite import Bipartite
 from skdbn._machines.chains import Chains
 from skdbn._machines.layer import Layer
+from skdbn._machines.machine import Divisible
 from skdbn._machines.products import Drive, products_with
 from skdbn._machines.samples import Samples
 from skdbn._runtime.crew import MAX_THREADS, share_out, spans
@@ -32,8 +32,9 @@ _ALIGNMENT = 16  # hidden units, which fill a vector
 def count_shards(layer: Layer, recipe: Recipe) -> int:
     """Return a power of two. It is 1 unless the layer is a plain RBM with persistent chains."""
     machine = layer.machine
-    is_plain = isinstance(machine, Bipartite) and not layer.scales.parameters()
-    if not (is_plain and recipe.algorithm == "pcd" and recipe.coordinates is own_coordinates):
+    has_plain_steps = recipe.coordinates is own_coordinates and not recipe.gradient_factors
+    is_divisible = isinstance(machine, Divisible) and not layer.scales.parameters()
+    if not (is_divisible and has_plain_steps and recipe.algorithm == "pcd"):
         return 1
     most = min(machine.n_hidden // _MIN_HIDDEN_UNITS, machine.weights.size // _MIN_WEIGHTS)
     return 2 ** int(np.log2(np.clip(most, 1, MAX_THREADS)))
@@ -45,11 +46,10 @@ class _Shard(Learner):
     def __init__(
         self, whole: Layer, units: slice, recipe: Recipe, chains: Chains, streams: np.ndarray
     ) -> None:
-        weights, bias = whole.machine.weights[units], whole.machine.hidden_bias[units]
-        part = Bipartite.of(whole.machine.visible, weights, np.zeros(weights.shape[1]), bias)
+        assert isinstance(whole.machine, Divisible)
         if units.start:
             recipe = replace(recipe, own_rates={**recipe.own_rates, "visible_bias": 0.0})
-        super().__init__(replace(whole, machine=part), recipe)
+        super().__init__(replace(whole, machine=whole.machine.part(units)), recipe)
         self.machine = machine = self.layer.machine
         self.units = units
         self.hidden = chains.hidden[:, units].copy()
@@ -89,13 +89,16 @@ class ShardedTrainer(Trainer):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        layer, chains = self.layer, self.sampler.chains
+        del self.optimiser  # its arrays are large
+        layer = self.layer
+        chains = self.sampler.chains
         ends = spans(layer.machine.n_hidden, count_shards(layer, self.recipe), _ALIGNMENT)
         streams = branch(chains.streams, len(ends)).reshape(-1, len(ends)).T
         self._shards = [
             _Shard(layer, slice(*units), self.recipe, chains, own.copy())
             for units, own in zip(ends, streams, strict=True)
         ]
+        self.optimiser = self._shards[0].optimiser  # which counts the updates
         self._drive = np.empty_like(chains.visible)
         self._visible: dict[int, np.ndarray] = {}
 
@@ -125,7 +128,6 @@ class ShardedTrainer(Trainer):
             self._visible[len(batch)] = np.concatenate([batch, chains.visible])
         visible = np.concatenate([batch, chains.visible], out=self._visible[len(batch)])
         self._in_each(_Shard.learn, visible, rate_factor)
-        self.optimiser.n_updates += 1
 
     def _in_each(self, work: Callable[..., None], *arguments: Any) -> None:
         share_out(work, [(shard, *arguments) for shard in self._shards])

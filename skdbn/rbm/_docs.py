@@ -35,11 +35,11 @@ _PARTS = {
         (w / s)**2)``. Small weights shrink and large ones hardly do, which suits data where each
         hidden unit needs few features. Raise `weight_decay` with it.
     validation_fraction : float or "auto", default="auto"
-        Share of the rows held out to track the likelihood. "auto" is a tenth, at most 2,000
-        rows, if `n_iter="auto"`, and otherwise none.
+        Share of the rows held out to track the likelihood. "auto" is none, unless
+        `n_iter="auto"`: then a tenth, but 100 to 2,000 rows and at most a quarter.
     partition : "auto", Exact or AIS, default="auto"
         How log Z is computed, on first need. "auto" enumerates if that takes about a second, and
-        is `AIS()` otherwise.
+        is `AIS()` otherwise, but accepts an error of 1/30 nats where 0.02 would take seconds.
     n_jobs : int or None, default=None
         Threads. None and -1 use as many as BLAS may, which in a parallel search is the worker's
         share. Results do not depend on it.

@@ -86,7 +86,7 @@ class Run:
 
 
 def best_of_peer(folder, name, peer):
-    """Return the peer's best score, when it got there, whether that is reliable, and its setting."""
+    """Return the peer's best score, its time, whether it is reliable, and its setting."""
     train, valid, like = load(folder, name)
     runs = [Run(peer, each, train, valid, like).advance(TRIAL_SECONDS) for each in SETTINGS[peer]]
     max(runs, key=Run.promise).advance(LATER_SECONDS)

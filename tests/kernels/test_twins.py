@@ -135,10 +135,11 @@ def test_kernel_equals_twin(kernel, n_groups, share, width):
     assert_same_effect(kernel, arguments(n_groups * share, width, n_groups, width)[kernel])
 
 
-@pytest.mark.parametrize("pack", [tables.pack_bits, tables.pack_bits.twin])
+@pytest.mark.parametrize("pack", [tables.pack_bits, tables.pack_bits.twin, tables.pack_columns])
 @pytest.mark.parametrize("other", [0.5, 2, -1, np.nan])
 def test_one_state_that_is_no_bit_is_noticed_anywhere(pack, other):
     states = (np.random.default_rng(0).random((2, 61)) < 0.5).astype(f32)
+    states = states.T.copy() if pack is tables.pack_columns else states
     words = np.empty((2, tables.n_words(61)), np.int64)
     assert pack(states, words)
     for place in np.ndindex(states.shape):

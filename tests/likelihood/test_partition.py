@@ -119,6 +119,25 @@ def test_a_kept_log_z_is_not_used_for_other_weights_or_methods():
     assert model.set_params(partition=PLAIN).log_partition().method == "ais"
 
 
+def test_only_the_default_accepts_a_larger_error_where_the_tolerance_is_dear(monkeypatch):
+    monkeypatch.setattr(search, "TUNING", Tuning(cheap_seconds=0))
+    blocks = [random_layer("bernoulli", 7, 6, seed, strength=1.5) for seed in range(6)]
+    net, X, _ = wide_problem([[block] for block in blocks], 200)
+    thrifty, full = (build(net, X, partition=method).log_partition() for method in ("auto", AIS()))
+    assert full.std_error <= 0.02 < thrifty.std_error <= 1 / 30
+    assert abs(thrifty.value - sum(map(oracles.log_z, blocks))) < 4 * thrifty.std_error
+
+
+def test_the_default_log_z_that_format_1_kept_is_not_computed_again(monkeypatch):
+    net, X, _ = wide_problem([[random_layer("bernoulli", 7, 6, k)] for k in range(6)], 50)
+    model = build(net, X, partition=AIS())
+    kept = model.log_partition().value
+    opened = BernoulliRBM()
+    opened.__setstate__(model.__getstate__() | {"format_version": 1, "partition": "auto"})
+    monkeypatch.delattr(AIS, "_estimate")
+    assert opened.log_partition().value == kept
+
+
 def test_a_small_budget_stops_the_effort():
     net, X, _ = wide_problem([[random_layer("bernoulli", 7, 6, k)] for k in range(6)], 50)
     short, long = (
@@ -196,7 +215,7 @@ def test_a_first_run_that_misses_the_data_is_lengthened_and_not_cut_into_regions
     typical = oracles.draw(layer, 256).astype(np.float32)
     path = Path.matched_to(build(layer)._layer().machine.frozen(), typical)
     annealer = Annealer(np.random.default_rng(0), 1)
-    run = search._Search(path, typical, Effort(None, None, 0.05, True, 1e-3, 30), annealer)
+    run = search._Search(path, typical, Effort(None, None, 0.05, 0.05, True, 1e-3, 30), annealer)
     home = run.regions[0]
     home.schedule = path.schedule(4)
     home.anneal_forward(annealer)

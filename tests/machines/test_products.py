@@ -10,6 +10,7 @@ from skdbn._machines.bipartite import Bipartite
 from skdbn._machines.path import Path
 from skdbn._machines.products import Dense, Gathered
 from skdbn._machines.samples import Centres, Samples
+from skdbn._runtime import crew
 from skdbn._runtime import products as runtime
 from skdbn._runtime.crew import product_threads
 from skdbn._sampling.annealing import Annealer
@@ -54,6 +55,7 @@ class TestProducts:
             drive.update(visible)
             np.testing.assert_allclose(drive.values, visible.astype(float) @ matrix, atol=1e-4)
 
+    @pytest.mark.threads
     @pytest.mark.parametrize(("is_centred", "last"), [(False, 1), (True, 1), (True, 0.5)])
     def test_statistics_are_right_and_the_same_on_two_threads(
         self, products, density, is_centred, last
@@ -98,9 +100,9 @@ def test_a_huge_first_state_leaves_no_trace_in_the_chains(is_frozen):
 
 def test_annealing_inside_a_fit_cuts_its_products_as_on_another_thread(monkeypatch):
     cuts = []
-    monkeypatch.setattr(runtime, "thread_count", lambda n_jobs: n_jobs)
+    monkeypatch.setattr(crew, "thread_count", lambda n_jobs: n_jobs)
     monkeypatch.setattr(runtime, "_MULTIPLICATIONS_PER_PART", 1)
-    monkeypatch.setattr(runtime, "_share", lambda work, edges: cuts.append(edges))
+    monkeypatch.setattr(runtime, "share_out", lambda work, parts: cuts.append(parts))
     machine = stable_machine().frozen()
     path = Path.matched_to(machine, np.ones((9, N_VISIBLE), f32))
     with product_threads(2):

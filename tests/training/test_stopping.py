@@ -37,6 +37,12 @@ def test_a_loss_on_held_out_rows_alone_is_overfitting_and_on_all_rows_a_collapse
     assert collapsed.shortfall(best) == pytest.approx(2 - 2 * 0.25)
 
 
+def test_the_loss_on_one_outlier_is_overfitting_however_noisy_it_makes_the_mean():
+    layer = random_layer("bernoulli", 20, 10)
+    best = checkpoint(layer, -3.0, np.zeros(30))
+    assert checkpoint(layer, -2.0, [-200.0] + [0.0] * 29).overfits(best, n_rows=100)
+
+
 @pytest.mark.parametrize("is_ruined", [False, True])
 def test_a_collapse_is_undone_but_an_overrated_checkpoint_is_no_collapse(monkeypatch, is_ruined):
     undo_collapse = stopping._undo_collapse

@@ -219,10 +219,12 @@ def test_saturation_is_reported(optimizer):
 
 
 @pytest.mark.threads
-def test_a_large_fit_has_the_same_bits_on_any_number_of_threads():
+@pytest.mark.parametrize("algorithm", ["auto", "cd"])  # in shards, and whole
+def test_a_large_fit_has_the_same_bits_on_any_number_of_threads(algorithm):
     X = np.random.default_rng(0).random((200, 500)) < 0.5
-    one, two = (BernoulliRBM(400, n_iter=2, n_jobs=n, random_state=0).fit(X) for n in (1, 2))
-    np.testing.assert_array_equal(one.components_, two.components_)
+    model = BernoulliRBM(600, n_iter=2, algorithm=algorithm, random_state=0)
+    one, two = (model.set_params(n_jobs=n).fit(X).components_ for n in (1, 2))
+    np.testing.assert_array_equal(one, two)
 
 
 @pytest.mark.parametrize(("n_rows", "rate"), [(60, 3.0), (1000, 5.0)])

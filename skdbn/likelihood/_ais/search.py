@@ -220,7 +220,7 @@ class _Search:
     def _refine(self) -> bool:
         """Run the region with the largest error again with more effort, if that is called for."""
         errors = error_shares(weigh(self.regions))
-        error = np.linalg.norm(errors)
+        error = float(np.linalg.norm(errors))
         if error <= self.effort.tol or (self.effort.n_chains and self.effort.n_steps):
             return False
         region = self.regions[np.argmax(errors)]

@@ -1,0 +1,51 @@
+import threading
+
+import pytest
+
+from skdbn._runtime import crew
+
+
+@pytest.fixture(autouse=True)
+def _any_number_of_threads(monkeypatch):
+    monkeypatch.setattr(crew, "thread_count", lambda n_jobs: n_jobs)
+
+
+@pytest.mark.parametrize("n_threads", [1, 2, 3])
+def test_each_part_is_done_once_before_the_call_returns(n_threads):
+    counts = [0] * 5
+
+    def count(k):
+        counts[k] += 1
+
+    with crew.product_threads(n_threads):
+        for n_rounds in range(1, 200):
+            crew.share_out(count, [(k,) for k in range(5)])
+            assert counts == [n_rounds] * 5
+
+
+def test_parts_run_at_once_and_share_nothing_further():
+    meeting, sizes = threading.Barrier(2, timeout=30), []
+
+    def meet():
+        meeting.wait()
+        sizes.append(crew.crew_size())
+
+    with crew.product_threads(2):
+        crew.share_out(meet, [(), ()])
+        assert crew.crew_size() == 2
+    assert sizes == [0, 0]
+
+
+@pytest.mark.parametrize("divisors", [(0, 1), (1, 0)])
+def test_an_error_in_any_part_is_raised_and_leaves_no_thread(divisors):
+    meeting, before = threading.Barrier(2, timeout=30), threading.active_count()
+
+    def divide(divisor):
+        meeting.wait()
+        return 1 / divisor
+
+    with crew.product_threads(2):
+        with pytest.raises(ZeroDivisionError):
+            crew.share_out(divide, [(divisor,) for divisor in divisors])
+        crew.share_out(divide, [(1,), (1,)])
+    assert threading.active_count() <= before
