@@ -13,6 +13,8 @@ from scipy.special import expit, log_softmax, logit, ndtri
 from skdbn._estimator.whitening import nearest_rotation
 from skdbn._kernels.mixture import source_moments
 from skdbn._mixtures.em import Advance, Run
+from skdbn._runtime.blocks import row_slices
+from skdbn._runtime.products import product
 from skdbn._runtime.rows import Blocks
 from skdbn.baselines._ica_layer import MAX_WIDTH, MIN_WIDTH, Layer
 from skdbn.baselines._ica_marginal import LOG_ROOT_TWO_PI
@@ -20,11 +22,14 @@ from skdbn.baselines._ica_marginal import LOG_ROOT_TWO_PI
 # Progress is judged over this many steps, since one L-BFGS step may gain little by chance.
 _WINDOW = 5
 
-# L-BFGS starts afresh, in new units, after this many steps.
-_ROUND = 30
+# L-BFGS starts afresh, in new units, whenever its steps have doubled, within these limits.
+_ROUND = 10, 30
 
-# L-BFGS goes on from the rotation, so FastICA need not converge.
-_FASTICA_STEPS = 30
+# Narrow terms make the likelihood rugged, and L-BFGS then stays near the rotation that it is given.
+_FASTICA_STEPS = 100
+_FASTICA_TOLERANCE = 1e-4  # of each row's cosine with its last value
+_FASTICA_MOMENTUM = 0.7  # among sources that are not quite independent, the plain steps are short
+_FASTICA_BLOCK = 2**16  # numbers, which stay in the cache
 
 # Grid points in a standard deviation: 25 across the narrowest term.
 _GRID = 2**13
@@ -55,7 +60,7 @@ def snapped(block: np.ndarray) -> np.ndarray:
 
 
 def start(sample: np.ndarray, n_terms: int, rng: np.random.Generator) -> Layer:
-    """Start from a few FastICA steps, with each source's terms spread over its quantiles."""
+    """Start from FastICA, with each source's terms spread over its quantiles."""
     unmixing = _rotation(sample, rng)
     levels = (np.arange(n_terms) + 0.5) / n_terms
     means = np.quantile(unmixing @ sample.T, levels, axis=1).T
@@ -66,12 +71,27 @@ def start(sample: np.ndarray, n_terms: int, rng: np.random.Generator) -> Layer:
 
 def _rotation(sample: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Take symmetric FastICA steps. Unlike scikit-learn's, they hold up on degenerate rows."""
-    rotation = nearest_rotation(rng.standard_normal((sample.shape[1], sample.shape[1])))
+    rotation = earlier = nearest_rotation(rng.standard_normal((sample.shape[1], sample.shape[1])))
     for _ in range(_FASTICA_STEPS):
-        responses = np.tanh(rotation.astype(sample.dtype) @ sample.T)
-        slopes = 1 - np.square(responses).mean(axis=1, keepdims=True)
-        rotation = nearest_rotation(responses @ sample / len(sample) - slopes * rotation)
-    return rotation
+        target = _fixed_point_step(rotation, sample)
+        agreements = np.sum(target * rotation, axis=1, keepdims=True)
+        if np.abs(agreements).min() > 1 - _FASTICA_TOLERANCE:
+            break
+        ahead = np.where(agreements < 0, -target, target) + _FASTICA_MOMENTUM * (rotation - earlier)
+        earlier, rotation = rotation, nearest_rotation(ahead)
+    return target
+
+
+def _fixed_point_step(rotation: np.ndarray, sample: np.ndarray) -> np.ndarray:
+    filters = np.ascontiguousarray(rotation.T, sample.dtype)
+    pulls = np.zeros(rotation.shape)
+    slopes = np.full(len(rotation), float(len(sample)))
+    for rows in row_slices(len(sample), len(rotation), _FASTICA_BLOCK):
+        responses = product(sample[rows], filters)
+        np.tanh(responses, out=responses)
+        slopes -= np.einsum("ij,ij->j", responses, responses)
+        pulls += responses.T @ sample[rows]
+    return nearest_rotation(pulls - slopes[:, None] * rotation)
 
 
 def fit_layer(layer: Layer, blocks: Blocks, max_iter: int, tol: float, advance: Advance) -> Run:
@@ -89,7 +109,8 @@ def fit_layer(layer: Layer, blocks: Blocks, max_iter: int, tol: float, advance: 
 
     while True:
         before = len(losses)
-        layer, loss = _run_round(layer, blocks, min(_ROUND, max_iter - before), after_step)
+        n_steps = min(int(np.clip(before, *_ROUND)), max_iter - before)
+        layer, loss = _run_round(layer, blocks, n_steps, after_step)
         converged = levelled_off() or len(losses) == before  # no step can be found in float32
         if converged or len(losses) == max_iter:
             return Run(layer, -loss, max(1, len(losses)), converged)
@@ -98,23 +119,35 @@ def fit_layer(layer: Layer, blocks: Blocks, max_iter: int, tol: float, advance: 
 def _run_round(
     layer: Layer, blocks: Blocks, n_steps: int, callback: Callable[..., None]
 ) -> tuple[Layer, float]:
-    """Run L-BFGS in units that suit the layer as it now stands."""
-    n_sources = len(layer.unmixing)
-    units = _natural_units(layer, blocks.rows.total_weight)
+    """Run L-BFGS in units that suit the layer as it now stands.
 
-    def scaled_objective(vector: np.ndarray) -> tuple[float, np.ndarray]:
-        loss, gradient = objective(vector * units, n_sources, blocks)
-        return loss, gradient * units
+    The matrix moves by mixing its own rows, in which the curvature is nearly diagonal (Ablin,
+    Cardoso and Gramfort, 2018).
+    """
+    unmixing = layer.unmixing
+    origin = pack(layer)
+    units = _natural_units(layer, blocks)
+
+    def with_matrix_times(vector: np.ndarray, right: np.ndarray) -> np.ndarray:
+        matrix = vector[: right.size].reshape(right.shape)
+        return np.concatenate([matrix @ right, vector[right.size :]], axis=None)
+
+    def moved(step: np.ndarray) -> np.ndarray:
+        return origin + with_matrix_times(step * units, unmixing)
+
+    def scaled_objective(step: np.ndarray) -> tuple[float, np.ndarray]:
+        loss, gradient = objective(moved(step), len(unmixing), blocks)
+        return loss, with_matrix_times(gradient, unmixing.T) * units
 
     result = minimize(
         scaled_objective,
-        pack(layer) / units,
+        np.zeros_like(origin),
         jac=True,
         method="L-BFGS-B",
         callback=callback,
         options={"maxiter": n_steps, "ftol": 0, "gtol": 0},
     )
-    return _narrowed(unpack(result.x * units, n_sources), blocks), float(result.fun)
+    return _narrowed(unpack(moved(result.x), len(unmixing)), blocks), float(result.fun)
 
 
 def _narrowed(layer: Layer, blocks: Blocks) -> Layer:
@@ -127,15 +160,39 @@ def _narrowed(layer: Layer, blocks: Blocks) -> Layer:
     return layer._replace(widths=np.minimum(layer.widths, np.maximum(spreads, 1)))
 
 
-def _natural_units(layer: Layer, n_rows: float) -> np.ndarray:
-    """Return the inverse root of each packed parameter's information, if terms did not overlap.
+def _natural_units(layer: Layer, blocks: Blocks) -> np.ndarray:
+    """Return the inverse root of each parameter's information, if terms did not overlap.
 
     A narrow term makes the objective many thousand times stiffer in some parameters than others.
     """
-    shares = layer.weights + _PRIOR_ROWS / n_rows
+    shares = layer.weights + _PRIOR_ROWS / blocks.rows.total_weight
     sharpness = shares / np.square(layer.widths)
-    by_unmixing = np.repeat(sharpness.sum(axis=1), len(sharpness))
-    return np.concatenate([by_unmixing, shares, sharpness, 2 * shares], axis=None) ** -0.5
+    parts = _mixing_information(layer, blocks), shares, sharpness, 2 * shares
+    return np.concatenate(parts, axis=None) ** -0.5
+
+
+def _mixing_information(layer: Layer, blocks: Blocks) -> np.ndarray:
+    """Return the information in adding some of each source to each other one.
+
+    Sources that are small together, as in flat patches, have far less than independent ones.
+    """
+    unmixing, *terms = _kernel_arrays(layer)
+    total = np.zeros(unmixing.shape)
+    moments = np.zeros((3, *layer.means.shape))
+    n_rows = blocks.rows.total_weight
+    for block, weight in blocks:
+        shares = np.ones(len(block)) if weight is None else weight
+        sources = unmixing @ block.T
+        squares = np.square(sources) * (shares / n_rows).astype(np.float32)
+        source_moments(sources, np.ones(len(block), np.float32), *terms, moments)
+        total += np.square(sources) @ squares.T
+    return 1 + total
+
+
+def _kernel_arrays(layer: Layer) -> list[np.ndarray]:
+    log_peaks = np.log(layer.weights / layer.widths) - LOG_ROOT_TWO_PI
+    arrays = layer.unmixing, log_peaks, layer.means, 1 / layer.widths
+    return [np.ascontiguousarray(array, np.float32) for array in arrays]
 
 
 def pack(layer: Layer) -> np.ndarray:
@@ -183,9 +240,7 @@ def objective(vector: np.ndarray, n_sources: int, blocks: Blocks) -> tuple[float
 
 def _sum_over_rows(layer: Layer, blocks: Blocks) -> tuple[float, np.ndarray, np.ndarray]:
     """Return the sources' log density, its gradient in the matrix, and the terms' moments."""
-    log_peaks = np.log(layer.weights / layer.widths) - LOG_ROOT_TWO_PI
-    arrays = layer.unmixing, log_peaks, layer.means, 1 / layer.widths
-    unmixing, *terms = (np.ascontiguousarray(array, np.float32) for array in arrays)
+    unmixing, *terms = _kernel_arrays(layer)
     total = 0.0
     slopes = np.zeros(unmixing.shape)
     moments = np.zeros((3, *layer.means.shape))

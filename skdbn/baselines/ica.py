@@ -29,7 +29,7 @@ _TERM_COPIES = 8
 
 # FastICA needs many rows for each source. It gets them where memory allows.
 _MIN_START_ROWS = 10_000
-_START_ROWS_EACH = 100
+_START_ROWS_EACH = 2000
 _MAX_START_NUMBERS = 2**24
 
 

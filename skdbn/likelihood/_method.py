@@ -4,7 +4,13 @@ from typing import Any
 
 from skdbn._machines.machine import Machine
 from skdbn._sampling import enumeration
-from skdbn.likelihood.partition import AIS, Exact, ThriftyAIS
+from skdbn.likelihood.partition import AIS, Exact
+
+
+class ThriftyAIS(AIS):
+    """What "auto" stands for. It settles for a larger error where `tol` would take seconds."""
+
+    _dear_tol = 1 / 30  # a third of the work, and still a third of a difference that matters
 
 
 def partition_method(partition: Any, machine: Machine) -> Exact | AIS:

@@ -165,9 +165,3 @@ class AIS(SavedEstimator):
             else:
                 path = Path.matched_to(machine, typical)
             return annealed_log_partition(path, typical, effort, annealer)
-
-
-class ThriftyAIS(AIS):
-    """What "auto" stands for. It settles for a larger error where `tol` would take seconds."""
-
-    _dear_tol = 1 / 30  # a third of the work, and still a third of a difference that matters

@@ -4,6 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import stats
+from sklearn.datasets import load_sample_images
+from sklearn.decomposition import FastICA
 from sklearn.exceptions import NotFittedError
 
 from skdbn import ICA
@@ -11,6 +13,8 @@ from skdbn._runtime.rows import Rows
 from skdbn.baselines import _ica_training as ica
 from skdbn.baselines._ica_layer import Layer
 from skdbn.baselines._ica_marginal import Marginal
+from skdbn.images import PatchPreprocessor, sample_patches
+from tests.benchmarks.ica import with_fitted_marginals
 
 MARGINAL = Marginal(*np.array([[0.5, 0.4, 0.1], [-0.5, 0.4, 0.9], [0.2, 0.05, 2.0]])[:, :, None])
 
@@ -152,3 +156,10 @@ def test_a_term_thrown_far_too_wide_shrinks_to_its_rows_and_the_likelihood_rises
     narrow = ica._narrowed(wide, Rows.of(X).in_blocks(256))
     assert_allclose(narrow.widths, [[0.1, 7]], rtol=0.01)
     assert narrow.log_density(X).mean() > wide.log_density(X).mean()
+
+
+def test_on_heavy_tailed_patches_the_fit_is_ahead_of_fastica():
+    pixels = sample_patches(load_sample_images().images, 6, 20_000, random_state=0)
+    X = PatchPreprocessor().fit_transform(pixels)
+    level = with_fitted_marginals(FastICA(random_state=0).fit(X), X, X)
+    assert ICA(max_iter=50, tol=0, random_state=0).fit(X).score(X) > level

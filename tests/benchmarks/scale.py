@@ -18,26 +18,44 @@ import skdbn
 from tests.benchmarks.speed import patches
 
 FIRST_USE = """
-import time, warnings, numpy as np, skdbn
+import time, warnings, numpy as np
+from skdbn import *
 warnings.simplefilter("ignore")
-X = np.random.default_rng(0).laplace(size=(300, 15))
-def work():
+rng = np.random.default_rng(0)
+reals = rng.laplace(size=(300, 15))
+bits = rng.random((300, 600)) < np.linspace(0, 0.3, 300)[:, None]
+labels = rng.integers(9, size=(300, 40))
+table = np.hstack([reals, labels])
+short = dict(n_iter=80, partition=AIS(budget=0.3), random_state=0)
+def work(X={rows}):
     start = time.perf_counter()
-    skdbn.DeepBeliefNet({sizes}, n_iter=2, partition=skdbn.AIS(20, 20)).fit(X).score(X[:5])
+    {model}.fit(X).score(X[:5])
     return time.perf_counter() - start
 print(work() - work())
 """
+FIRST_USES = {
+    "BernoulliRBM(400, **short)": "bits",
+    "GaussianRBM(100, **short)": "reals",
+    "SemiRestrictedRBM(100, **short)": "bits[:, :200]",
+    "CategoricalRBM(100, **short)": "labels",
+    "MixedRBM(100, categorical_features=range(15, 55), **short)": "table",
+    "MeanCovarianceRBM(100, gates='gamma', **short)": "reals",
+    "DeepBeliefNet((30, 30), **short)": "reals",
+    "DeepBeliefNet((250, 250, 20), **short)": "reals",
+    "DeepBoltzmannMachine((100, 100), **short)": "bits",
+    "ICA()": "reals",
+}
 
 
 def compile_seconds():
-    for sizes in [(30, 30), (250, 250, 20)]:  # the second needs every kernel of the nets
+    for model, rows in FIRST_USES.items():
         with tempfile.TemporaryDirectory() as cache:
-            command = [sys.executable, "-c", FIRST_USE.format(sizes=sizes)]
+            command = [sys.executable, "-c", FIRST_USE.format(model=model, rows=rows)]
             environment = os.environ | {"NUMBA_CACHE_DIR": cache}
             first, later = (
                 float(subprocess.check_output(command, env=environment)) for _ in range(2)
             )
-        print(f"Compiling for a net of {sizes} adds {first:.1f} s once, and then {later:.2f} s")
+        print(f"Compiling for {model} adds {first:.1f} s once, and then {later:.2f} s", flush=True)
 
 
 def best_seconds(work, X):

@@ -121,7 +121,7 @@ def test_a_kept_log_z_is_not_used_for_other_weights_or_methods():
 
 def test_only_the_default_accepts_a_larger_error_where_the_tolerance_is_dear(monkeypatch):
     monkeypatch.setattr(search, "TUNING", Tuning(cheap_seconds=0))
-    blocks = [random_layer("bernoulli", 7, 6, seed, strength=1.5) for seed in range(6)]
+    blocks = [random_layer("bernoulli", 7, 6, seed, strength=2) for seed in range(35)]
     net, X, _ = wide_problem([[block] for block in blocks], 200)
     thrifty, full = (build(net, X, partition=method).log_partition() for method in ("auto", AIS()))
     assert full.std_error <= 0.02 < thrifty.std_error <= 1 / 30

@@ -7,7 +7,7 @@ import pytest
 from joblib import cpu_count
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from skdbn._runtime import blas, products
+from skdbn._runtime import blas, crew, products
 
 pytestmark = pytest.mark.threads
 
@@ -59,7 +59,7 @@ def test_overlapping_threads_each_get_one_and_leave_the_limit_as_found(threads):
 
 def test_the_helpers_of_a_product_get_one_thread(threads):
     seen, before = [], threads()
-    with products.product_threads(2):
+    with crew.product_threads(2):
         products.over_rows(lambda matrix: seen.append(threads()), 1000, 10**6)(None)
     assert set(seen) == {1} and threads() == before
 
