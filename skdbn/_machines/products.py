@@ -17,7 +17,7 @@ from skdbn._units.protocols import Units
 # Adding single rows of the weights beats a dense product for up to this share of the rows.
 _MAX_SHARE = 0.25 if IS_WIDE else 0.35
 # Only above this many weights is it worth looking whether the states happen to be sparse.
-_MIN_WEIGHTS = 10_000
+_MIN_WEIGHTS = 20_000
 _MIN_CORRELATED_WEIGHTS = 50_000
 _MIN_COPIED_SIZE = 2**15  # tiles are slow to read the columns of a larger matrix
 _ROWS_LOOKED_AT = 4

@@ -19,10 +19,8 @@ _LEAST_OBSERVED_SHARE = 0.25
 
 _MIN_ROWS_TO_HOLD_OUT = 10
 _HELD_OUT_SHARE = 0.1
-_HELD_OUT_ROWS = (
-    100,
-    2000,
-)  # fewer would seldom hold one of the outliers, on which overfitting costs most
+# Fewer would seldom hold one of the outliers, on which overfitting costs most.
+_HELD_OUT_ROWS = 100, 2000
 _MAX_HELD_OUT_SHARE = 0.25
 
 

@@ -39,7 +39,7 @@ _PARTS = {
         `n_iter="auto"`: then a tenth, but 100 to 2,000 rows and at most a quarter.
     partition : "auto", Exact or AIS, default="auto"
         How log Z is computed, on first need. "auto" enumerates if that takes about a second, and
-        is `AIS()` otherwise, but accepts an error of 1/30 nats where 0.02 would take seconds.
+        is `AIS()` otherwise, but accepts an error of 1/30 nats where 0.02 would take longer.
     n_jobs : int or None, default=None
         Threads. None and -1 use as many as BLAS may, which in a parallel search is the worker's
         share. Results do not depend on it.

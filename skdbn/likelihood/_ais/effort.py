@@ -75,7 +75,7 @@ class Tuning:
     satellite_retry_share: float = 0.1
 
     # Refinement. A factor multiplies a region's work.
-    cheap_seconds: float = 2
+    cheap_seconds: float = 0.5  # about one real second
     max_growth: float = 10  # a forecast further than that is poor
     min_growth: float = 1.25  # less is not worth discarding a run for
     min_retry_growth: float = 2

@@ -69,6 +69,14 @@ class Region:
         gap = self.reverse[self.in_equilibrium].mean() - np.median(self.forward)
         self.history[-1] = (self.n_steps, float(max(gap, self.forward.var())))
 
+    def steps_to_shrink_variance(self, ratio: float) -> float:
+        """Return the factor on the steps that divides the weights' variance by `ratio`.
+
+        It is the variance s² of their logs that falls as one over the steps. Theirs is exp(s²) - 1.
+        """
+        variance = self.n_chains / effective_size(self.forward) - 1
+        return float(np.log1p(variance) / np.log1p(variance / ratio)) if variance > 0 else ratio
+
     def lengthen(self, factor: float) -> None:
         self.schedule = rebalanced(self.schedule, self.run.increments, int(factor * self.n_steps))
 

@@ -236,8 +236,6 @@ class _Search:
         own_variance = errors.max() ** 2
         allowed_variance = max(tol**2 - (error**2 - own_variance), tol**2 / len(errors))
         needed = TUNING.forecast_margin * own_variance / allowed_variance
-        if affordable > TUNING.growth_in_stages:
-            needed = min(needed, TUNING.max_growth)
         return self._grow(region, needed, affordable)
 
     def _aim(self, error: float) -> float:
@@ -246,18 +244,20 @@ class _Search:
         return self.effort.tol if forecast < TUNING.cheap_seconds else self.effort.dear_tol
 
     def _grow(self, region: Region, needed: float, affordable: float) -> bool:
-        """Raise a region's work by up to `needed` times, at up to `affordable` times its cost.
+        """Shrink a region's variance `needed` times, at up to `affordable` times its cost.
 
         More steps mix better, but discard the run so far; more chains are added to it.
         """
         n_chains = region.n_chains
-        factor = min(needed, affordable)
+        most = TUNING.max_growth if affordable > TUNING.growth_in_stages else np.inf
+        factor = min(region.steps_to_shrink_variance(needed), most, affordable)
+        needed = min(needed, most)
         most_chains = TUNING.max_chain_numbers // sum(region.path.machine.weights.shape)
         n_more = min(min(needed - 1, affordable) * n_chains, most_chains - n_chains)
         chains_pay = not self.effort.n_chains and n_more > TUNING.min_added_chains * n_chains
         steps_pay = (
             not self.effort.n_steps
-            and factor > TUNING.growth_for_steps
+            and min(needed, affordable) > TUNING.growth_for_steps
             and region.steps_help
             and region.n_steps < TUNING.max_steps_per_chain * n_chains
         )
