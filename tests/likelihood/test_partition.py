@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.stats import norm
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import GridSearchCV
 
@@ -255,3 +256,11 @@ def test_the_plain_path_gets_a_turn_where_a_mixture_ends_unreliable(
     estimate = model._log_partition()
     assert estimate.reliable == is_rescued
     assert abs(estimate.value - oracles.log_z(layer)) < 4 * estimate.std_error
+
+
+def test_the_forecast_of_steps_holds_for_log_normal_weights():
+    quantiles = norm.ppf((np.arange(100_000) + 0.5) / 100_000)
+    region = Region(None, np.zeros(2), len(quantiles), np.empty(0), np.empty(0, bool))
+    region.forward = quantiles
+    shrunk = np.expm1(1 / region.steps_to_shrink_variance(8))
+    assert shrunk == pytest.approx(np.expm1(1) / 8, rel=0.01)

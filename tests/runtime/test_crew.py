@@ -1,7 +1,9 @@
 import threading
 
+import numpy as np
 import pytest
 
+from skdbn._kernels.signals import signal_and_wait
 from skdbn._runtime import crew
 
 
@@ -49,3 +51,10 @@ def test_an_error_in_any_part_is_raised_and_leaves_no_thread(divisors):
             crew.share_out(divide, [(divisor,) for divisor in divisors])
         crew.share_out(divide, [(1,), (1,)])
     assert threading.active_count() <= before
+
+
+@pytest.mark.parametrize(("wanted", "most"), [(3, 2**62), (4, 100)], ids=["arrived", "never"])
+def test_a_wait_posts_its_signal_and_ends_on_the_other_or_when_its_looks_are_spent(wanted, most):
+    signals = np.array([[0], [3]], np.int64)
+    signal_and_wait(signals, 0, 7, 1, wanted, most, 0)
+    assert signals.tolist() == [[7], [3]]
