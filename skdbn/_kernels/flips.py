@@ -9,6 +9,7 @@ from skdbn._kernels.logistic import add_softplus
 from skdbn._kernels.products import list_changes
 from skdbn._kernels.random import draw_bits
 from skdbn._kernels.scalar import f32
+from skdbn._kernels.vectors import use_widest_vectors
 
 SummedUnits = tuple[np.ndarray, np.ndarray, float]  # float32 weights, a row of biases, a sign
 
@@ -23,6 +24,7 @@ def _add_rows(
     matrix: Any, index: Any, change: Any, n: Any, length: Any, out: Any, row: Any
 ) -> None:
     """Add the listed multiples of rows of `matrix`, four a pass to store `out` less often."""
+    use_widest_vectors()
     for k in range(length, length + _ROWS_PER_PASS):
         index[n, k] = 0
         change[n, k] = 0
@@ -72,6 +74,7 @@ def draw_and_weigh(
     Each entry of `out` has a stream, which draws its y from that row of `probability`. `slope` and
     `pairs` are float64; `pairs` is symmetric with a zero diagonal, or empty.
     """
+    use_widest_vectors()
     n_samples = out.shape[1]
     width = slope.shape[1]
     states = np.empty((n_samples, width), f32)

@@ -12,6 +12,7 @@ from scipy.special import expit
 from skdbn._kernels.compile import helper, kernel
 from skdbn._kernels.random import next_key, spread, uniform, uniforms
 from skdbn._kernels.scalar import LARGEST_PRODUCT, double_exp, exp, f32, sigmoid
+from skdbn._kernels.vectors import use_widest_vectors
 
 _FACTORS_AT_ONCE = 96  # each is at most 2, and float32 ends at 2**128
 _DOUBLE_FACTORS_AT_ONCE = 992  # and float64 at 2**1024
@@ -24,6 +25,7 @@ def _activate(field: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
 @kernel(_activate)
 def activate(field: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
     """Write the units' probabilities of being on. `out` is a different array from `field`."""
+    use_widest_vectors()
     share = len(field) // len(bias)
     for row in range(len(field)):
         group = row // share
@@ -48,6 +50,7 @@ def draw_binary(
     field: np.ndarray, scale: float, bias: np.ndarray, streams: np.ndarray, out: np.ndarray
 ) -> None:
     """Draw the units' 0/1 states."""
+    use_widest_vectors()
     share = len(field) // len(bias)
     gain = f32(scale)
     for row in range(len(field)):
@@ -71,6 +74,7 @@ def add_softplus(
     field: np.ndarray, scale: float, bias: np.ndarray, weight: float, total: np.ndarray
 ) -> None:
     """Add `weight` times each row's sum of log(1 + exp(logit)) to the float64 `total`."""
+    use_widest_vectors()
     share = len(field) // len(bias)
     gain = f32(scale)
     for row in range(len(field)):
@@ -121,6 +125,7 @@ def reweigh_and_draw(
     total: np.ndarray,
 ) -> None:
     """Add the rise of the softplus sum from the old scale and bias, and draw under the new ones."""
+    use_widest_vectors()
     share = len(field) // len(new_bias)
     old_gain = f32(old)
     new_gain = f32(new)
@@ -158,6 +163,7 @@ def _add_double_softplus(field: np.ndarray, bias: np.ndarray, total: np.ndarray)
 @kernel(_add_double_softplus)
 def add_double_softplus(field: np.ndarray, bias: np.ndarray, total: np.ndarray) -> None:
     """Add each row's sum of log(1 + exp(field + bias)) to `total`, all in float64."""
+    use_widest_vectors()
     share = len(field) // len(bias)
     for row in range(len(field)):
         group = row // share

@@ -10,7 +10,7 @@ import numpy as np
 
 from skdbn._kernels.compile import helper, kernel
 from skdbn._kernels.scalar import f32, log
-from skdbn._kernels.vectors import FLOATS_PER_LINE
+from skdbn._kernels.vectors import FLOATS_PER_LINE, use_widest_vectors
 
 u32 = np.uint32
 u64 = np.uint64
@@ -107,6 +107,7 @@ def _write_uniforms(streams: np.ndarray, out: np.ndarray) -> None:
 @kernel(_write_uniforms)
 def write_uniforms(streams: np.ndarray, out: np.ndarray) -> None:
     """Write `uniforms`."""
+    use_widest_vectors()
     for row in range(len(out)):
         key = next_key(streams, row)
         for j in range(out.shape[1]):
@@ -127,6 +128,7 @@ def _draw_bits(probability: np.ndarray, streams: np.ndarray, out: np.ndarray) ->
 @kernel(_draw_bits)
 def draw_bits(probability: np.ndarray, streams: np.ndarray, out: np.ndarray) -> None:
     """Draw 0/1 states. Consecutive rows of `out` may share a row of `probability`."""
+    use_widest_vectors()
     share = len(out) // len(probability)
     for row in range(len(out)):
         key = next_key(streams, row)
@@ -146,6 +148,7 @@ def draw_normal(
     field: np.ndarray, scale: float, bias: np.ndarray, streams: np.ndarray, out: np.ndarray
 ) -> None:
     """Draw unit-variance normals about `scale * field + bias`."""
+    use_widest_vectors()
     share = len(out) // len(bias)
     gain = f32(scale)
     noise = np.empty(-(-out.shape[1] // FLOATS_PER_LINE) * FLOATS_PER_LINE, f32)  # whole vectors

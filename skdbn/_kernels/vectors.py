@@ -90,6 +90,15 @@ def as_intrinsic(typed: Callable[..., Any]) -> Any:
 prefetch = as_intrinsic(_typed_prefetch)
 
 
+def _emit_preference(context: Any, b: Any, signature: Any, args: Any) -> Any:
+    set.add(b.function.attributes, '"prefer-vector-width"="512"')  # llvmlite's own list lacks it
+    return context.get_dummy_value()
+
+
+# Lets the calling function's loops use AVX-512. For Intel's processors LLVM stops at 256 bits.
+use_widest_vectors = as_intrinsic(lambda context: (types.none(), _emit_preference))
+
+
 def _emit_comparison(context: Any, b: Any, signature: Any, args: Any) -> Any:
     place = Matrices(context, b, signature, args).place
     vector = ir.VectorType(context.get_value_type(signature.args[0].dtype), _COMPARED)

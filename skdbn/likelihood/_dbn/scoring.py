@@ -33,6 +33,7 @@ _FIRST_MIXTURE_SAMPLES = 512  # fewer stop before a mixture's rare weights show
 _CHAINS = 8, 64
 _SAMPLES_AT_ONCE = 512
 _TASK_SECONDS = 0.5
+_MIN_SHARED_SECONDS = 0.01  # a shorter job does not repay the start of a thread
 _MAX_ROWS_PER_TASK = 512
 _EXACT_BLOCKS_PER_TASK = 16
 _SEARCH_SALT = np.uint64(1)  # parts the search's draws from those that are counted
@@ -220,8 +221,9 @@ class NetScorer:
         counts = self.n_samples or first, self.n_samples or most
         plan = _Plan(stack, self.codec, weigher, bound_weigher, *counts, self.seed, search)
         rows_per_task = int(np.clip(_TASK_SECONDS / (seconds * plan.most), 1, _MAX_ROWS_PER_TASK))
-        half_the_rows = -(-X.shape[0] // 2)  # so that two threads both have work
-        width = BLOCK_ELEMENTS // min(rows_per_task, half_the_rows)
+        if X.shape[0] * plan.first * seconds > _MIN_SHARED_SECONDS:
+            rows_per_task = min(rows_per_task, -(-X.shape[0] // 2))  # work for two threads
+        width = BLOCK_ELEMENTS // rows_per_task
         return RowEstimates(*self._map(_score_block, X, (plan,), width).T)
 
     def _map(self, function: Any, X: Any, arguments: tuple[Any, ...], width: int) -> np.ndarray:
