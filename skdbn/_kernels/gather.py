@@ -11,12 +11,14 @@ import numpy as np
 from skdbn._kernels.compile import COMPILED, helper, kernel
 from skdbn._kernels.moments import write_centring
 from skdbn._kernels.products import list_changes
-from skdbn._kernels.tiles import MIN_PACKED_READS, VECTOR_BYTES, pack
+from skdbn._kernels.tiles import LANES, MIN_PACKED_READS, pack
 from skdbn._kernels.transpose import write_transposed
 from skdbn._kernels.vectors import (
     IN_ORDER,
     Matrices,
     as_intrinsic,
+    call_masked,
+    first_lanes,
     new_strip,
     splat,
 )
@@ -26,29 +28,31 @@ if COMPILED:
     from numba import types
     from numba.core import cgutils
 
-_WIDE_BYTES, _NARROW_BYTES = 8 * VECTOR_BYTES, 4 * VECTOR_BYTES
+_WIDE, _NARROW = 8 * LANES, 4 * LANES  # columns of a strip
 _ROWS_PER_PASS = 128  # bounds the memory of the lists
 
 
-def _strip(n_bytes: int) -> Any:
-    """Return a function that adds the listed rows of `matrix` to `n_bytes` of a row of `out`."""
+def _strip(width: int, may_be_cut: bool) -> Any:
+    """Return a function that adds the listed rows of `matrix` to `width` entries of `out`."""
 
     def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
-        place = Matrices(context, b, signature, args).place
+        matrices = Matrices(context, b, signature, args)
+        place = matrices.place
         matrix, index, change, out = range(4)
         n, length, row, column, out_column = args[4:]
-        dtype = signature.args[out].dtype
-        width = 8 * n_bytes // dtype.bitwidth
-        vector = ir.VectorType(context.get_value_type(dtype), width)
+        vector = ir.VectorType(ir.FloatType(), width)
         start = place(out, row, out_column, vector)
-        total = cgutils.alloca_once_value(b, b.load(start, align=4))
+        n_lanes = b.sub(matrices.shape(out)[1], out_column) if may_be_cut else row.type(width)
+        within = ir.IntType(32)(4), first_lanes(b, n_lanes, width)  # an alignment and a mask
+        before = call_masked(b, "load", vector, start, *within, ir.Constant(vector, None))
+        total = cgutils.alloca_once_value(b, before)
         with cgutils.for_range(b, length) as loop:
             picked = b.zext(b.load(place(index, n, loop.index)), row.type)
             factor = splat(b, b.load(place(change, n, loop.index)), width)
             entries = b.load(place(matrix, picked, column, vector), align=4)
             term = b.fmul(factor, entries, flags=IN_ORDER)
             b.store(b.fadd(b.load(total), term, flags=IN_ORDER), total)
-        b.store(b.load(total), start, align=4)
+        call_masked(b, "store", vector, b.load(total), start, *within)
         return context.get_dummy_value()
 
     def typed(
@@ -68,20 +72,22 @@ def _strip(n_bytes: int) -> Any:
     return as_intrinsic(typed)
 
 
-_wide_strip = _strip(_WIDE_BYTES)
-_narrow_strip = _strip(_NARROW_BYTES)
+_wide_strip = _strip(_WIDE, may_be_cut=False)
+_narrow_strip = _strip(_NARROW, may_be_cut=True)
 
 
 @helper
 def _list_rows(states: Any, known: Any, first: Any, count: Any) -> Any:
     """List how `count` rows differ from `known`, which has a row for each state or one for all."""
     index = np.empty((count, states.shape[1]), np.uint32)
-    change = np.empty(index.shape, states.dtype)
+    change = np.empty(index.shape, np.float32)
     lengths = np.empty(count, np.int64)
+    n_listed = 0
     for n in range(count):
         row = first + n
         lengths[n] = list_changes(states, row, known, min(row, len(known) - 1), index, change, n)
-    return index, change, lengths
+        n_listed += lengths[n]
+    return index, change, lengths, n_listed
 
 
 @helper
@@ -89,38 +95,19 @@ def _add_strip(
     lists: Any, matrix: Any, column: Any, strip: Any, out: Any, row: Any, at: Any
 ) -> None:
     """Add each list's sum of a strip of `matrix` to `out`, from its place `row, at` on."""
-    index, change, lengths = lists
-    wide, narrow = strip.shape[1], _NARROW_BYTES // matrix.itemsize
-    width = min(wide, matrix.shape[1] - column)
+    index, change, lengths, n_listed = lists
+    width = min(_WIDE, matrix.shape[1] - column)
     source, first = matrix, column
-    if width % narrow or lengths.sum() >= MIN_PACKED_READS * len(matrix):
+    if width % _NARROW or n_listed >= MIN_PACKED_READS * len(matrix):
         pack(matrix, column, strip)
         source, first = strip, 0
-    if width == wide:
+    if width == _WIDE:
         for n in range(len(lengths)):
             _wide_strip(source, index, change, out, n, lengths[n], row + n, first, at)
         return
-    whole = width - width % narrow
-    for j in range(0, whole, narrow):
+    for j in range(0, width, _NARROW):
         for n in range(len(lengths)):
             _narrow_strip(source, index, change, out, n, lengths[n], row + n, first + j, at + j)
-    edge = np.zeros((1, narrow), out.dtype)  # stands in for the end of a row
-    start = np.uint64(at + whole)
-    for n in range(len(lengths) if whole < width else 0):
-        for k in range(np.uint64(width - whole)):
-            edge[0, k] = out[row + n, start + k]
-        _narrow_strip(source, index, change, edge, n, lengths[n], 0, whole, 0)
-        for k in range(np.uint64(width - whole)):
-            out[row + n, start + k] = edge[0, k]
-
-
-@helper
-def _add_differences(states: Any, known: Any, matrix: Any, out: Any) -> None:
-    strip = new_strip(len(matrix), _WIDE_BYTES // matrix.itemsize, matrix.dtype)
-    for first in range(0, len(states), _ROWS_PER_PASS):
-        lists = _list_rows(states, known, first, min(_ROWS_PER_PASS, len(states) - first))
-        for column in range(0, out.shape[1], strip.shape[1]):
-            _add_strip(lists, matrix, column, strip, out, first, column)
 
 
 def _count_changes(states: np.ndarray, known: np.ndarray, n_rows: int) -> tuple[int, int]:
@@ -139,22 +126,27 @@ def count_changes(states: np.ndarray, known: np.ndarray, n_rows: int) -> tuple[i
     return n_on, n_changed
 
 
-def _gather_rows(matrix: np.ndarray, states: np.ndarray, out: np.ndarray) -> None:
+def _gather_plainly(matrix: np.ndarray, states: np.ndarray, out: np.ndarray) -> None:
     np.matmul(states, matrix, out=out)
 
 
-@kernel(_gather_rows)
-def gather_rows(matrix: np.ndarray, states: np.ndarray, out: np.ndarray) -> None:
-    """Write `states @ matrix`, in float32 or float64. `matrix` and `out` are C-ordered."""
+@kernel(_gather_plainly)
+def gather_plainly(matrix: np.ndarray, states: np.ndarray, out: np.ndarray) -> None:
+    """Write `states @ matrix`. For float64, which is too rare to repay compiling the strips."""
     out.fill(0)
-    _add_differences(states, np.zeros((1, states.shape[1]), states.dtype), matrix, out)
+    for row in range(len(states)):
+        for i in range(len(matrix)):
+            state = states[row, i]
+            if state:
+                for j in range(out.shape[1]):
+                    out[row, j] += state * matrix[i, j]
 
 
 def _add_changes(
     matrix: np.ndarray, states: np.ndarray, known: np.ndarray, out: np.ndarray, is_fresh: bool
 ) -> None:
     out[:] = states @ matrix if is_fresh else out + (states - known) @ matrix
-    known[:] = states
+    known[:] = states[: len(known)]
 
 
 @kernel(_add_changes)
@@ -163,16 +155,28 @@ def add_changes(
 ) -> None:
     """Turn `out` from `known @ matrix` into `states @ matrix`, and `known` into `states`.
 
-    If `is_fresh`, it does not matter what either held.
+    If `is_fresh`, it does not matter what either held, and `known` may have no rows.
     """
     before = known
     if is_fresh:
         out.fill(0)
-        before = np.zeros((1, states.shape[1]), states.dtype)
-    _add_differences(states, before, matrix, out)
-    for row in range(len(states)):
+        before = np.zeros((1, states.shape[1]), np.float32)
+    strip = new_strip(len(matrix), _WIDE, np.float32)
+    for first in range(0, len(states), _ROWS_PER_PASS):
+        lists = _list_rows(states, before, first, min(_ROWS_PER_PASS, len(states) - first))
+        for column in range(0, out.shape[1], _WIDE):
+            _add_strip(lists, matrix, column, strip, out, first, column)
+    for row in range(len(known)):
         for i in range(states.shape[1]):
             known[row, i] = states[row, i]
+
+
+def gather_rows(matrix: np.ndarray, states: np.ndarray, out: np.ndarray) -> None:
+    """Write `states @ matrix`, in float32 or float64. All three are C-ordered."""
+    if out.dtype == np.float32:
+        add_changes(matrix, states, np.empty((0, len(matrix)), np.float32), out, True)
+    else:
+        gather_plainly(matrix, states, out)
 
 
 def _correlate_sparse(
@@ -203,9 +207,9 @@ def correlate_sparse(
     last row or a multiple of `ALIGNMENT` after `first`.
     """
     lists = _list_rows(units, np.zeros((1, units.shape[1]), np.float32), np.intp(0), len(units))
-    wide = _WIDE_BYTES // hidden.itemsize
-    strip, sums = new_strip(len(hidden), wide, np.float32), new_strip(len(units), wide, np.float32)
-    for column in range(first, end, wide):
-        write_centring(centre, total[column : column + wide], sums)
+    strip = new_strip(len(hidden), _WIDE, np.float32)
+    sums = new_strip(len(units), _WIDE, np.float32)
+    for column in range(first, end, _WIDE):
+        write_centring(centre, total[column : column + _WIDE], sums)
         _add_strip(lists, hidden, column, strip, sums, np.intp(0), np.intp(0))
-        write_transposed(sums, out[column : min(column + wide, end)], np.intp(0), len(sums))
+        write_transposed(sums, out[column : min(column + _WIDE, end)], np.intp(0), len(sums))

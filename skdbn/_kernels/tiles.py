@@ -30,9 +30,8 @@ if COMPILED:
 
 IS_WIDE = "+avx512f" in _FEATURES
 PAYS = "+avx2" in _FEATURES and "+fma" in _FEATURES
-_ROWS, _LANES = (8, 16) if IS_WIDE else (5, 8)  # a tile and its operands fill the registers
+_ROWS, LANES = (8, 16) if IS_WIDE else (5, 8)  # a tile and its operands fill the registers
 ALIGNMENT = 32  # columns: a whole number of wide tiles on any processor
-VECTOR_BYTES = 4 * _LANES
 MIN_PACKED_READS = 4  # a strip that is read this often repays a copy
 _MIN_PACKED_SIZE = 2**15  # of a matrix. A smaller one is quick to read as it is
 
@@ -96,8 +95,8 @@ def _tile(width: int) -> Any:
     return as_intrinsic(typed)
 
 
-_narrow_tile = _tile(_LANES)
-_wide_tile = _tile(2 * _LANES)
+_narrow_tile = _tile(LANES)
+_wide_tile = _tile(2 * LANES)
 
 
 def _tiled_product(
@@ -116,14 +115,14 @@ def tiled_product(
     the same order, so its rounding does not depend on its place.
     """
     is_packed = right.size >= _MIN_PACKED_SIZE and len(out) >= MIN_PACKED_READS * _ROWS
-    is_cut = not IS_WIDE and (end - first) % _LANES > 0
-    strip = new_strip(len(right) if is_packed or is_cut else 0, 2 * _LANES, np.float32)
-    for column in range(first, end, 2 * _LANES):
+    is_cut = not IS_WIDE and (end - first) % LANES > 0
+    strip = new_strip(len(right) if is_packed or is_cut else 0, 2 * LANES, np.float32)
+    for column in range(first, end, 2 * LANES):
         source, at = right, column
-        if is_packed or (is_cut and end - column < 2 * _LANES):
+        if is_packed or (is_cut and end - column < 2 * LANES):
             pack(right, column, strip)
             source, at = strip, 0
-        if end - column > _LANES:
+        if end - column > LANES:
             for row in range(0, len(out), _ROWS):
                 _wide_tile(left, source, out, row, column, at)
         else:
@@ -142,7 +141,7 @@ def upper_product(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(right)):
         for j in range(np.uint64(i), np.uint64(len(right))):
             upper[i, j] = right[i, j]
-    for column in range(0, len(right), 2 * _LANES):
-        strip = upper[: column + 2 * _LANES]
+    for column in range(0, len(right), 2 * LANES):
+        strip = upper[: column + 2 * LANES]
         for row in range(0, len(out), _ROWS):
             _wide_tile(left, strip, out, row, column, column)

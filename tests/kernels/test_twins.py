@@ -73,7 +73,7 @@ def arguments(n_rows, width, n_groups, seed):
         gated.solve_gaussians: (packed.T.astype(f32, "C"), field.T.copy(), means.T.copy(), total),
         categorical.draw_one_hot: (field, 0.7, bias, edges, streams, out),
         categorical.add_log_softmax_sums: (field, edges, total),
-        gather.gather_rows: (coupling, states * means, out),
+        gather.gather_plainly: (coupling, states * means, out),
         gather.correlate_sparse: (
             states * means,
             shares,
