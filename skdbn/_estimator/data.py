@@ -160,6 +160,7 @@ def check_complete(X: Any, who: str, remedy: str) -> None:
 
 def check_each_column_is_observed(X: Any, names: np.ndarray) -> None:
     """Refuse checked training rows that say nothing of some column."""
+    # An empty column has a gap in the first row, so complete data needs no pass.
     if has_gaps(X[:1]) and (is_empty := empty_columns(X)).any():
         columns = named_columns(names[is_empty])
         raise ValueError(

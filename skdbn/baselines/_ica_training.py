@@ -1,20 +1,14 @@
-"""Fit one ICA layer: the unmixing matrix and the sources' densities together, by L-BFGS.
-
-The start is symmetric FastICA (Hyvärinen, 1999).
-"""
+"""Fit one ICA layer: the unmixing matrix and the sources' densities together, by L-BFGS."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit, log_softmax, logit, ndtri
+from scipy.special import expit, log_softmax, logit
 
-from skdbn._estimator.whitening import nearest_rotation
 from skdbn._kernels.mixture import source_moments
 from skdbn._mixtures.em import Advance, Run
-from skdbn._runtime.blocks import row_slices
-from skdbn._runtime.products import product
 from skdbn._runtime.rows import Blocks
 from skdbn.baselines._ica_layer import MAX_WIDTH, MIN_WIDTH, Layer
 from skdbn.baselines._ica_marginal import LOG_ROOT_TWO_PI
@@ -25,19 +19,8 @@ _WINDOW = 5
 # L-BFGS starts afresh, in new units, whenever its steps have doubled, within these limits.
 _ROUND = 10, 30
 
-# Narrow terms make the likelihood rugged, and L-BFGS then stays near the rotation that it is given.
-_FASTICA_STEPS = 100
-_FASTICA_TOLERANCE = 1e-4  # of each row's cosine with its last value
-_FASTICA_MOMENTUM = 0.7  # among sources that are not quite independent, the plain steps are short
-_FASTICA_BLOCK = 2**16  # numbers, which stay in the cache
-
 # Grid points in a standard deviation: 25 across the narrowest term.
 _GRID = 2**13
-
-# Means and widths each start at this share of the quantiles' spread, so that together they have
-# about the source's variance. Widths start well clear of the floor, where their gradient vanishes.
-_START_SHRINKAGE = 0.6
-_MIN_START_SPREAD = 10 * MIN_WIDTH
 
 # The prior's strengths. Each is worth a few rows.
 _WEIGHT_PRIOR = 3  # Dirichlet pseudocounts: no term dies
@@ -57,41 +40,6 @@ def snapped(block: np.ndarray) -> np.ndarray:
     those that a change of units leaves, so that the fit is the same in any units.
     """
     return (np.rint(block * _GRID) / _GRID).astype(np.float32)
-
-
-def start(sample: np.ndarray, n_terms: int, rng: np.random.Generator) -> Layer:
-    """Start from FastICA, with each source's terms spread over its quantiles."""
-    unmixing = _rotation(sample, rng)
-    levels = (np.arange(n_terms) + 0.5) / n_terms
-    means = np.quantile(unmixing @ sample.T, levels, axis=1).T
-    spreads = np.maximum(means.std(axis=1, keepdims=True), _MIN_START_SPREAD)
-    widths = _START_SHRINKAGE * spreads * (1 + np.abs(ndtri(levels)))  # wider in the tails
-    return Layer(unmixing, np.full(means.shape, 1 / n_terms), _START_SHRINKAGE * means, widths)
-
-
-def _rotation(sample: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Take symmetric FastICA steps. Unlike scikit-learn's, they hold up on degenerate rows."""
-    rotation = earlier = nearest_rotation(rng.standard_normal((sample.shape[1], sample.shape[1])))
-    for _ in range(_FASTICA_STEPS):
-        target = _fixed_point_step(rotation, sample)
-        agreements = np.sum(target * rotation, axis=1, keepdims=True)
-        if np.abs(agreements).min() > 1 - _FASTICA_TOLERANCE:
-            break
-        ahead = np.where(agreements < 0, -target, target) + _FASTICA_MOMENTUM * (rotation - earlier)
-        earlier, rotation = rotation, nearest_rotation(ahead)
-    return target
-
-
-def _fixed_point_step(rotation: np.ndarray, sample: np.ndarray) -> np.ndarray:
-    filters = np.ascontiguousarray(rotation.T, sample.dtype)
-    pulls = np.zeros(rotation.shape)
-    slopes = np.full(len(rotation), float(len(sample)))
-    for rows in row_slices(len(sample), len(rotation), _FASTICA_BLOCK):
-        responses = product(sample[rows], filters)
-        np.tanh(responses, out=responses)
-        slopes -= np.einsum("ij,ij->j", responses, responses)
-        pulls += responses.T @ sample[rows]
-    return nearest_rotation(pulls - slopes[:, None] * rotation)
 
 
 def fit_layer(layer: Layer, blocks: Blocks, max_iter: int, tol: float, advance: Advance) -> Run:

@@ -18,7 +18,8 @@ from skdbn.baselines._base import CentredBaseline
 from skdbn.baselines._docs import with_shared_docs
 from skdbn.baselines._ica_layer import Layer
 from skdbn.baselines._ica_marginal import LOG_ROOT_TWO_PI
-from skdbn.baselines._ica_training import fit_layer, snapped, start
+from skdbn.baselines._ica_start import start
+from skdbn.baselines._ica_training import fit_layer, snapped
 
 # The terms of one source over this many rows stay in cache.
 _BLOCK_ROWS = 2048

@@ -13,6 +13,7 @@ from skdbn._runtime.rows import Rows
 from skdbn.baselines import _ica_training as ica
 from skdbn.baselines._ica_layer import Layer
 from skdbn.baselines._ica_marginal import Marginal
+from skdbn.baselines._ica_start import start
 from skdbn.images import PatchPreprocessor, sample_patches
 from tests.benchmarks.ica import with_fitted_marginals
 
@@ -89,7 +90,7 @@ def test_flat_directions_have_no_source_and_outputs_are_named():
 def test_gradient_matches_finite_differences():
     rng = np.random.default_rng(0)
     rows = Rows.of(rng.laplace(size=(50, 3)), rng.uniform(0, 3, 50)).then(ica.snapped).in_blocks(20)
-    vector = ica.pack(ica.start(rng.laplace(size=(50, 3)), 3, rng))
+    vector = ica.pack(start(rng.laplace(size=(50, 3)), 3, rng))
     vector += 0.2 * rng.normal(size=len(vector))
     differences = [
         ica.objective(vector + step, 3, rows)[0] - ica.objective(vector - step, 3, rows)[0]
@@ -144,7 +145,7 @@ def test_objective_is_the_weighted_likelihood_with_its_priors():
         )
         return (weight @ rows + log_prior) / weight.sum()
 
-    first, second = ica.pack(ica.start(X, 3, rng)) + 0.3 * rng.normal(size=(2, 22))
+    first, second = ica.pack(start(X, 3, rng)) + 0.3 * rng.normal(size=(2, 22))
     gain = ica.objective(first, 2, blocks)[0] - ica.objective(second, 2, blocks)[0]
     assert gain == pytest.approx(log_posterior(second) - log_posterior(first), abs=1e-5)
 
