@@ -64,8 +64,11 @@ def choose_path(
     best = min(gaps, key=gaps.__getitem__)
     is_narrow = best is mixed and gaps[mixed] > _CLEAR_WIN * plain_gap
     if is_narrow and trials.can_lengthen(*gaps):
-        short, gaps = gaps, {path: trials.longer_gap(path) / bars.get(path, 1) for path in gaps}
-        best = plain if gaps[plain] < _SMALL_GAP else min(gaps, key=gaps.__getitem__)
+        short, gaps = gaps, {plain: trials.longer_gap(plain)}
+        if gaps[plain] < _SMALL_GAP:
+            return plain
+        gaps |= {path: trials.longer_gap(path) / bar for path, bar in bars.items()}
+        best = min(gaps, key=gaps.__getitem__)
         to_beat = _next_gap(short[mixed], gaps[mixed])
         is_catching_up = best is mixed and _next_gap(plain_gap, gaps[plain]) < to_beat
         if is_catching_up and trials.can_lengthen(plain) and trials.longer_gap(plain) < to_beat:
