@@ -71,10 +71,10 @@ class Checkpoint:
 
     def holding_decay(self, earlier: "Checkpoint") -> float:
         """Return the weight decay under which the way from `earlier` would have gained nothing."""
-        growth = (self._squared_weights() - earlier._squared_weights()) / 2
+        growth = (self.squared_weights() - earlier.squared_weights()) / 2
         return (self.train_score - earlier.train_score) / growth if growth > 0 else 0.0
 
-    def _squared_weights(self) -> float:
+    def squared_weights(self) -> float:
         couplings = [values for values in self.layer.parameters().values() if values.ndim > 1]
         return float(sum(np.square(values).sum(dtype=float) for values in couplings))
 

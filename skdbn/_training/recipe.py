@@ -53,6 +53,7 @@ class Recipe:
     make_chains: Callable[[Machine, np.ndarray, np.ndarray], Chains] = gibbs_chains
     coordinates: Callable[[Layer], Coordinates] = own_coordinates
     may_raise_decay: bool = False  # once the held-out rows show overfitting
+    has_wide_start: bool = False  # whether the first weights are random and large
     jumps: bool = False  # whether the chains also jump between modes
     balances: bool = True  # whether, with jumps, the visible biases are tilted in the end
     usual_epochs: int = 200  # of a fit whose length is automatic

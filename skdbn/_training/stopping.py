@@ -17,6 +17,7 @@ _PATIENCE = 2  # looks that overfit
 _SHARE_AFTER_BEST = 0.5
 _SHARE_UNDER_DECAY = 2
 _MIN_FINAL_UPDATES = 12
+_OUTGROWN = 1.2  # times the first weights' sum of squares
 
 # Nats by which the end is surely worse than the best checkpoint.
 _COLLAPSE = 0.5
@@ -51,12 +52,15 @@ def _go_back(run: Run, best: Checkpoint, overfitted: Checkpoint) -> int:
     """Restart at the best checkpoint, and return the updates still to take.
 
     Stopping there would also stop the weights that have more to learn. The decay that holds the
-    weights at their overall size lets those grow while the others shrink.
+    weights at their overall size lets those grow while the others shrink. It would also shrink a
+    wide random start, whose heavy tails guard against outliers, so it waits until that is outgrown.
     """
     recipe = run.recipe
     share = _SHARE_AFTER_BEST
     decay = overfitted.holding_decay(best)
-    if recipe.may_raise_decay and decay > recipe.weight_decay:
+    is_outgrown = best.squared_weights() > _OUTGROWN * run.start.squared_weights()
+    may_raise = recipe.may_raise_decay and (is_outgrown or not recipe.has_wide_start)
+    if may_raise and decay > recipe.weight_decay:
         recipe = replace(recipe, weight_decay=decay)
         share = _SHARE_UNDER_DECAY
     run.restart(best.layer, recipe)

@@ -90,7 +90,7 @@ class TrainedDeepMachine(FittedDeepMachine):
 
     def _recipe(self, layer: DeepLayer, n_rows: int) -> Recipe:
         settings = self._settings(self._bottom)
-        recipe = settings._recipe(layer.bottom, n_rows)
+        recipe = replace(settings._recipe(layer.bottom, n_rows), has_wide_start=False)  # pretrained
         architecture = layer.architecture
         if settings.learning_rate == "auto" and not recipe.is_plain:
             rate = min(recipe.learning_rate, adam_rate(layer.machine.visible))

@@ -19,6 +19,7 @@ from skdbn._estimator.data import (
 )
 from skdbn._machines.layer import Layer
 from skdbn._machines.machine import Machine
+from skdbn._training.recipe import Recipe
 from skdbn._training.start import Start
 from skdbn.rbm._base import BaseRBM
 
@@ -118,6 +119,10 @@ class RealValuedRBM(BaseRBM):
     def _adam_rate(self, layer: Layer) -> float:
         limit = _ADAM_RATE_LIMIT / np.sqrt(layer.machine.n_hidden) if len(self._centre) else np.inf
         return min(super()._adam_rate(layer), float(limit))
+
+    def _recipe(self, layer: Layer, n_rows: int) -> Recipe:
+        has_reals = bool(layer.machine.visible.is_unit_gaussian.any())
+        return replace(super()._recipe(layer, n_rows), has_wide_start=has_reals)
 
     def _start(self, layer: Layer) -> Start:
         start = super()._start(layer)

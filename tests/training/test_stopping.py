@@ -7,7 +7,7 @@ import pytest
 from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
 
-from skdbn import AIS, BernoulliRBM
+from skdbn import AIS, BernoulliRBM, GaussianRBM
 from skdbn._training import stopping
 from skdbn._training.curve import Checkpoint
 from tests.oracles import build, random_layer
@@ -71,3 +71,12 @@ def test_only_an_automatic_decay_is_raised_and_that_beats_stopping():
     raised = model.fit(X).score(test)
     stated = model.set_params(weight_decay=0.0015).fit(X).score(test)  # where "auto" starts
     assert raised > stated + 0.1
+
+
+def test_the_decay_spares_a_wide_start_whose_tails_fit_outliers(monkeypatch):
+    rng = np.random.default_rng(0)
+    X, outliers = rng.normal(size=(300, 20)), 3 * rng.normal(size=(1000, 20))
+    model = GaussianRBM(partition=AIS(tol=0.03), random_state=0)
+    spared = model.fit(X).score(outliers)
+    monkeypatch.setattr(stopping, "_OUTGROWN", 0)
+    assert spared > model.fit(X).score(outliers) + 1
