@@ -9,6 +9,7 @@ from skdbn._machines.chains import Chains
 from skdbn._machines.conditional import Independent
 from skdbn._machines.machine import Machine, Side
 from skdbn._units.binary import Binary
+from skdbn._units.gaussian import Gaussian
 from skdbn._units.protocols import Units, draw_under
 
 
@@ -32,6 +33,10 @@ class Bipartite(Machine):
     @cached_property
     def conditional(self) -> Independent:
         return Independent(self.visible)
+
+    @property
+    def is_textbook(self) -> bool:
+        return isinstance(self.visible, Binary | Gaussian) and isinstance(self.hidden, Binary)
 
     def chains(self, visible: np.ndarray, streams: np.ndarray) -> Chains:
         return Chains(self, visible, streams)

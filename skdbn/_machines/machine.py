@@ -56,6 +56,11 @@ class Machine(Couplings, ABC):
     def sides(self) -> list[Side]:
         return [Side(self.visible, self.log_marginal, lambda states, streams: states)]
 
+    @property
+    def is_textbook(self) -> bool:
+        """Whether it is an RBM of binary units, or of Gaussian ones under binary ones."""
+        return False
+
     def gradient(self, samples: Samples, centres: Centres | None, out: Arrays) -> None:
         """Write the gradient of the samples' difference in mean -E, by parameter."""
         samples.write_statistics(centres, out)

@@ -40,6 +40,9 @@ class Persistent:
     def n_samples(self, batch_size: int) -> int:
         return self.recipe.n_chains
 
+    def chains_for(self, batch: np.ndarray) -> Chains:
+        return self.chains
+
     def draw(self, batch: np.ndarray, up: np.ndarray, n_steps: int) -> Chains:
         """Return chains at negative samples. `up` is the batch's drive on the hidden units.
 
@@ -59,12 +62,16 @@ class Contrastive(Persistent):
     def n_samples(self, batch_size: int) -> int:
         return batch_size
 
-    def draw(self, batch: np.ndarray, up: np.ndarray, n_steps: int) -> Chains:
+    def chains_for(self, batch: np.ndarray) -> Chains:
         if len(batch) != len(self.chains.visible):
             self.chains = self._start(batch, len(batch))
-        self.chains.visible[:] = batch
-        self.chains.up[:] = up
-        self.chains.draw_hidden()
+        return self.chains
+
+    def draw(self, batch: np.ndarray, up: np.ndarray, n_steps: int) -> Chains:
+        chains = self.chains_for(batch)
+        chains.visible[:] = batch
+        chains.up[:] = up
+        chains.draw_hidden()
         return super().draw(batch, up, n_steps)
 
 

@@ -27,6 +27,7 @@ bits = rng.random((300, 600)) < np.linspace(0, 0.3, 300)[:, None]
 labels = rng.integers(9, size=(300, 40))
 table = np.hstack([reals, labels])
 short = dict(n_iter=80, partition=AIS(budget=0.3), random_state=0)
+textbook = dict(layer0__optimizer='sgd', layer0__algorithm='cd', layer0__sigma=0.8)
 def work(X={rows}):
     start = time.perf_counter()
     {model}.fit(X).score(X[:5])
@@ -36,6 +37,7 @@ print(work() - work())
 FIRST_USES = {
     "BernoulliRBM(400, **short)": "bits",
     "GaussianRBM(100, **short)": "reals",
+    "DeepBeliefNet((100, 100), layer_params=textbook, **short)": "reals",
     "SemiRestrictedRBM(100, **short)": "bits[:, :200]",
     "CategoricalRBM(100, **short)": "labels",
     "MixedRBM(100, categorical_features=range(15, 55), **short)": "table",
