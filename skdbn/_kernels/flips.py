@@ -9,7 +9,7 @@ from skdbn._kernels.logistic import add_softplus
 from skdbn._kernels.products import list_changes
 from skdbn._kernels.random import draw_bits
 from skdbn._kernels.scalar import f32
-from skdbn._kernels.vectors import use_widest_vectors
+from skdbn._kernels.vectors import new_strip, use_widest_vectors
 
 SummedUnits = tuple[np.ndarray, np.ndarray, float]  # float32 weights, a row of biases, a sign
 
@@ -20,23 +20,45 @@ _add_softplus = inlined(add_softplus)
 
 
 @helper
+def _list_flips(states: Any, n: Any, mode: Any, row: Any, index: Any, change: Any, at: Any) -> Any:
+    """Do `list_changes`, and fill the last pass with changes of zero."""
+    length = list_changes(states, n, mode, row, index, change, at)
+    for k in range(length, length + _ROWS_PER_PASS):
+        index[at, k] = 0
+        change[at, k] = 0
+    return length
+
+
+@helper
+def _rise(tilt: Any, pairs: Any, index: Any, change: Any, n: Any, length: Any) -> Any:
+    """Return what the listed changes add, alone and in pairs. Four a pass make fewer loops."""
+    total = 0.0
+    for k in range(0, length, _ROWS_PER_PASS):
+        a, b, c, d = index[n, k], index[n, k + 1], index[n, k + 2], index[n, k + 3]
+        p, q, r, s = change[n, k], change[n, k + 1], change[n, k + 2], change[n, k + 3]
+        total += p * tilt[a] + q * tilt[b] + r * tilt[c] + s * tilt[d]
+        if not len(pairs):
+            continue
+        total += p * (q * pairs[a, b] + r * pairs[a, c] + s * pairs[a, d])
+        total += q * (r * pairs[b, c] + s * pairs[b, d]) + r * s * pairs[c, d]
+        before = np.uint64(0)
+        while index[n, before] != a:  # a counted loop would compile to slow vector gathers
+            j = index[n, before]
+            pull = p * pairs[a, j] + q * pairs[b, j] + r * pairs[c, j] + s * pairs[d, j]
+            total += change[n, before] * pull
+            before += np.uint64(1)
+    return total
+
+
+@helper
 def _add_rows(
     matrix: Any, index: Any, change: Any, n: Any, length: Any, out: Any, row: Any
 ) -> None:
     """Add the listed multiples of rows of `matrix`, four a pass to store `out` less often."""
     use_widest_vectors()
-    for k in range(length, length + _ROWS_PER_PASS):
-        index[n, k] = 0
-        change[n, k] = 0
     for k in range(0, length, _ROWS_PER_PASS):
-        a = index[n, k]
-        b = index[n, k + 1]
-        c = index[n, k + 2]
-        d = index[n, k + 3]
-        p = change[n, k]
-        q = change[n, k + 1]
-        r = change[n, k + 2]
-        s = change[n, k + 3]
+        a, b, c, d = index[n, k], index[n, k + 1], index[n, k + 2], index[n, k + 3]
+        p, q, r, s = change[n, k], change[n, k + 1], change[n, k + 2], change[n, k + 3]
         for j in range(out.shape[1]):
             pair = p * matrix[a, j] + q * matrix[b, j]
             out[row, j] += pair + r * matrix[c, j] + s * matrix[d, j]
@@ -91,25 +113,20 @@ def draw_and_weigh(
             mode[0, i] = 0
             mode[1, i] = probability[row, i] > 0.5
             tilt[i] = slope[row, i]
-        counts[last] = list_changes(mode, 1, mode, 0, index, change, last)
+        counts[last] = _list_flips(mode, 1, mode, 0, index, change, last)
         at_mode = 0.0
         for k in range(counts[last]):
             at_mode += tilt[index[last, k]]
             for i in range(len(pairs)):
                 tilt[i] += pairs[index[last, k], i]
         for n in range(n_samples):
-            counts[n] = list_changes(states, n, mode, 1, index, change, n)
-            total = at_mode
-            for k in range(counts[n]):
-                pull = tilt[index[n, k]]
-                for before in range(k if len(pairs) else 0):
-                    pull += change[n, before] * pairs[index[n, k], index[n, before]]
-                total += change[n, k] * pull
-            out[row, n] = total
+            counts[n] = _list_flips(states, n, mode, 1, index, change, n)
+            out[row, n] = at_mode + _rise(tilt, pairs, index, change, n, counts[n])
         for weights, bias, sign in summed:
             if bias.size:
                 centre = bias.copy()
-                shifts = np.zeros((n_samples, bias.size), f32)
+                shifts = new_strip(n_samples, bias.size, f32)
+                shifts.fill(0)
                 _add_rows(weights, index, change, last, counts[last], centre, 0)
                 for n in range(n_samples):
                     _add_rows(weights, index, change, n, counts[n], shifts, n)

@@ -12,6 +12,7 @@ from scipy.special import expit
 from skdbn._kernels.flips import SummedUnits, draw_and_weigh
 from skdbn._kernels.logistic import softplus_sums
 from skdbn._kernels.random import branch
+from skdbn._kernels.vectors import new_strip
 from skdbn._machines.stack import Stack
 from skdbn.likelihood._dbn.importance import Evidence
 
@@ -63,4 +64,7 @@ class FusedWeigher:
 
 
 def _single(array: np.ndarray) -> np.ndarray:
-    return array.astype(np.float32, order="C")
+    """Return a float32 copy that starts at a cache line."""
+    copy = new_strip(*array.shape, np.float32)
+    copy[:] = array
+    return copy
