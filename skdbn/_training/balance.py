@@ -51,11 +51,15 @@ def balance(
     if not _are_stuck(layer, data[:_TRIAL_CHAINS], axes, annealer):
         return False
     axes = axes[: n_chains // _CHAINS_PER_AXIS]
-    data_offsets = map_rows(lambda states: (states - centre) @ axes.T, data)
+
+    def offsets_of(states: np.ndarray) -> np.ndarray:
+        return map_rows(lambda block: (block - centre) @ axes.T, states)
+
+    data_offsets = offsets_of(data)
     has_risen = False
     for _ in range(_MAX_ROUNDS):
         run = _anneal_in_shares(layer, clusters, n_chains, annealer)
-        offsets = map_rows(lambda states: (states - centre) @ axes.T, run.states)
+        offsets = offsets_of(run.states)
         tilt, gain = _best_tilt(offsets, log_softmax(run.log_ratios))
         n_effective = effective_size(run.log_ratios + offsets @ tilt)
         noise = len(axes) / (2 * n_effective)
