@@ -6,11 +6,10 @@ crew never sleeps.
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
 from functools import lru_cache
 from itertools import pairwise
 from queue import Empty, SimpleQueue
-from threading import Thread
+from threading import Thread, local
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -82,26 +81,33 @@ class _Crew(NamedTuple):
     helpers: list[_Helper]  # which start when they are first needed
 
 
-_crew: ContextVar[_Crew | None] = ContextVar("crew", default=None)
+class _ThisThread(local):
+    """A crew serves one thread. A context variable may be inherited by the threads it starts."""
+
+    crew: _Crew | None = None
+
+
+_this_thread = _ThisThread()
 
 
 def crew_size() -> int:
     """Return the threads that `share_out` may use. It is 0 outside `product_threads`."""
-    crew = _crew.get()
+    crew = _this_thread.crew
     return crew.size if crew else 0
 
 
 def share_out(work: Callable[..., object], parts: Parts) -> None:
     """Call `work(*part)` for each part. Each thread gets a run of them, the same one every time."""
-    size, helpers = _crew.get() or (1, [])
+    crew = _this_thread.crew
+    size, helpers = crew or (1, [])
     own, *others = (parts[first:end] for first, end in spans(len(parts), min(size, len(parts))))
     while len(helpers) < len(others):
         helpers.append(_Helper(len(helpers) + 1))
     for helper, run in zip(helpers, others, strict=False):
         helper.post((work, run))
-    token = _crew.set(None)
+    _this_thread.crew = None
     errors = [_attempt(work, own), *[helper.finish() for helper in helpers[: len(others)]]]
-    _crew.reset(token)
+    _this_thread.crew = crew
     for error in filter(None, errors):
         raise error
 
@@ -118,11 +124,11 @@ def product_threads(n_jobs: int | None) -> Iterator[None]:
     """Let the large products and steps of this thread use `n_jobs` threads."""
     crew = _Crew(min(thread_count(n_jobs), MAX_THREADS), [])
     with single_threaded_blas():
-        token = _crew.set(crew)
+        outer, _this_thread.crew = _this_thread.crew, crew
         try:
             yield
         finally:
-            _crew.reset(token)
+            _this_thread.crew = outer
             for helper in crew.helpers:
                 helper.dismiss()
 
@@ -130,8 +136,8 @@ def product_threads(n_jobs: int | None) -> Iterator[None]:
 @contextmanager
 def no_product_threads() -> Iterator[None]:
     """Multiply as a task on another thread would, so that it does not matter where one runs."""
-    token = _crew.set(None)
+    outer, _this_thread.crew = _this_thread.crew, None
     try:
         yield
     finally:
-        _crew.reset(token)
+        _this_thread.crew = outer

@@ -1,10 +1,11 @@
+import contextvars
 import threading
 
 import numpy as np
 import pytest
 
 from skdbn._kernels.signals import signal_and_wait
-from skdbn._runtime import crew
+from skdbn._runtime import crew, parallel
 
 
 @pytest.fixture(autouse=True)
@@ -58,3 +59,24 @@ def test_a_wait_posts_its_signal_and_ends_on_the_other_or_when_its_looks_are_spe
     signals = np.array([[0], [3]], np.int64)
     signal_and_wait(signals, 0, 7, 1, wanted, most, 0)
     assert signals.tolist() == [[7], [3]]
+
+
+def test_threads_that_inherit_a_context_inherit_no_crew(monkeypatch):
+    """As on free-threaded Python 3.14, where a helper would wait for itself."""
+
+    def start(thread, plain_start=threading.Thread.start):
+        context, run = contextvars.copy_context(), thread.run
+        thread.run = lambda: context.run(run)
+        plain_start(thread)
+
+    def meet():
+        meeting.wait()
+        sizes.append(crew.crew_size())
+
+    monkeypatch.setattr(threading.Thread, "start", start)
+    monkeypatch.setattr(parallel, "thread_allowance", lambda: 2)
+    meeting, sizes = threading.Barrier(2, timeout=30), []
+    with crew.product_threads(2):
+        crew.share_out(meet, [(), ()])
+        list(parallel.run_tasks(meet, [(), ()], 2))
+    assert sizes == [0] * 4
