@@ -43,7 +43,7 @@ def n_words(width: int) -> int:
 def _pack_bits(states: np.ndarray, words: np.ndarray) -> bool:
     padded = np.zeros((len(states), words.shape[1] * _WORD), np.int64)
     padded[:, : states.shape[1]] = states != 0
-    words[:] = padded.reshape(*words.shape, _WORD) @ 2 ** np.arange(_WORD)
+    words[:] = padded.reshape(*words.shape, _WORD) @ 2 ** np.arange(_WORD, dtype=np.int64)
     return bool(np.isin(states, (0, 1)).all())
 
 

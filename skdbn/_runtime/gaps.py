@@ -21,7 +21,7 @@ def gap_sums(X: Any, per_column: np.ndarray) -> np.ndarray:
 
 
 def gap_counts(X: Any) -> np.ndarray:
-    return gap_sums(X, np.ones(X.shape[1], np.int32))
+    return gap_sums(X, np.ones(X.shape[1], np.int64))
 
 
 def empty_columns(X: Any) -> np.ndarray:

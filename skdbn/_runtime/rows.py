@@ -171,7 +171,7 @@ class Rows:
         """Yield every row once, in batches of nearly equal size: a short one would be noisy."""
         order = self.pick(len(self), rng)
         n_batches = self.n_batches(batch_size)
-        edges = (np.arange(n_batches + 1) * len(order) // n_batches).tolist()
+        edges = (np.arange(n_batches + 1, dtype=np.int64) * len(order) // n_batches).tolist()
         batches_per_chunk = max(1, CACHED_ELEMENTS // (batch_size * self.widest))
         batches_per_chunk = min(batches_per_chunk, self.most_batches_ahead)
         for first in range(0, n_batches, batches_per_chunk):
@@ -225,7 +225,7 @@ class Blocks:
         for part in row_slices(len(is_new) - 1, rows.data.shape[1]):
             run = rows.data[rows.index[part.start : part.stop + 1]]
             is_new[1:][part] = (run[1:] != run[:-1]).any(axis=1)
-        weight = np.bincount(np.cumsum(is_new) - 1, rows.weight).astype(np.float64)
+        weight = np.bincount(np.cumsum(is_new, dtype=np.int64) - 1, rows.weight).astype(np.float64)
         distinct = rows.only(np.flatnonzero(is_new))
         distinct = replace(distinct, weight=None if (weight == 1).all() else weight)
         return distinct.in_blocks(self.block_rows)
