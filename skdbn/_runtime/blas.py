@@ -4,6 +4,7 @@ The libraries differ. OpenBLAS on its own threads has one limit for the whole pr
 OpenBLAS on OpenMP, have one for each thread that calls them. Accelerate has none that can be set.
 """
 
+import multiprocessing
 import os
 import threading
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from typing import Any
 
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before the controller lists the libraries)
 from joblib import cpu_count
+from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
 
 
@@ -41,11 +43,32 @@ def _controller() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+@cache
+def _n_cores() -> int:
+    """Count within a container's CPU quota, which OpenBLAS ignores."""
+    return int(cpu_count())
+
+
 def thread_allowance() -> int:
-    """Return the threads BLAS may use: every core, or a joblib worker's share of them."""
+    """Return the threads that may be busy: every core, or a joblib worker's share of them."""
+    return 1 if _is_pool_worker() else min(_blas_threads(), _n_cores())
+
+
+def _is_pool_worker() -> bool:
+    """Tell whether this is a worker of joblib's threading or multiprocessing back end.
+
+    Those get no BLAS limit, and are not told how many they are. Unlike loky's they are daemons,
+    and unlike Dask's they count as nested.
+    """
+    is_daemon = threading.current_thread().daemon or multiprocessing.current_process().daemon
+    return is_daemon and bool(get_active_backend()[0].nesting_level)
+
+
+def _blas_threads() -> int:
+    """Return the threads that BLAS has when it is not held to one here."""
     libraries = _controller().lib_controllers
     if not libraries:  # joblib gives Accelerate its share in this variable
-        return int(os.environ.get("VECLIB_MAXIMUM_THREADS") or cpu_count())
+        return int(os.environ.get("VECLIB_MAXIMUM_THREADS") or _n_cores())
     with _lock:
         originals = _in_process.originals | _in_thread.originals
         return min(originals.get(library) or library.num_threads for library in libraries)

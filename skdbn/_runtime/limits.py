@@ -4,6 +4,7 @@ import math
 import mmap
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 GIB = 2**30
@@ -12,8 +13,8 @@ MAX_ARRAY_BYTES = 2 * GIB
 # A job under this size is not worth asking the system about.
 _SMALL_JOB_BYTES = 2**26
 
-# A container's limit, under versions 2 and 1 of Linux's control groups.
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_OWN_CGROUPS = Path("/proc/self/cgroup")
+_CGROUP_ROOT = Path("/sys/fs/cgroup")
 
 
 def check_fits_in_memory(n_numbers: float, what: str, remedy: str, *, copies: float = 1) -> None:
@@ -36,18 +37,41 @@ def check_job_fits(n_bytes: float, what: str, remedy: str) -> None:
 
 
 def memory_left() -> float:
-    """Return the bytes of the machine, container or address space that this process lacks yet."""
+    """Return the bytes that the machine, the control groups and the address space still allow."""
     if sys.platform == "win32":  # which does not overcommit, so an allocation itself fails cleanly
         return math.inf
     import resource
 
     mapped, resident = _own_memory()
-    limits = [os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE]
-    texts = [path.read_text().strip() for path in map(Path, _CGROUP_LIMITS) if path.exists()]
-    limits += [int(text) for text in texts if text.isdigit()]
-    room = min(limits) - resident
+    room = min([os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE, *_cgroup_limits()]) - resident
     address_space = resource.getrlimit(resource.RLIMIT_AS)[0]
     return room if address_space == resource.RLIM_INFINITY else min(room, address_space - mapped)
+
+
+def _cgroup_limits() -> Iterator[int]:
+    """Yield the memory limits of this process's control group and of all above it, which bind too.
+
+    A container may see its own group as the root, and then none of the others.
+    """
+    for line in _read(_OWN_CGROUPS).splitlines():
+        _, controllers, name = line.split(":", 2)
+        if not controllers:  # version 2
+            root, file = _CGROUP_ROOT, "memory.max"
+        elif "memory" in controllers.split(","):
+            root, file = _CGROUP_ROOT / "memory", "memory.limit_in_bytes"
+        else:
+            continue
+        group = Path(name.lstrip("/"))
+        texts = (_read(root / folder / file) for folder in (group, *group.parents))
+        yield from map(int, filter(str.isdigit, texts))
+
+
+def _read(path: Path) -> str:
+    """Return nothing for a file that is missing or forbidden."""
+    try:
+        return os.fsdecode(path.read_bytes()).strip()
+    except OSError:
+        return ""
 
 
 def _own_memory() -> tuple[int, int]:

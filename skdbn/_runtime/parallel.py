@@ -23,7 +23,7 @@ Result = TypeVar("Result")
 def thread_count(n_jobs: int | None) -> int:
     """Return the threads that `n_jobs` stands for.
 
-    -1 is all that BLAS may use. None is what `joblib.parallel_config` says, or else -1.
+    -1 is the whole allowance. None is what `joblib.parallel_config` says, or else -1.
     """
     backend, configured_jobs = (
         get_active_backend()

@@ -4,7 +4,6 @@ from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
-from joblib import cpu_count
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from skdbn._runtime import blas, crew, products
@@ -30,6 +29,7 @@ class Library:
 def install(monkeypatch, *libraries):
     controller = SimpleNamespace(lib_controllers=libraries, limit=lambda limits: nullcontext())
     monkeypatch.setattr(blas, "_controller", lambda: controller)
+    monkeypatch.setattr(blas, "_n_cores", lambda: 8)
 
 
 def real_threads():
@@ -51,7 +51,8 @@ def test_overlapping_threads_each_get_one_and_leave_the_limit_as_found(threads):
         with blas.single_threaded_blas():
             other.submit(context.__enter__).result()
             assert threads() == other.submit(threads).result() == 1
-            assert blas.thread_allowance() == other.submit(blas.thread_allowance).result() == before
+            assert blas.thread_allowance() == other.submit(blas.thread_allowance).result()
+            assert blas.thread_allowance() == min(before, blas._n_cores())
         assert other.submit(threads).result() == 1
         other.submit(context.__exit__, None, None, None).result()
         assert threads() == other.submit(threads).result() == before
@@ -87,7 +88,15 @@ def test_a_limit_set_meanwhile_is_kept(monkeypatch):
 def test_a_blas_without_control_gets_the_workers_share(monkeypatch):
     install(monkeypatch)
     monkeypatch.delenv("VECLIB_MAXIMUM_THREADS", raising=False)
-    assert blas.thread_allowance() == cpu_count()
+    assert blas.thread_allowance() == 8
     monkeypatch.setenv("VECLIB_MAXIMUM_THREADS", "3")
     with blas.single_threaded_blas():
         assert blas.thread_allowance() == 3
+
+
+def test_the_allowance_is_within_the_cores_that_joblib_counts(monkeypatch):
+    uncached = blas._n_cores.__wrapped__
+    install(monkeypatch, Library(SimpleNamespace()))
+    monkeypatch.setattr(blas, "_n_cores", uncached)
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # which joblib treats as it does a quota
+    assert blas.thread_allowance() == 1

@@ -91,6 +91,29 @@ assert 2**27 < limits.memory_left() <= 2**28
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="an allocation itself fails there")
+@pytest.mark.parametrize("tightest", ["", "job", "job/step:0"])
+@pytest.mark.parametrize(
+    ("line", "root", "file", "no_limit"),
+    [("0:", "", "memory.max", "max"), ("4:cpu,memory", "memory", "memory.limit_in_bytes", 2**63)],
+    ids=["v2", "v1"],
+)
+def test_the_limit_of_any_enclosing_control_group_counts(
+    line, root, file, no_limit, tightest, tmp_path, monkeypatch
+):
+    sizes = {"": no_limit, "job": 9 * MIB, "job/step:0": no_limit, "other": MIB}
+    for group, size in (sizes | {tightest: 5 * MIB}).items():
+        (tmp_path / root / group).mkdir(parents=True, exist_ok=True)
+        (tmp_path / root / group / file).write_text(f"{size}\n")
+    (tmp_path / "own").write_text(f"8:pids:/other\n{line}:/job/step:0/unseen\n")
+    monkeypatch.setattr(limits, "_OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(limits, "_CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(limits, "_own_memory", lambda: (0, MIB))
+    assert limits.memory_left() == 4 * MIB
+    (tmp_path / "own").unlink()
+    assert limits.memory_left() > 9 * MIB
+
+
 @pytest.mark.parametrize("kinds", [["gaussian"], ["gaussian", "semi"]])
 def test_many_samples_are_drawn_in_blocks(kinds):
     model = oracles.build(oracles.random_net(kinds, [1, 14, 2]))

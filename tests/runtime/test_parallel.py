@@ -4,12 +4,12 @@ from functools import cache
 
 import numpy as np
 import pytest
-from joblib import Parallel, delayed, parallel_config
+from joblib import Parallel, cpu_count, delayed, parallel_config
 from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from skdbn import AIS, GaussianRBM, log_likelihood
-from skdbn._runtime import parallel
+from skdbn._runtime import blas, parallel
 from tests.oracles import build, random_net, wide_problem
 
 pytestmark = pytest.mark.threads
@@ -27,11 +27,36 @@ def test_tasks_get_one_blas_thread_and_the_limit_is_lifted_afterwards():
     assert blas_threads() == before
 
 
-def test_threads_keep_within_a_workers_share():
+def test_threads_keep_within_the_limit_of_blas():
     with threadpool_limits(1):
         assert parallel.thread_count(-1) == parallel.thread_count(8) == 1
-    with parallel_config("loky", inner_max_num_threads=1):
-        assert Parallel(2)(delayed(parallel.thread_count)(-1) for _ in range(2)) == [1, 1]
+
+
+def counts_in_workers(n_jobs=2):
+    return set(Parallel(n_jobs)(delayed(parallel.thread_count)(-1) for _ in range(2)))
+
+
+@pytest.mark.parametrize("backend", ["threading", "multiprocessing"])
+def test_workers_that_get_no_limit_from_joblib_take_one_thread(backend):
+    with parallel_config(backend):
+        assert counts_in_workers() == {1}
+        assert counts_in_workers(1) == {min(*blas_threads(), cpu_count())}
+
+
+def test_a_loky_worker_keeps_a_share_of_several_threads():
+    with parallel_config("loky", inner_max_num_threads=2):
+        assert counts_in_workers() == {min(2, cpu_count())}
+
+
+def test_a_dask_worker_keeps_a_share_of_several_threads(monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setattr(blas, "_blas_threads", lambda: 2)
+    options = {"protocol": "tcp", "host": "127.0.0.1", "dashboard_address": None}
+    with (
+        distributed.Client(n_workers=1, processes=False, **options),
+        parallel_config(backend="dask"),
+    ):
+        assert counts_in_workers() == {min(2, cpu_count())}
 
 
 @cache
