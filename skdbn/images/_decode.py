@@ -6,7 +6,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from skdbn.images import _pillow, _tiff, _van_hateren
+from skdbn.images import _jpeg, _pillow, _tiff, _van_hateren
 from skdbn.images._guards import naming_errors
 
 _SIGNATURE_BYTES = 4
@@ -30,12 +30,20 @@ def decode_open(image: Any, name: str) -> np.ndarray:
     if is_unloaded and (image.fp is None or getattr(image.fp, "closed", False)):
         raise ValueError(f"{name} was closed before it was loaded. Pass its path instead.")
     with naming_errors(name):
-        if is_unloaded and (image.format == "TIFF" or _pillow.is_deep_colour_png(image)):
+        if is_unloaded and _needs_its_file(image):
             return np.atleast_3d(_decode_by_content(image.fp, image.tell()))
         return np.atleast_3d(_pillow.to_array(image))
 
 
+def _needs_its_file(image: Any) -> bool:
+    if image.format == "JPEG":
+        return _jpeg.special_header(image.fp) is not None
+    return image.format == "TIFF" or _pillow.is_deep_colour_png(image)
+
+
 def _decode_by_content(file: BinaryIO, frame: int = 0) -> np.ndarray:
+    if header := _jpeg.special_header(file):
+        return _jpeg.decode_jpeg(file, header)
     file.seek(0)
     is_tiff = file.read(_SIGNATURE_BYTES) in _tiff.SIGNATURES
     file.seek(0)

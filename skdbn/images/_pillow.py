@@ -18,16 +18,21 @@ def is_pillow_image(candidate: object) -> bool:
     return module is not None and isinstance(candidate, module.Image)
 
 
-def decode_with_pillow(file: BinaryIO, frame: int = 0) -> np.ndarray:
-    """Return one frame of a file, upright: grey or RGB, then alpha if there is any."""
+def open_within_limit(file: BinaryIO) -> Any:
+    """Return a Pillow image of which only the header is read."""
     pillow = import_extra("PIL.Image")
     with warnings.catch_warnings():
         # Pillow only warns of a header that is less than twice its limit.
         warnings.simplefilter("error", pillow.DecompressionBombWarning)
         try:
-            image = pillow.open(file)
+            return pillow.open(file)
         except (pillow.DecompressionBombError, pillow.DecompressionBombWarning) as error:
             raise too_large(pillow.MAX_IMAGE_PIXELS) from error
+
+
+def decode_with_pillow(file: BinaryIO, frame: int = 0) -> np.ndarray:
+    """Return one frame of a file, upright: grey or RGB, then alpha if there is any."""
+    image = open_within_limit(file)
     if frame:  # Some formats count their frames from 1.
         image.seek(frame)
     if not is_deep_colour_png(image):

@@ -29,7 +29,8 @@ def list_images(folder: str | os.PathLike, *, recursive: bool = False) -> list[P
     Returns
     -------
     list of pathlib.Path
-        Sorted by name. The groups from `sample_patches` index this list.
+        Sorted by name, capitals first, on every system. The groups from `sample_patches` index
+        this list.
 
     Examples
     --------
@@ -42,17 +43,17 @@ def list_images(folder: str | os.PathLike, *, recursive: bool = False) -> list[P
     if not root.is_dir():
         error = NotADirectoryError if root.exists() else FileNotFoundError
         raise error(f"{root} is not a folder.")
-    paths = sorted(
+    paths = [
         path
         for path in (root.rglob("*") if recursive else root.iterdir())
         if path.suffix.lower() in _SUFFIXES
         and not any(part.startswith(".") for part in path.relative_to(root).parts)
         and not path.is_dir()
-    )
+    ]
     if not paths:
         hint = "" if recursive else " For subfolders, use list_images(folder, recursive=True)."
         raise ValueError(f"{root} holds no images ({', '.join(_SUFFIXES)}).{hint}")
-    return paths
+    return sorted(paths, key=lambda path: path.parts)  # Windows compares paths without case
 
 
 def read_image(path: str | os.PathLike, *, as_gray: bool = True) -> np.ndarray:

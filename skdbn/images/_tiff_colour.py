@@ -78,7 +78,7 @@ def _colour(samples: np.ndarray, bits: int, page: Any) -> np.ndarray:
     samples = _stretch_to_bytes(samples, bits)
     bits = max(bits, _BYTE_BITS)
     if page.photometric == Photometric.CMYK:
-        return _cmyk_to_rgb(samples, bits)
+        return cmyk_to_rgb(samples, bits)
     # The JPEG decoder has made RGB of compressed YCbCr.
     if page.photometric == Photometric.YCBCR and page.compression == UNCOMPRESSED:
         return samples if samples.shape[2] == 1 else _ycbcr_to_rgb(samples, page)
@@ -119,7 +119,7 @@ def _invert(samples: np.ndarray, bits: int) -> np.ndarray:
     return 1 - samples
 
 
-def _cmyk_to_rgb(inks: np.ndarray, bits: int) -> np.ndarray:
+def cmyk_to_rgb(inks: np.ndarray, bits: int) -> np.ndarray:
     """Each colour is the light that both its own ink and the black ink let through."""
     if inks.dtype.kind == "i":
         raise UnsupportedImageError("is CMYK with signed samples. Save it as RGB.")

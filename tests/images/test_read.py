@@ -1,6 +1,7 @@
 import struct
 import sys
 import zlib
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 import pytest
@@ -84,6 +85,15 @@ def test_stray_files_are_skipped(tmp_path):
         (tmp_path / name).write_bytes(b"\0\5\26\7")
     assert [path.name for path in list_images(tmp_path)] == ["b.JPG", "é.png"]
     assert len(list_images(tmp_path, recursive=True)) == 3
+
+
+def test_the_order_is_the_same_where_paths_compare_without_case(tmp_path, monkeypatch):
+    names = ["B.png", "_.png", "a/Z.png", "a/c.png", "a-b.png", "a.png"]
+    (tmp_path / "a").mkdir()
+    for name in names:
+        (tmp_path / name).touch()
+    monkeypatch.setattr(Path, "__lt__", lambda a, b: PureWindowsPath(a) < PureWindowsPath(b))
+    assert list_images(tmp_path, recursive=True) == [tmp_path / name for name in names]
 
 
 @pytest.mark.parametrize("keep", [0, 20, 1000])
