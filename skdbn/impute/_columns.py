@@ -14,12 +14,29 @@ def with_marker_as_gap(X: Any, marker: Any) -> Any:
         raise ValueError(f"missing_values must be a single value; got {marker!r}.")
     if not isinstance(marker, str | int | float | np.number) or marker != marker:
         return X
+    is_marker = np.column_stack([_is_marker(column.cells, marker) for column in split_columns(X)])
     if is_frame(X):
-        return X.mask(X.isin([marker])).infer_objects()
+        return X.mask(is_marker).infer_objects()
     if X.dtype.kind in "iuf":
-        return np.where(np.equal(X, marker) if not isinstance(marker, str) else False, np.nan, X)
-    is_marker = np.frompyfunc(lambda cell: (cell == marker) is True, 1, 1)(X.astype(object))
-    return np.where(is_marker.astype(bool), np.array(None), X.astype(object))
+        return np.where(is_marker, np.nan, X)
+    return np.where(is_marker, np.array(None), X.astype(object))
+
+
+def _is_marker(cells: Any, marker: Any) -> np.ndarray:
+    """A marker such as -999.9 is another number in each precision."""
+    forms = [marker]
+    with np.errstate(over="ignore"):
+        if isinstance(marker, float | np.floating):
+            written = float(str(marker))
+            single = np.float32(written)  # cells may have been widened from it
+            forms = [float(marker), written] + [float(single)] * (float(str(single)) == written)
+        if cells.dtype.kind == "f" and not isinstance(marker, str):
+            forms = [float(cells.dtype.type(form)) for form in forms]
+    if not isinstance(cells, np.ndarray):
+        return cells.isin(forms).to_numpy(bool)
+    if cells.dtype.kind in "iuf":
+        return np.isin(cells, [] if isinstance(marker, str) else forms)
+    return np.array([np.isscalar(cell) and cell in forms for cell in cells.tolist()])
 
 
 def holds_numbers(column: Column, *, reads_text: bool) -> bool:

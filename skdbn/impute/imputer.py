@@ -46,7 +46,8 @@ class DensityImputer(OneToOneFeatureMixin, TransformerMixin, SavedEstimator):
         Fill with a draw given the row's other cells, and not with the mean or the likeliest label.
         Each call of `transform` draws anew, which serves multiple imputation.
     missing_values : scalar, default=np.nan
-        A value that marks gaps, beside NaN, None, `pandas.NA` and masked cells.
+        A value that marks gaps, beside NaN, None, `pandas.NA` and masked cells. A number is
+        matched as each column's type rounds it, so -999.9 is found among float32 values too.
     add_indicator : bool, default=False
         Append a column of 0 and 1 for each feature that had gaps in `fit`.
     keep_empty_features : bool, default=False

@@ -134,3 +134,30 @@ def test_the_kind_of_output_does_not_depend_on_the_batch():
     assert DensityImputer(MoG()).fit(FRAME).transform(FRAME.assign(a=None)).dtype == float
     imputer = DensityImputer(LatentClassModel()).fit(pets()[["kind", "mass"]])
     assert imputer.transform(pd.DataFrame({"kind": [np.nan], "mass": [4]})).shape == (1, 2)
+
+
+@pytest.mark.parametrize("marker", [-99.99, np.float64(-99.99), np.float32(-99.99)], ids=repr)
+@pytest.mark.parametrize(
+    "convert",
+    [
+        np.asarray,
+        np.float32,
+        np.float16,
+        lambda X: np.float32(X).tolist(),
+        lambda X: [list(row) for row in np.float32(X)],
+        pd.DataFrame,
+        lambda X: pd.DataFrame(X).astype({0: "float32"}),
+        lambda X: pd.DataFrame(X).astype("float16"),
+        lambda X: pd.DataFrame(X).astype("Float32"),
+    ],
+)
+def test_a_marker_is_found_in_any_precision(convert, marker):
+    rows = convert(np.array([[1], [2], [6], [-99.99]]))
+    filled = DensityImputer(MoG(), missing_values=marker).fit_transform(rows)
+    assert_allclose(filled[:, 0], [1, 2, 6, 3], rtol=1e-3)
+
+
+@pytest.mark.parametrize(("marker", "value"), [(np.float32(-9), -9.0000001), (99999999.0, 1e8)])
+def test_a_value_beside_the_marker_is_kept(marker, value):
+    rows = np.array([[1], [2], [value]])
+    assert_array_equal(DensityImputer(MoG(), missing_values=marker).fit_transform(rows), rows)
