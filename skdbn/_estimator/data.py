@@ -1,4 +1,4 @@
-"""Checks and summaries of input rows. None copies or densifies the whole input."""
+"""Checks and summaries of input rows. None densifies the whole input."""
 
 import sys
 import warnings
@@ -121,6 +121,9 @@ def check_rows(estimator: Any, X: Any, *, reset: bool, min_rows: int = 1) -> Any
             "does in pandas.read_csv. For labels use CategoricalRBM, MixedRBM or LatentClassModel; "
             "either RBM can be the first layer of a DeepBeliefNet."
         ) from error
+    if sparse.issparse(X) and not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()  # so that each stored value is a cell's
     if not tags.allow_nan:
         check_complete(X, name, _MODELS_FOR_GAPS)
     largest = max(map(abs, value_range(X))) if X.dtype.kind == "f" else 0
