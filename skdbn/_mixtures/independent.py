@@ -23,7 +23,7 @@ from skdbn._mixtures.em import (
     to_posterior,
 )
 from skdbn._mixtures.starts import draw_leans, kmeans, memberships, start_sample
-from skdbn._runtime.blocks import dense
+from skdbn._runtime.blocks import dense, row_slices
 from skdbn._runtime.gaps import has_gaps
 from skdbn._runtime.rows import Batch, Rows
 
@@ -117,12 +117,14 @@ class IndependentColumns:
             log_joint -= terms
         return log_joint.T
 
-    def expected(self, posterior: np.ndarray) -> np.ndarray:
-        """Return the means and the likeliest codes, under probabilities of the components."""
-        values = np.empty((posterior.shape[1], len(self.n_labels)))
+    def expected(self, posterior: np.ndarray, is_gap: np.ndarray) -> np.ndarray:
+        """Return the gaps' means and likeliest codes, under probabilities of the components."""
+        values = np.zeros((posterior.shape[1], len(self.n_labels)))
         values[:, self.n_labels == 0] = posterior.T @ self.means
         for j, table in zip(np.flatnonzero(self.n_labels), self.tables(), strict=True):
-            values[:, j] = (posterior.T @ table).argmax(axis=1)
+            rows = np.flatnonzero(is_gap[:, j])
+            for part in row_slices(len(rows), table.shape[1]):
+                values[rows[part], j] = (posterior.T[rows[part]] @ table).argmax(axis=1)
         return values
 
     def log_density(self, values: np.ndarray) -> np.ndarray:

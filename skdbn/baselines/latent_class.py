@@ -288,6 +288,11 @@ class LatentClassModel(TabularMixin, IndependentMixture):
 
         return log_joint
 
+    def _mean_rows(self) -> Callable[[np.ndarray], np.ndarray]:
+        posterior = self._posterior()
+        mixture = self._mixture()
+        return lambda block: self._as_rows(mixture.expected(posterior(block), np.isnan(block)))
+
     def _as_rows(self, values: np.ndarray) -> np.ndarray:
         is_real = ~self.is_categorical_
         values[:, is_real] = values[:, is_real] * self._scale + self._mean

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from skdbn import LatentClassModel
+from tests.estimators import peak_bytes
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -210,3 +211,17 @@ def test_a_stream_goes_on_naming_a_spike():
 def test_a_stream_cannot_change_its_number_of_classes(model):
     with pytest.raises(ValueError, match="n_components is 3, but the model has 2"):
         model.set_params(n_components=3).partial_fit(generate(10))
+
+
+@pytest.mark.parametrize("column", [0, 1])
+def test_imputing_beside_or_among_many_labels_takes_little_memory(column):
+    n_rows, n_labels = 6000, 3000  # 144 MB for a number in each pair
+    is_far = np.arange(n_rows) % 2
+    sizes = np.random.default_rng(0).normal(20 * is_far)
+    X = np.column_stack([7 + is_far, sizes])
+    model = LatentClassModel(2, categorical_features=[0], categories=range(n_labels), tol=0)
+    model.set_params(max_iter=3, random_state=0).fit(X)
+    X[:, column] = np.nan
+    filled = []
+    assert peak_bytes(lambda: filled.append(model.impute(X))) < 20e6
+    assert_allclose(filled[0][:, column], [7 + is_far, 20 * is_far][column], atol=0.1)
