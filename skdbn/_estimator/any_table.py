@@ -37,4 +37,6 @@ def take_rows(values: Any, rows: Any) -> Any:
         return None
     if hasattr(values, "iloc"):
         return values.iloc[rows]
+    if hasattr(values, "num_rows"):  # an Arrow table, whose brackets pick columns
+        return values.take(np.arange(values.num_rows)[rows])
     return (values if hasattr(values, "shape") else np.asarray(values))[rows]

@@ -1,21 +1,18 @@
 """Base classes of the estimators."""
 
 from abc import ABCMeta, abstractmethod
-from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
 from skdbn._estimator.parameters import RandomState, check_integer, make_rng
-from skdbn._estimator.weights import check_weights, weighted_mean
+from skdbn._estimator.weights import Method, drops_weightless_rows, weighted_mean
 from skdbn._runtime.limits import check_fits_in_memory
 
 FORMAT_VERSION = 2
-
-Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def all_or_nothing(fit: Method) -> Method:
@@ -78,6 +75,7 @@ class DensityModel(DensityMixin, SavedEstimator, metaclass=ABCMeta):
         """Tell whether the fitted model gives probabilities, not densities."""
         return False
 
+    @drops_weightless_rows
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the mean log-likelihood of the rows.
 
@@ -88,7 +86,7 @@ class DensityModel(DensityMixin, SavedEstimator, metaclass=ABCMeta):
         y : None
             Ignored.
         sample_weight : array-like of shape (n_samples,), optional
-            How many copies each row counts as.
+            How many copies each row counts as. A row of weight 0 is not read.
 
         Returns
         -------
@@ -97,9 +95,8 @@ class DensityModel(DensityMixin, SavedEstimator, metaclass=ABCMeta):
         """
         return self._mean_score(X, sample_weight)
 
-    def _mean_score(self, X: Any, sample_weight: Any) -> float:
-        scores = self.score_samples(X)
-        return weighted_mean(scores, check_weights(sample_weight, len(scores)))
+    def _mean_score(self, X: Any, weight: np.ndarray | None) -> float:
+        return weighted_mean(self.score_samples(X), weight)
 
     def sample(self, n_samples: int = 1, random_state: RandomState = None) -> Any:
         """Draw rows from the model.

@@ -1,6 +1,6 @@
 """The columns of a frame or an array, before anything is known about what they hold."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import compress
 from numbers import Real
 from typing import Any
@@ -11,6 +11,7 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from skdbn._estimator.data import MAX_MAGNITUDE, gaps_unmasked
+from skdbn._estimator.row_numbers import RowError
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +20,6 @@ class Column:
 
     name: str
     cells: Any
-    row_numbers: np.ndarray | None = None  # in the caller's X, if rows were dropped
 
     @property
     def declared_labels(self) -> list[Any] | None:
@@ -99,15 +99,12 @@ class Column:
 
     def _refuse(self, is_bad: np.ndarray, what: str) -> None:
         if is_bad.any():
-            first = is_bad.argmax() if self.row_numbers is None else self.row_numbers[is_bad][0]
-            raise ValueError(
-                f"{self.name} holds {what} in {is_bad.sum()} of its {len(is_bad)} rows, first in "
-                f"row {first}. Drop those rows, or make such cells NaN if they are gaps."
+            raise RowError(
+                f"{self.name} holds {what} in {is_bad.sum()} of the {len(is_bad)} rows read, "
+                "first in row ",
+                int(is_bad.argmax()),
+                ". Drop those rows, or make such cells NaN if they are gaps.",
             )
-
-    def only(self, rows: np.ndarray) -> "Column":
-        numbers = rows if self.row_numbers is None else self.row_numbers[rows]
-        return replace(self, cells=self.cells.take(rows), row_numbers=numbers)
 
 
 def _built_in(cell: Any) -> Any:

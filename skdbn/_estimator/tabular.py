@@ -58,9 +58,6 @@ class TabularMixin:
         """Learn the alphabets, or add to them. Return the weighted rows, and their weights."""
         columns = columns_of(self, X, reset=reset)
         weight = check_weights(sample_weight, len(columns[0].cells))
-        if weight is not None and not weight.all():
-            columns = [column.only(np.flatnonzero(weight)) for column in columns]
-            weight = check_weights(weight[weight > 0], len(columns[0].cells))
         n_rows = max(len(columns[0].cells), 0 if weight is None else weight.sum())
         if reset:
             table = self._new_table(X, columns, n_rows)

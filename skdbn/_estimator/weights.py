@@ -1,12 +1,21 @@
 """Row weights. A weight of k stands for k copies of its row."""
 
-from typing import Any
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
+from sklearn.utils import indexable
 
+from skdbn._estimator.any_table import take_rows
 from skdbn._estimator.data import MAX_MAGNITUDE, check_not_masked
+from skdbn._estimator.row_numbers import numbered_as
 from skdbn._runtime.gaps import gap_counts, has_gaps
 from skdbn._runtime.rows import effective_count
+
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
@@ -41,13 +50,45 @@ def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     return None if (weight == 1).all() else weight
 
 
-def weighted_rows(X: Any, sample_weight: Any) -> tuple[Any, np.ndarray | None]:
-    """Return the checked rows that have any weight, and those weights."""
-    weight = check_weights(sample_weight, X.shape[0])
+@contextmanager
+def counted_rows(
+    X: Any, sample_weight: Any
+) -> Iterator[tuple[Any, np.ndarray | None, np.ndarray | None]]:
+    """Yield the rows that have any weight, those weights, and a mask of them unless they are all.
+
+    No cell is read, so the other rows may hold anything. Errors keep the row numbers of `X`.
+    """
+    if sample_weight is None:
+        yield X, None, None
+        return
+    (table,) = indexable(X)
+    weight = check_weights(sample_weight, table.shape[0] if hasattr(table, "shape") else len(table))
     if weight is None or weight.all():
-        return X, weight
+        yield X, weight, None
+        return
     kept = np.flatnonzero(weight)
-    return X[kept], check_weights(weight[kept], len(kept))
+    rows = [X[k] for k in kept] if isinstance(X, list | tuple) else take_rows(table, kept)
+    with numbered_as(kept):
+        yield rows, check_weights(weight[kept], len(kept)), weight > 0
+
+
+def drops_weightless_rows(method: Method) -> Method:
+    """Give a method of `X` and `sample_weight` only the `counted_rows`."""
+    signature = inspect.signature(method)
+
+    @wraps(method)
+    def on_counted_rows(*args: Any, **kwargs: Any) -> Any:
+        given = signature.bind(*args, **kwargs).arguments
+        with counted_rows(given["X"], given.get("sample_weight")) as (X, weight, _):
+            return method(**given | {"X": X, "sample_weight": weight})
+
+    return cast(Method, on_counted_rows)
+
+
+def weighted_rows(X: Any, sample_weight: Any) -> tuple[Any, np.ndarray | None]:
+    """Return the rows that have any weight, and those weights."""
+    with counted_rows(X, sample_weight) as (rows, weight, _):
+        return rows, weight
 
 
 def informative_rows(X: Any, sample_weight: Any) -> tuple[Any, np.ndarray | None]:

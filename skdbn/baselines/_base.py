@@ -26,7 +26,7 @@ from skdbn._estimator.parameters import (
     check_run_options,
     make_rng,
 )
-from skdbn._estimator.weights import informative_rows
+from skdbn._estimator.weights import drops_weightless_rows, informative_rows
 from skdbn._estimator.whitening import Whitening, fit_whitening
 from skdbn._mixtures.em import Advance, Run
 from skdbn._runtime.blas import single_threaded_blas
@@ -111,6 +111,7 @@ class Baseline(DensityModel):
         return single_threaded_blas() if self.n_features_in_ < _THREADED_WIDTH else nullcontext()
 
     @all_or_nothing
+    @drops_weightless_rows
     @with_shared_docs
     def fit(self: Self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the model from `n_init` starts, and keep the likeliest.

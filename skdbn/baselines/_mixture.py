@@ -13,7 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from skdbn._estimator.data import check_rows, probabilities
 from skdbn._estimator.imputing import Answers, ImputingModel
 from skdbn._estimator.parameters import RandomState, check_integer
-from skdbn._estimator.weights import check_weights, weighted_mean
+from skdbn._estimator.weights import counted_rows, weighted_mean
 from skdbn._estimator.whitening import rows_by_gaps
 from skdbn._mixtures.em import Advance, Run, block_rows, draw_labels, run_em, to_posterior
 from skdbn._mixtures.gaussian import Gaussians
@@ -221,8 +221,8 @@ class Mixture(Baseline, ImputingModel):
 
     def _deviance(self, X: Any, sample_weight: Any) -> tuple[float, float]:
         """Return -2 log L, and the number of rows that it sums over."""
-        scores = self.score_samples(X)
-        weight = check_weights(sample_weight, len(scores))
+        with counted_rows(X, sample_weight) as (rows, weight, _):
+            scores = self.score_samples(rows)
         n_rows = len(scores) if weight is None else effective_count(weight)
         return -2 * n_rows * weighted_mean(scores, weight), n_rows
 

@@ -9,6 +9,7 @@ from skdbn._estimator.base import all_or_nothing
 from skdbn._estimator.data import column_moments, finite_array, probabilities
 from skdbn._estimator.parameters import RandomState, make_rng
 from skdbn._estimator.tabular import TabularMixin
+from skdbn._estimator.weights import drops_weightless_rows
 from skdbn._estimator.whitening import standardize
 from skdbn._mixtures.em import PSEUDOCOUNT, VARIANCE_FLOOR, block_rows, run_em, sum_over_blocks
 from skdbn._mixtures.independent import Cells, IndependentColumns, start
@@ -112,6 +113,7 @@ class LatentClassModel(TabularMixin, IndependentMixture):
         return self._table().rare_share(max(self._n_rows_seen, self._weight_seen))
 
     @all_or_nothing
+    @drops_weightless_rows
     @with_shared_docs
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "LatentClassModel":
         """Take one step of stepwise EM on a batch of rows.

@@ -14,7 +14,7 @@ from skdbn._estimator.cells import Column, is_frame, read_table, split_columns
 from skdbn._estimator.data import feature_names, ignoring_variance_floor, named_columns
 from skdbn._estimator.draw import draw_seed
 from skdbn._estimator.parameters import RandomState, check_option, make_rng
-from skdbn._estimator.weights import check_weights
+from skdbn._estimator.weights import drops_weightless_rows
 from skdbn._estimator.wrappers import unwrap
 from skdbn._runtime.warn import warn
 from skdbn.baselines.moig import MoIG
@@ -116,6 +116,7 @@ class DensityImputer(OneToOneFeatureMixin, TransformerMixin, SavedEstimator):
         return X, np.column_stack([column.gaps() for column in split_columns(X)])
 
     @all_or_nothing
+    @drops_weightless_rows
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "DensityImputer":
         """Fit the model to the observed cells.
 
@@ -136,23 +137,20 @@ class DensityImputer(OneToOneFeatureMixin, TransformerMixin, SavedEstimator):
             check_option(name, getattr(self, name), [True, False])
         rng = make_rng(self.random_state)
         X, is_gap = self._read(X, reset=True)
-        weight = check_weights(sample_weight, len(is_gap))
-        counted = np.arange(len(is_gap)) if weight is None else np.flatnonzero(weight)
-        is_gap = is_gap[counted]
         self._is_modelled = ~is_gap.all(axis=0) | unwrap(self.estimator).is_frozen
         self._is_kept = self._is_modelled | self.keep_empty_features
         if not self._is_modelled.any():
             raise ValueError("X holds nothing but gaps, so there is nothing to learn.")
-        columns = [column.only(counted) for column in split_columns(X)]
+        columns = split_columns(X)
         self._has_labels = any(
             c.cells.dtype.kind not in "biuf" for c in compress(columns, self._is_modelled)
         )
         self._constants = np.zeros(len(columns))
-        model = self._blank_model(columns, len(counted))
+        model = self._blank_model(columns, len(is_gap))
         for name, seed in model.get_params().items():
             if name.split("__")[-1] == "random_state" and seed is None:
                 model.set_params(**{name: draw_seed(rng)})
-        weights = {} if weight is None else {"sample_weight": weight}
+        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
         with ignoring_variance_floor():
             self.estimator_ = model.fit(_only(X, self._is_modelled), None, **weights)
         inner = unwrap(self.estimator_)

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from skdbn._estimator.data import gaps_unmasked
-from skdbn._estimator.weights import check_weights
+from skdbn._estimator.weights import counted_rows
 from skdbn._estimator.wrappers import unwrap
-from skdbn.likelihood._estimates import without_sampling
+from skdbn.likelihood._estimates import among_all_rows, without_sampling
 from skdbn.likelihood._foreign import log_densities
 from skdbn.likelihood.results import LikelihoodEstimate
 
@@ -15,13 +15,16 @@ from skdbn.likelihood.results import LikelihoodEstimate
 def estimate_quietly(model: Any, X: Any, sample_weight: Any = None) -> LikelihoodEstimate:
     """Do the work of `log_likelihood`, leaving the warning to the caller.
 
-    A model whose score is not exact offers `_estimate_likelihood(X, sample_weight)`, which does
-    not warn.
+    A model whose score is not exact offers `_estimate_likelihood(X, weight)`, which does not warn.
     """
+    with counted_rows(X, sample_weight) as (rows, weight, is_counted):
+        estimate = _estimate(model, rows, weight)
+    return estimate if is_counted is None else among_all_rows(estimate, is_counted)
+
+
+def _estimate(model: Any, X: Any, weight: np.ndarray | None) -> LikelihoodEstimate:
     inner = unwrap(model)
     X = inner.transform(gaps_unmasked(X))
     if hasattr(inner.model, "_estimate_likelihood"):
-        return inner.model._estimate_likelihood(X, sample_weight)
-    scores = log_densities(inner.model, X)
-    weight = check_weights(sample_weight, len(scores))
-    return without_sampling(scores, np.shape(X)[1], weight=weight)
+        return inner.model._estimate_likelihood(X, weight)
+    return without_sampling(log_densities(inner.model, X), np.shape(X)[1], weight=weight)

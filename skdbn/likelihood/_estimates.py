@@ -79,6 +79,23 @@ def joined(
     return LikelihoodEstimate(scores, shape[1], *means, ess, n_samples, problems, weight)
 
 
+def among_all_rows(estimate: LikelihoodEstimate, is_counted: np.ndarray) -> LikelihoodEstimate:
+    """Put the rows without weight back between those that were scored."""
+
+    def spread(values: Any, elsewhere: float) -> np.ndarray:
+        result = np.full(len(is_counted), elsewhere)
+        result[is_counted] = values
+        return result
+
+    return replace(
+        estimate,
+        per_sample=spread(estimate.per_sample, np.nan),
+        ess=spread(estimate.ess, np.inf),
+        n_importance_samples=spread(estimate.n_importance_samples, 0),
+        sample_weight=spread(1 if estimate.sample_weight is None else estimate.sample_weight, 0.0),
+    )
+
+
 def warn_if_unreliable(estimate: LikelihoodEstimate | PartitionEstimate) -> None:
     """Raise a `LikelihoodWarning` that lists the estimate's problems, if it has any."""
     if estimate.problems:

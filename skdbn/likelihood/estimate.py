@@ -20,7 +20,8 @@ def log_likelihood(model: Any, X: Any, *, sample_weight: Any = None) -> Likeliho
     X : array-like of shape (n_samples, n_features)
         Rows to score.
     sample_weight : array-like of shape (n_samples,), optional
-        How many copies each row counts as in the mean and its errors.
+        How many copies each row counts as in the mean and its errors. A row of weight 0 is not
+        read, and its `per_sample` is NaN.
 
     Returns
     -------

@@ -124,7 +124,7 @@ class LikelihoodEstimate:
     Attributes
     ----------
     per_sample : ndarray of shape (n_samples,)
-        Log-likelihood of each row, in nats.
+        Log-likelihood of each row, in nats. NaN for a row of weight 0, which is not read.
     n_features : int
         Components in a row.
     lower_bound : float

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn import config_context
 
+from skdbn._estimator.row_numbers import numbered_as
 from skdbn._estimator.wrappers import unwrap
 from skdbn.likelihood._any_model import estimate_quietly
 from skdbn.likelihood.results import LikelihoodEstimate
@@ -35,9 +36,11 @@ def run_fold(model: Any, data: Data, split: Split, config: dict[str, Any]) -> Fo
     with config_context(**config), recorded_warnings() as messages:
         try:
             start = time.perf_counter()
-            model = _fit(model, data.only(split.train))
+            with numbered_as(split.train):
+                model = _fit(model, data.only(split.train))
             fold.fit_time = time.perf_counter() - start
-            fold.estimate, fold.space = _score(model, data.only(split.test))
+            with numbered_as(split.test):
+                fold.estimate, fold.space = _score(model, data.only(split.test))
             fold.score_time = time.perf_counter() - start - fold.fit_time
             fold.frozen = unwrap(model, through_densities=True).is_frozen
         except Exception as error:

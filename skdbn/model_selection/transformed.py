@@ -14,7 +14,7 @@ from skdbn._estimator.base import all_or_nothing
 from skdbn._estimator.cells import columns_of
 from skdbn._estimator.data import check_each_column_is_observed, check_rows, feature_names
 from skdbn._estimator.draw import draw
-from skdbn._estimator.weights import check_weights
+from skdbn._estimator.weights import counted_rows
 from skdbn._estimator.wrappers import is_discrete, is_passthrough, unwrap
 from skdbn._runtime.blocks import dense, map_rows
 from skdbn._runtime.gaps import has_gaps
@@ -141,7 +141,12 @@ class TransformedDensity(TransformedImputing):
         if params and get_config()["enable_metadata_routing"]:
             params = dict(process_routing(self, "fit", **params).estimator.fit)
             sample_weight = params.pop("sample_weight", sample_weight)  # asked for by an alias
-        X, y, weight, params = _weighted_part(X, y, sample_weight, params)
+        with counted_rows(X, sample_weight) as (rows, weight, is_counted):
+            params = {name: _counted_part(value, is_counted) for name, value in params.items()}
+            self._fit(rows, _counted_part(y, is_counted), weight, params)
+        return self
+
+    def _fit(self, X: Any, y: Any, weight: np.ndarray | None, params: dict[str, Any]) -> None:
         if weight is not None:
             check_takes_weights(self.estimator)
         self._layout_fields = asdict(Layout.of(self, X)) if takes_labels(self.estimator) else None
@@ -160,7 +165,6 @@ class TransformedDensity(TransformedImputing):
             _check_only_relabels(whole, *self._forward(whole), self._is_discrete())
         if has_bounded_range(self._stage):
             self._warn_of_lost_mass()
-        return self
 
     @property
     def is_categorical_(self) -> np.ndarray:
@@ -189,8 +193,7 @@ class TransformedDensity(TransformedImputing):
         float
             Nats per row, normalised, in the units of `X`. Higher is better.
         """
-        X, _, weight, _ = _weighted_part(X, None, sample_weight, {})
-        return log_likelihood(self, X, sample_weight=weight).mean
+        return log_likelihood(self, X, sample_weight=sample_weight).mean
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Return the log-likelihood of each row.
@@ -207,9 +210,9 @@ class TransformedDensity(TransformedImputing):
         """
         return log_likelihood(self, X).per_sample
 
-    def _estimate_likelihood(self, X: Any, sample_weight: Any = None) -> LikelihoodEstimate:
+    def _estimate_likelihood(self, X: Any, weight: np.ndarray | None = None) -> LikelihoodEstimate:
         table, terms = self._transformed(X)
-        estimate = estimate_quietly(self.estimator_, table, sample_weight)
+        estimate = estimate_quietly(self.estimator_, table, weight)
         return replace(shifted(estimate, terms), n_features=self.n_features_in_)
 
     def _transformed(self, X: Any) -> tuple[Any, np.ndarray]:
@@ -407,20 +410,8 @@ def _check_only_relabels(
     )
 
 
-def _weighted_part(
-    X: Any, y: Any, sample_weight: Any, params: dict[str, Any]
-) -> tuple[Any, Any, np.ndarray | None, dict[str, Any]]:
-    """Return the rows that have weight, with their part of `y`, the weights and the metadata."""
-    if sample_weight is None:
-        return X, y, None, params
-    X = as_table(X)
-    n_rows = X.shape[0]
-    weight = check_weights(sample_weight, n_rows)
-    if weight is None or weight.all():
-        return X, y, weight, params
-    kept = np.flatnonzero(weight)
-    params = {
-        name: take_rows(value, kept) if np.shape(value)[:1] == (n_rows,) else value
-        for name, value in params.items()
-    }
-    return take_rows(X, kept), take_rows(y, kept), check_weights(weight[kept], len(kept)), params
+def _counted_part(value: Any, is_counted: np.ndarray | None) -> Any:
+    """Return `y` or other metadata for the rows that have weight, if it has an entry for each."""
+    if is_counted is None or np.shape(value)[:1] != is_counted.shape:
+        return value
+    return take_rows(value, np.flatnonzero(is_counted))

@@ -11,7 +11,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from skdbn._estimator.imputing import Answers, ImputingModel
 from skdbn._estimator.parameters import check_run_options
-from skdbn._estimator.weights import check_weights
 from skdbn._machines.layer import Layer
 from skdbn._runtime.gaps import gap_counts, has_gaps
 from skdbn.likelihood._estimates import normalised, warn_if_unreliable
@@ -65,16 +64,15 @@ class BoltzmannModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Imputing
         solver = self._solver(replace(self._target(), is_scoring=True))
         return solver.likelihood(rows, weight, self._complete_scorer())
 
-    def _estimate_likelihood(self, X: Any, sample_weight: Any = None) -> LikelihoodEstimate:
+    def _estimate_likelihood(self, X: Any, weight: np.ndarray | None = None) -> LikelihoodEstimate:
         rows = self._read(X, scoring=True)
-        weight = check_weights(sample_weight, rows.shape[0])
         log_z = self._machine_partition()
         if not has_gaps(rows):
             return normalised(self._complete_scorer()(rows, weight), log_z)
         return normalised(self._with_gaps(rows, weight), log_z, gap_counts(rows) < rows.shape[1])
 
-    def _mean_score(self, X: Any, sample_weight: Any) -> float:
-        estimate = self._estimate_likelihood(X, sample_weight)
+    def _mean_score(self, X: Any, weight: np.ndarray | None) -> float:
+        estimate = self._estimate_likelihood(X, weight)
         warn_if_unreliable(estimate)
         return estimate.mean
 
