@@ -9,6 +9,7 @@ from sklearn.utils import Tags
 from skdbn._estimator.base import all_or_nothing
 from skdbn._estimator.data import finite_array
 from skdbn._estimator.parameters import RandomState, make_rng
+from skdbn._estimator.weights import drops_weightless_rows
 from skdbn.dbm._training import TrainedDeepMachine, with_latents
 from skdbn.dbn._layers import LayeredEstimator, with_first_layers_tags
 from skdbn.rbm._base import BaseRBM
@@ -118,6 +119,7 @@ class DeepBoltzmannMachine(TrainedDeepMachine, LayeredEstimator):
         return with_first_layers_tags(super().__sklearn_tags__(), self.layers)
 
     @all_or_nothing
+    @drops_weightless_rows
     @fill_docstring
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "DeepBoltzmannMachine":
         """Pretrain the layers one by one, and then train them together.
@@ -136,6 +138,7 @@ class DeepBoltzmannMachine(TrainedDeepMachine, LayeredEstimator):
         return self
 
     @all_or_nothing
+    @drops_weightless_rows
     @fill_docstring
     def partial_fit(
         self, X: Any, y: Any = None, sample_weight: Any = None

@@ -22,7 +22,7 @@ from skdbn._estimator.parameters import (
     make_rng,
     unless_auto,
 )
-from skdbn._estimator.weights import informative_rows, weighted_rows
+from skdbn._estimator.weights import drops_weightless_rows, informative_rows, weighted_rows
 from skdbn._kernels.random import new_streams
 from skdbn._machines.bipartite import Bipartite
 from skdbn._machines.layer import Layer
@@ -182,6 +182,7 @@ class DeepBeliefNet(InspectableModel, LayeredEstimator):
         return unless_auto(self.partition, self.layers_[-1].partition)
 
     @all_or_nothing
+    @drops_weightless_rows
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "DeepBeliefNet":
         """Train the layers one by one, and then together if `fine_tune_iter` is set.
 
@@ -230,6 +231,7 @@ class DeepBeliefNet(InspectableModel, LayeredEstimator):
         return first._rows(first._layer(), X, weight, self._seed, is_blank=False)
 
     @all_or_nothing
+    @drops_weightless_rows
     def add_layer(self, layer: Any, X: Any, sample_weight: Any = None) -> "DeepBeliefNet":
         """Train one more layer on top of a fitted net, whose other layers stay as they are.
 
@@ -269,6 +271,7 @@ class DeepBeliefNet(InspectableModel, LayeredEstimator):
         return self
 
     @all_or_nothing
+    @drops_weightless_rows
     def fine_tune(self, X: Any, n_iter: int = 10, sample_weight: Any = None) -> "DeepBeliefNet":
         """Run wake-sleep on a fitted net, such as one made by `from_layers`.
 

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from skdbn._estimator.base import SavedEstimator, all_or_nothing
 from skdbn._estimator.data import check_not_masked, check_rows, warn_floor
 from skdbn._estimator.parameters import check_option
-from skdbn._estimator.weights import weighted_rows
+from skdbn._estimator.weights import drops_weightless_rows, weighted_rows
 from skdbn._runtime.blocks import dense_blocks, map_rows
 from skdbn._runtime.limits import check_fits_in_memory
 from skdbn._runtime.shares import weighted_blocks
@@ -77,6 +77,7 @@ class PatchPreprocessor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved
         self.whiten = whiten
 
     @all_or_nothing
+    @drops_weightless_rows
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "PatchPreprocessor":
         """Learn the mean and the whitening.
 

@@ -14,7 +14,7 @@ from skdbn._estimator.data import (
     finite_array,
 )
 from skdbn._estimator.parameters import RandomState, make_rng, unless_auto
-from skdbn._estimator.weights import informative_rows
+from skdbn._estimator.weights import drops_weightless_rows, informative_rows
 from skdbn._machines.layer import Layer
 from skdbn._mixtures.of_units import UnitMixture
 from skdbn._runtime.blas import single_threaded_blas
@@ -73,6 +73,7 @@ class BaseRBM(ConfiguredLayer):
         self._check_training_fits(self._n_visible(n_features), n_rows)
 
     @all_or_nothing
+    @drops_weightless_rows
     @fill_docstring
     def fit(self: Self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train the layer from scratch.
@@ -129,6 +130,7 @@ class BaseRBM(ConfiguredLayer):
         self._review(given, rng)
 
     @all_or_nothing
+    @drops_weightless_rows
     @fill_docstring
     def partial_fit(self: Self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train on for one pass over `X`, in batches, at a constant learning rate.
