@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skdbn._estimator.data import gaps_unmasked
+from skdbn._estimator.data import check_equal_rows, gaps_unmasked
 
 
 def as_table(X: Any) -> Any:
     """Return a frame, a CSR matrix or an array. The values are left to the models to check."""
+    check_equal_rows(X)
     X = gaps_unmasked(X)
     if sparse.issparse(X):
         X = X.tocsr()

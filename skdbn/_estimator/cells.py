@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
-from skdbn._estimator.data import MAX_MAGNITUDE, gaps_unmasked
+from skdbn._estimator.data import MAX_MAGNITUDE, check_equal_rows, gaps_unmasked
 from skdbn._estimator.row_numbers import RowError
 
 
@@ -130,6 +130,7 @@ def is_frame(X: Any) -> bool:
 
 def read_table(estimator: Any, X: Any, *, reset: bool) -> Any:
     """Return a frame or a 2-D array, after recording or comparing its columns and their names."""
+    check_equal_rows(X)
     given = X = gaps_unmasked(X)
     if not (is_frame(X) and X.size):
         # Without a type, NumPy would turn the numbers in a list of mixed rows into text.

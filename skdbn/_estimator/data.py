@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,6 +13,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from skdbn._estimator.row_numbers import RowError
 from skdbn._runtime.blocks import CACHED_ELEMENTS, dense, row_slices
 from skdbn._runtime.gaps import empty_columns, has_gaps
 from skdbn._runtime.shares import weighted_blocks
@@ -54,6 +56,32 @@ def check_not_masked(values: Any, name: str) -> None:
         )
 
 
+def check_equal_rows(X: Any, name: str = "X") -> None:
+    """Refuse rows of unequal length, and rows in the cells of one column."""
+    is_column = getattr(X, "ndim", 0) == 1 and X.dtype == object
+    if not (is_column or isinstance(X, list | tuple)):
+        return
+    lengths = [_length(row) for row in X]
+    if len(set(lengths)) > 1:
+        [(usual, _)] = Counter(n for n in lengths if n is not None).most_common(1)
+        row = next(k for k, n in enumerate(lengths) if n != usual)
+        found = "is a single value" if lengths[row] is None else f"has length {lengths[row]}"
+        raise RowError(
+            f"The rows of {name} differ in length: row ",
+            row,
+            f" {found}, and the usual length is {usual}. Correct or drop such rows.",
+        )
+    if is_column and any(lengths):
+        raise ValueError(f"{name} is one column that holds whole rows. Pass list({name}).")
+
+
+def _length(row: Any) -> int | None:
+    try:
+        return None if isinstance(row, str | bytes) else len(row)
+    except TypeError:
+        return None
+
+
 def gaps_unmasked(X: Any) -> Any:
     """Return `X` with NaN or None in any masked cells."""
     if not _is_masked(X):
@@ -67,6 +95,7 @@ def gaps_unmasked(X: Any) -> Any:
 
 def finite_array(name: str, values: Any, shape: Any = None, hint: str = "") -> np.ndarray:
     """Return parameters that the caller gave or edited, as a C-ordered float64 array."""
+    check_equal_rows(values, name)
     check_not_masked(values, name)
     array = np.asarray(values, np.float64, order="C")
     if shape is not None and array.shape != shape:
@@ -101,6 +130,7 @@ def check_rows(estimator: Any, X: Any, *, reset: bool, min_rows: int = 1) -> Any
     """
     if not reset:
         check_is_fitted(estimator)
+    check_equal_rows(X)
     tags = get_tags(estimator).input_tags
     name = type(estimator).__name__
     try:

@@ -7,7 +7,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_consistent_length, validate_data
 
 from skdbn._estimator.base import all_or_nothing
-from skdbn._estimator.data import check_not_masked, check_rows, finite_array
+from skdbn._estimator.data import check_equal_rows, check_not_masked, check_rows, finite_array
 from skdbn._estimator.parameters import RandomState
 from skdbn._runtime.blocks import dense
 from skdbn.dbn._docs import fill_docstring
@@ -103,6 +103,7 @@ class DBNRegressor(MultiOutputMixin, RegressorMixin, FineTunedNet):
         -------
         self
         """
+        check_equal_rows(y, "y")
         check_not_masked(y, "y")
         y = _checked_targets(dense(validate_data(self, y=y, multi_output=True), None))
         rows = check_rows(self, X, reset=True)

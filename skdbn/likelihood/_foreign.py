@@ -13,7 +13,7 @@ from sklearn.neighbors import KernelDensity
 from sklearn.neural_network import BernoulliRBM
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skdbn._estimator.data import NOTABLE_FLOOR_SHARE, warn_floor
+from skdbn._estimator.data import NOTABLE_FLOOR_SHARE, check_equal_rows, warn_floor
 from skdbn._runtime.blocks import map_rows
 
 # The p of each metric that is a p-norm, by scikit-learn's names. None reads it from the model.
@@ -65,6 +65,7 @@ def check_has_likelihood(model: Any) -> None:
 def log_densities(model: Any, X: Any) -> np.ndarray:
     """Return each row's normalised log-likelihood under a model that is not wrapped."""
     check_has_likelihood(model)
+    check_equal_rows(X)
     if _scores_as(model, KernelDensity):
         return _kernel_density(model, X)
     if isinstance(model, GaussianMixture | BayesianGaussianMixture):

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from skdbn._estimator.data import check_not_masked
+from skdbn._estimator.data import check_equal_rows, check_not_masked
 from skdbn._estimator.draw import draw
 from skdbn._estimator.parameters import RandomState, check_integer, check_option, make_rng
 from skdbn._estimator.wrappers import single_steps, unwrap
@@ -241,6 +241,7 @@ def over_largest(values: np.ndarray, axis: int | None = 1) -> np.ndarray:
 
 
 def _as_numbers(rows: Any) -> np.ndarray:
+    check_equal_rows(rows, "tiles")
     cells = np.asarray(rows)
     if cells.dtype.kind not in "biuf" and any(isinstance(c, str | bytes) for c in cells.flat):
         raise ValueError("The rows hold text, and labels are not pixels. Map them to grey levels.")

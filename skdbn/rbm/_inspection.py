@@ -8,7 +8,7 @@ from scipy.special import log_softmax
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from skdbn._estimator.data import check_not_masked
+from skdbn._estimator.data import check_equal_rows, check_not_masked
 from skdbn._estimator.parameters import RandomState, check_integer, check_option, make_rng
 from skdbn._runtime.blocks import dense, row_slices
 from skdbn._runtime.gaps import gap_counts, has_gaps
@@ -140,6 +140,7 @@ class InspectableModel(BoltzmannModel):
             Under gamma gates, or lateral weights among over 16 units, the mean of 256 draws.
         """
         check_is_fitted(self)
+        check_equal_rows(X)
         check_not_masked(X, "X")
         n_hidden = self._n_features_out
         hidden = check_array(X, dtype=[np.float64, np.float32], ensure_min_features=0)
