@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_array
 
-from skdbn._estimator.data import check_not_masked, check_rows, read_only
+from skdbn._estimator.data import check_equal_rows, check_not_masked, check_rows, read_only
 from skdbn._estimator.parameters import RandomState, check_integer
 from skdbn._mixtures.em import Advance, Run
 from skdbn._runtime.blocks import map_rows
@@ -161,6 +161,7 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CentredBaseline):
         ndarray of shape (n_samples, n_features)
             Rows in the units of the training data.
         """
+        check_equal_rows(X)
         check_not_masked(X, "X")
         whitening = self._whitening()
         layers = self._layers()

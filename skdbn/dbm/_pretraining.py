@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from skdbn._estimator.cells import columns_of
-from skdbn._estimator.data import check_rows, is_binary
+from skdbn._estimator.data import check_equal_rows, check_rows, is_binary
 from skdbn._estimator.weights import weighted_rows
 from skdbn._machines.deep import DeepParameters
 from skdbn._machines.layer import Layer
@@ -34,6 +34,7 @@ _FIRST_KINDS = BernoulliRBM, GaussianRBM, CategoricalRBM, MixedRBM
 
 def kind_for(model: Any, X: Any, sample_weight: Any) -> type[BaseRBM]:
     """Return the type of RBM that a size stands for, at the bottom."""
+    check_equal_rows(X)
     if _holds_labels(model, X):
         return MixedRBM
     rows, _ = weighted_rows(check_rows(model, X, reset=True), sample_weight)

@@ -9,7 +9,7 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
 from skdbn._estimator.base import SavedEstimator, all_or_nothing
-from skdbn._estimator.data import check_not_masked, check_rows, warn_floor
+from skdbn._estimator.data import check_equal_rows, check_not_masked, check_rows, warn_floor
 from skdbn._estimator.parameters import check_option
 from skdbn._estimator.weights import drops_weightless_rows, weighted_rows
 from skdbn._runtime.blocks import dense_blocks, map_rows
@@ -144,6 +144,7 @@ class PatchPreprocessor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved
             Intensities. If `remove_dc`, every patch has the training data's mean DC component.
         """
         check_is_fitted(self)
+        check_equal_rows(X)
         check_not_masked(X, "X")
         X = check_array(X, dtype=np.float64)
         if X.shape[1] != self._n_features_out:

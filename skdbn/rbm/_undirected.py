@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skdbn._estimator.data import check_complete
+from skdbn._estimator.data import check_complete, check_equal_rows
 from skdbn._estimator.parameters import RandomState, check_integer, check_run_options, make_rng
 from skdbn._machines.layer import Layer
 from skdbn._mixtures.of_units import Clusters
@@ -78,6 +78,7 @@ class UndirectedModel(InspectableModel):
         ndarray of shape (n_samples, n_features)
             The new rows, or the new row. A frame where `sample` gives one.
         """
+        check_equal_rows(v, "v")
         if not sparse.issparse(v) and np.ndim(v) == 1:
             is_named = hasattr(v, "to_frame") and hasattr(self, "feature_names_in_")
             rows = self.gibbs(v.to_frame().T if is_named else [v], n_steps, random_state)
