@@ -19,7 +19,7 @@ class Table:
     """What each column holds. The fields are built-in values, so that they can be saved.
 
     A label's code is its place in its column's alphabet. An open alphabet, one that was taken from
-    the labels seen, has one more code: the rare state, which stands for any other label.
+    the labels seen, has one more code: the rare state, which all other labels share.
     """
 
     alphabets: list[list[Any] | None]  # None for a real column
@@ -144,7 +144,7 @@ def _warn_of_unseen(complaints: list[tuple[int, str]]) -> None:
     others = f" So do {n_others} more columns." if n_others else ""
     warn(
         f"X holds labels that were not seen in training. {'. '.join(text for _, text in worst)}."
-        f"{others} Each counts as its column's one rare state, which makes the row unlikely. "
+        f"{others} Each gets a small share of its column's rare state, so the row is unlikely. "
         "Correct the labels, or state them all in the categories argument."
     )
 

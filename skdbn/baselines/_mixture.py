@@ -13,6 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from skdbn._estimator.data import check_rows, probabilities
 from skdbn._estimator.imputing import Answers, ImputingModel
 from skdbn._estimator.parameters import RandomState, check_integer
+from skdbn._estimator.unseen import unseen_log_shares
 from skdbn._estimator.weights import counted_rows, weighted_mean
 from skdbn._estimator.whitening import rows_by_gaps
 from skdbn._mixtures.em import Advance, Run, block_rows, draw_labels, run_em, to_posterior
@@ -140,14 +141,16 @@ class Mixture(Baseline, ImputingModel):
         ndarray of shape (n_samples,)
             Nats, in the units of `X`.
         """
-        X = self._read(X)
+        rows = self._read(X)
         log_joint = self._log_joint()
 
         def scores(block: Any) -> np.ndarray:
             sums = to_posterior(log_joint(block))
-            return np.where(gap_counts(block) < X.shape[1], sums, 0) if has_gaps(block) else sums
+            return np.where(gap_counts(block) < rows.shape[1], sums, 0) if has_gaps(block) else sums
 
-        return self._map(scores, X, "Scoring")
+        result = self._map(scores, rows, "Scoring")
+        result += unseen_log_shares(self, X, rows)
+        return result
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the likeliest component of each row.

@@ -43,7 +43,7 @@ class LatentClassModel(TabularMixin, IndependentMixture):
         and otherwise those seen in it. "shared" pools the labels of all columns. Or state them:
         one list for all columns, a list for each, or a dict of lists by column. A label outside
         stated or declared ones is an error. An alphabet of the labels seen has one more, rare
-        state, which stands for any other label and warns when it is scored.
+        state, whose probability all other labels share. They warn when they are scored.
     {em_parameters}
     {start_parameters}
 

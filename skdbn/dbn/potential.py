@@ -7,6 +7,7 @@ import numpy as np
 
 from skdbn._estimator.data import check_complete
 from skdbn._estimator.parameters import RandomState, make_rng
+from skdbn._estimator.unseen import unseen_log_shares
 from skdbn._kernels.log_sums import write_log_sums
 from skdbn._kernels.random import new_streams
 from skdbn._machines.layer import Layer
@@ -101,7 +102,7 @@ def potential_log_likelihood(
     """
     if not isinstance(rbm, BaseRBM):
         raise TypeError(f"rbm must be one fitted skdbn layer; got {type(rbm).__name__}.")
-    X = rbm._read(X, scoring=True)
+    given, X = X, rbm._read(X, scoring=True)
     check_complete(X, "potential_log_likelihood", "Draw them first, with sample_missing.")
     layer = rbm._layer()
     machine = layer.machine
@@ -121,8 +122,9 @@ def potential_log_likelihood(
                 own[tile] = np.where(np.isnan(mine), own[tile], mine)
                 others[tile] = np.logaddexp(others[tile], rest)
                 tick(len(rest) * len(fields))
-    optimistic = np.logaddexp(own, others) - np.log(n_rows) + layer.codec.log_jacobian
-    held_out = others - np.log(n_rows - 1) + layer.codec.log_jacobian
+    shift = layer.codec.log_jacobian + unseen_log_shares(rbm, given, X)
+    optimistic = np.logaddexp(own, others) - np.log(n_rows) + shift
+    held_out = others - np.log(n_rows - 1) + shift
     error = float(held_out.std(ddof=1) / np.sqrt(n_rows))
     return PotentialLikelihood(float(optimistic.mean()), float(held_out.mean()), error, X.shape[1])
 

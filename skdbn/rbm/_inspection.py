@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skdbn._estimator.data import check_equal_rows, check_not_masked
 from skdbn._estimator.parameters import RandomState, check_integer, check_option, make_rng
+from skdbn._estimator.unseen import unseen_log_shares
 from skdbn._runtime.blocks import dense, row_slices
 from skdbn._runtime.gaps import gap_counts, has_gaps
 from skdbn._runtime.limits import check_fits_in_memory
@@ -80,7 +81,7 @@ class InspectableModel(BoltzmannModel):
         rows = self._read(X, scoring=True)
         estimate = self._unnormalised(rows, None)
         warn_if_unreliable(estimate)
-        energies = -estimate.per_sample - self._log_z_offset()
+        energies = -estimate.per_sample - unseen_log_shares(self, X, rows) - self._log_z_offset()
         if has_gaps(rows) and (is_empty := gap_counts(rows) == rows.shape[1]).any():
             energies[is_empty] = -self.log_partition().value
         return energies
@@ -89,6 +90,7 @@ class InspectableModel(BoltzmannModel):
         """Return the entropy of a row under the model; the differential one for real columns.
 
         It is summed over all rows if they are few, and is otherwise minus the samples' mean score.
+        A column's rare state counts as one label.
 
         Parameters
         ----------

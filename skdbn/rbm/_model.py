@@ -11,9 +11,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from skdbn._estimator.imputing import Answers, ImputingModel
 from skdbn._estimator.parameters import check_run_options
+from skdbn._estimator.unseen import unseen_log_shares
 from skdbn._machines.layer import Layer
 from skdbn._runtime.gaps import gap_counts, has_gaps
-from skdbn.likelihood._estimates import normalised, warn_if_unreliable
+from skdbn.likelihood._estimates import normalised, shifted, warn_if_unreliable
 from skdbn.likelihood._gaps.answers import GapSolver, Scorer
 from skdbn.likelihood._gaps.target import Target
 from skdbn.likelihood.results import LikelihoodEstimate, PartitionEstimate
@@ -67,9 +68,12 @@ class BoltzmannModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Imputing
     def _estimate_likelihood(self, X: Any, weight: np.ndarray | None = None) -> LikelihoodEstimate:
         rows = self._read(X, scoring=True)
         log_z = self._machine_partition()
-        if not has_gaps(rows):
-            return normalised(self._complete_scorer()(rows, weight), log_z)
-        return normalised(self._with_gaps(rows, weight), log_z, gap_counts(rows) < rows.shape[1])
+        if has_gaps(rows):
+            is_observed = gap_counts(rows) < rows.shape[1]
+            estimate = normalised(self._with_gaps(rows, weight), log_z, is_observed)
+        else:
+            estimate = normalised(self._complete_scorer()(rows, weight), log_z)
+        return shifted(estimate, unseen_log_shares(self, X, rows))
 
     def _mean_score(self, X: Any, weight: np.ndarray | None) -> float:
         estimate = self._estimate_likelihood(X, weight)

@@ -91,6 +91,9 @@ def test_rare_states_count_in_the_sum_to_one_and_are_never_drawn(model):
     grid = np.array(list(itertools.product(range(4), centres, range(3))))
     with pytest.warns(UserWarning, match="not seen in training"):
         mass = 0.5 * np.exp(model.score_samples(grid)).reshape(4, 30, 10, 3).sum(axis=2)
+    share = 257.0**-2 / 4  # of a label of one digit
+    mass[3] /= share
+    mass[:, :, 2] /= share
     assert mass.sum() == pytest.approx(1, abs=1e-6)
     assert mass[3].sum() == pytest.approx(1 / 303)
 

@@ -60,7 +60,8 @@ def test_the_rare_state_counts_in_the_sum_and_is_never_drawn(name):
     rows = np.array(
         [[a, b] for a in [*model.categories_[0], "?"] for b in [*model.categories_[1], "?"]]
     )
-    p = np.exp(model.score_samples(rows))
+    share = 257.0**-2 / 4  # of a label of one byte
+    p = np.exp(model.score_samples(rows)) / share ** (rows == "?").sum(axis=1)
     assert p.sum() == pytest.approx(1)
     assert all(0 < p[rows[:, k] == "?"].sum() < 1 / (len(X) + 1) for k in range(2))
     is_known = (rows != "?").all(axis=1)
