@@ -92,7 +92,7 @@ _PARTS = {
         "shared" pools the labels of all columns, as in a sequence alignment. Or state them: one
         list for all columns, a list for each, or a dict by column. A label outside stated or
         declared categories is an error. Labels taken from the data get one more, rare state, which
-        stands for any other label and warns when it is scored; `sample` never draws it.""",
+        all other labels share. They warn when they are scored, and `sample` never draws them.""",
     "given_parameters": """
         components : array-like of shape (n_components, n_visible)
             Weights W, laid out as `components_`.

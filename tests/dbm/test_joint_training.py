@@ -123,7 +123,7 @@ def test_text_columns_are_read_as_labels_and_new_ones_join(lateral):
     assert model.sample(3, 0).dtypes.equals(frame.dtypes)
     new = frame[:20].assign(tag="z")
     with pytest.warns(UserWarning, match="z"):
-        rare = model.score(new)
+        rare = model.score(new) + np.log(4 * 257**2)  # less the share of a label of one byte
     model.set_params(learning_rate=1e-9).partial_fit(new)
     assert model.categories_[1].tolist() == ["b", "s", "z"]
     assert model.score(new) == pytest.approx(rare, abs=0.02)
