@@ -68,7 +68,7 @@ class Column:
         if kind in "mM":
             raise ValueError(
                 f"{self.name} holds dates or durations, which have no unit as numbers. Convert it "
-                "to numbers, such as days, or name it in categorical_features."
+                "to numbers, such as days, or to text if its values are categories."
             )
         if kind in "biuf" and isinstance(self.cells, np.ndarray):
             values = self.cells.astype(np.float64)
@@ -93,8 +93,8 @@ class Column:
         except (TypeError, ValueError) as error:
             raise ValueError(
                 f"{self.name} is modelled as real, but holds {cell!r}, which is no number. If that "
-                "marks a gap, make it NaN. Otherwise convert the column to numbers, or name it in "
-                "categorical_features."
+                "marks a gap, make it NaN. If it is a label, fit with the whole column as text, "
+                "and do not declare it real."
             ) from error
 
     def _refuse(self, is_bad: np.ndarray, what: str) -> None:

@@ -36,7 +36,10 @@ NOTABLE_FLOOR_SHARE = 0.02
 
 _MAX_COLUMNS_NAMED = 10
 _MODELS_FOR_GAPS = "MoG, MoEC and MeanCovarianceRBM sum them out, and DensityImputer fills them in."
-
+_MODELS_FOR_LABELS = (
+    "use CategoricalRBM, MixedRBM or LatentClassModel; either RBM can be the first layer of a "
+    "DeepBeliefNet"
+)
 
 # float64 holds every integer up to this.
 MAX_EXACT_INTEGER = 2**53
@@ -132,6 +135,7 @@ def check_rows(estimator: Any, X: Any, *, reset: bool, min_rows: int = 1) -> Any
         check_is_fitted(estimator)
     check_equal_rows(X)
     tags = get_tags(estimator).input_tags
+    as_gap = "NaN" if tags.allow_nan else "NaN and fill it in with a DensityImputer"
     name = type(estimator).__name__
     try:
         X = validate_data(
@@ -146,10 +150,11 @@ def check_rows(estimator: Any, X: Any, *, reset: bool, min_rows: int = 1) -> Any
     except ValueError as error:
         if "could not convert string" not in str(error):
             raise
+        is_predictor = get_tags(estimator).target_tags.required
+        for_labels = "put a OneHotEncoder before it" if is_predictor else _MODELS_FOR_LABELS
         raise ValueError(
-            f"{name} takes numbers, and {error}. If that marks a gap, make it NaN, as na_values "
-            "does in pandas.read_csv. For labels use CategoricalRBM, MixedRBM or LatentClassModel; "
-            "either RBM can be the first layer of a DeepBeliefNet."
+            f"{name} takes numbers, and {error}. If that marks a gap, make it {as_gap}; see "
+            f"na_values in pandas.read_csv. For labels {for_labels}."
         ) from error
     if sparse.issparse(X) and not X.has_canonical_format:
         X = X.copy()
@@ -159,7 +164,7 @@ def check_rows(estimator: Any, X: Any, *, reset: bool, min_rows: int = 1) -> Any
     largest = max(map(abs, value_range(X))) if X.dtype.kind == "f" else 0
     if largest == np.inf:
         raise ValueError(
-            "X contains infinity. Drop those rows, or make such cells NaN if they are gaps."
+            f"X contains infinity. Drop those rows or, if it marks a gap, make it {as_gap}."
         )
     if largest > MAX_MAGNITUDE:
         raise ValueError(

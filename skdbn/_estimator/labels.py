@@ -35,6 +35,11 @@ _GAP_MARKERS = {
     "none",
     "missing",
 }
+# An imputer or a net has no such argument of its own, and partial_fit cannot change it.
+HOW_TO_STATE = (
+    "fit anew with the labels stated, as in MixedRBM(categories=...), which can be a net's first "
+    "layer or an imputer's estimator"
+)
 
 
 def check_is_categorical(
@@ -61,7 +66,7 @@ def check_is_categorical(
         )
     else:
         return
-    message += " If they really are categories, state them in the categories argument."
+    message += f" If they really are categories, {HOW_TO_STATE}."
     if refuse and is_certain:
         raise ValueError(message)
     warn(message)
@@ -77,8 +82,8 @@ def _check_has_no_gap_marker(name: str, labels: Sequence[Any], *, refuse: bool) 
         return
     message = (
         f"{name} holds numbers and {_listed(words)}, so it is taken as categorical. If that marks "
-        f"a gap, make it NaN, as na_values={words} does in pandas.read_csv. If they all are "
-        "categories, state them in the categories argument."
+        f"a gap, make it NaN and the column numeric, as na_values={words} does in "
+        f"pandas.read_csv. If they all are categories, {HOW_TO_STATE}."
     )
     if refuse and is_certain and are_markers:
         raise ValueError(message)
@@ -133,7 +138,7 @@ def warn_of_twins(name: str, labels: Sequence[Any]) -> None:
             warn(
                 f"{name} holds both {label!r} and {twin!r}, which differ only by "
                 f"{_difference(label, twin)}. They are modelled as two categories. Make them "
-                "equal if they are one, or state the categories to silence this warning."
+                f"equal if they are one. To silence this warning, {HOW_TO_STATE}."
             )
             return
 

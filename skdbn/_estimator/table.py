@@ -8,7 +8,12 @@ import numpy as np
 
 from skdbn._estimator.cells import Column, is_number
 from skdbn._estimator.data import MAX_EXACT_INTEGER
-from skdbn._estimator.labels import check_is_categorical, describe_strangers, warn_of_twins
+from skdbn._estimator.labels import (
+    HOW_TO_STATE,
+    check_is_categorical,
+    describe_strangers,
+    warn_of_twins,
+)
 from skdbn._runtime.warn import warn
 
 _MAX_COLUMNS_NAMED = 3
@@ -72,7 +77,7 @@ class Table:
             if not self.is_open[k]:
                 raise ValueError(
                     f"A label is outside the stated categories. {found}. Correct the labels, or "
-                    "add them to the categories."
+                    "fit anew with them among the categories."
                 )
             complaints.append((n_rows, found))
         if complaints:
@@ -145,7 +150,7 @@ def _warn_of_unseen(complaints: list[tuple[int, str]]) -> None:
     warn(
         f"X holds labels that were not seen in training. {'. '.join(text for _, text in worst)}."
         f"{others} Each gets a small share of its column's rare state, so the row is unlikely. "
-        "Correct the labels, or state them all in the categories argument."
+        f"Correct the labels, or {HOW_TO_STATE}."
     )
 
 

@@ -13,6 +13,8 @@ from skdbn._estimator.labels import check_is_categorical, warn_of_twins
 from skdbn._estimator.table import Table, describe_frame, label_array
 from skdbn._estimator.weights import check_weights, informative_rows
 
+_UNDER_A_TRANSFORMER = "In a TransformedDensity, such columns also need pandas' category type."
+
 
 class TabularMixin:
     """Reads tables as the arguments `categories` and `categorical_features` say."""
@@ -101,7 +103,7 @@ class TabularMixin:
         if not is_categorical.any() and not _is_named(self.categories, "auto"):
             raise ValueError(
                 "categories is set, but no column is categorical: columns of numbers count as "
-                "real. Name the categorical ones in categorical_features."
+                f"real. Name the categorical ones in categorical_features. {_UNDER_A_TRANSFORMER}"
             )
         unstated = [k for k in np.flatnonzero(is_categorical) if alphabets[k] is None]
         is_open = [False] * len(columns)
@@ -178,7 +180,7 @@ def stated_alphabets(
         if not is_categorical[k]:
             raise ValueError(
                 f"categories gives labels for {name}, which is real. Add it to "
-                "categorical_features."
+                f"categorical_features. {_UNDER_A_TRANSFORMER}"
             )
         if not _is_list(labels) or not len(labels):
             raise ValueError(f"categories must give {name} a list of labels; got {labels!r}.")

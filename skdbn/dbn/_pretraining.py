@@ -54,8 +54,9 @@ def check_reads_numbers(first: BaseRBM, name: str, kind: str) -> None:
         )
     if not isinstance(first, BinaryRBM | GaussianRBM):
         raise ValueError(
-            f"A {type(first).__name__} cannot be the first layer of a {name}. Put a "
-            f"OneHotEncoder before the {kind}, or a DeepBeliefNet before another {kind}."
+            f"A {type(first).__name__} cannot be the first layer of a {name}. Give sizes as the "
+            f"layers and put a OneHotEncoder before the {kind}, or put a DeepBeliefNet before "
+            f"another {kind}."
         )
 
 

@@ -103,7 +103,7 @@ def potential_log_likelihood(
     if not isinstance(rbm, BaseRBM):
         raise TypeError(f"rbm must be one fitted skdbn layer; got {type(rbm).__name__}.")
     given, X = X, rbm._read(X, scoring=True)
-    check_complete(X, "potential_log_likelihood", "Draw them first, with sample_missing.")
+    check_complete(X, "potential_log_likelihood", "Draw them first, with sample_missing(X)[0].")
     layer = rbm._layer()
     machine = layer.machine
     n_rows = X.shape[0]

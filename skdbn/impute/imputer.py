@@ -27,6 +27,7 @@ from skdbn.impute._columns import (
     with_marker_as_gap,
     with_numbers,
 )
+from skdbn.model_selection._layout import takes_gaps
 
 
 class DensityImputer(OneToOneFeatureMixin, TransformerMixin, SavedEstimator):
@@ -155,10 +156,7 @@ class DensityImputer(OneToOneFeatureMixin, TransformerMixin, SavedEstimator):
             self.estimator_ = model.fit(_only(X, self._is_modelled), None, **weights)
         inner = unwrap(self.estimator_)
         if inner.steps or not hasattr(inner.model, "sample_missing"):
-            raise TypeError(
-                f"estimator cannot fill gaps: got {self.estimator!r}. Use a density model such as "
-                "MoG or MixedRBM, and put any transformer inside a TransformedDensity."
-            )
+            raise _cannot_fill(self.estimator)
         indicator = MissingIndicator(missing_values=1, error_on_new=False)
         self.indicator_ = indicator.fit(is_gap.view(np.uint8)) if self.add_indicator else None
         self._seed = int(rng.integers(2**62))
@@ -176,6 +174,8 @@ class DensityImputer(OneToOneFeatureMixin, TransformerMixin, SavedEstimator):
             return suitable_model(list(compress(columns, is_varying)), n_rows)
         if isinstance(self.estimator, type) or not hasattr(self.estimator, "fit"):
             raise TypeError(f"estimator must be 'auto' or a density model; got {self.estimator!r}.")
+        if not takes_gaps(self.estimator):
+            raise _cannot_fill(self.estimator)
         return clone(self.estimator)
 
     def transform(self, X: Any) -> Any:
@@ -228,6 +228,13 @@ class DensityImputer(OneToOneFeatureMixin, TransformerMixin, SavedEstimator):
         names = super().get_feature_names_out(input_features)
         flags = self.indicator_.get_feature_names_out(names) if self.indicator_ else names[:0]
         return np.concatenate([names[self._is_kept], flags])
+
+
+def _cannot_fill(estimator: Any) -> TypeError:
+    return TypeError(
+        f"estimator cannot fill gaps: got {estimator!r}. Use a density model such as MoG or "
+        "MixedRBM, and put any transformer inside a TransformedDensity."
+    )
 
 
 def _only(X: Any, is_chosen: Any) -> Any:

@@ -101,7 +101,8 @@ def _power_transformer(step: PowerTransformer, X: np.ndarray, weight: Weight) ->
     if (flat := (before[1] <= before[0]) | (after[1] <= after[0])).any():
         raise ValueError(
             f"PowerTransformer maps all of column {flat.argmax()} to one value, so it has no "
-            "Jacobian. Put a StandardScaler before it, or drop the column if it is constant."
+            "Jacobian. Put a StandardScaler before it and use method='yeo-johnson', or drop the "
+            "column if it is constant."
         )
     slope = (after[1] - after[0]) / (before[1] - before[0])
     return _chain([power, _scale(before[0], slope, after[0])])

@@ -132,9 +132,10 @@ class LearningCurveDisplay(Display):
         if metric == "auto" and not shared:
             raise ValueError("These curves have no metric in common. Name one with metric=...")
         if metric != "auto" and not any(tracked[metric]):
+            can_track = metric == "log_likelihood" and "loss" not in shared  # a predictor cannot
             raise ValueError(
-                f"The {metric.replace('_', ' ')} was not tracked in training; only {shared} was. "
-                "A machine tracks its log-likelihood with n_iter='auto'."
+                f"The {metric.replace('_', ' ')} was not tracked in training; only {shared} was."
+                + " A machine tracks its log-likelihood with n_iter='auto'." * can_track
             )
         return shared[0] if metric == "auto" else metric
 

@@ -27,7 +27,7 @@ def unit_patterns(model: Any, layer: int) -> np.ndarray:
     if layer >= len(layers):
         raise ValueError(f"layer must be below {len(layers)}, the number of layers; got {layer}.")
     bottom = layers[0]
-    check_has_no_labels(bottom, "Its components_ has a column for each label; draw that matrix.")
+    check_has_no_labels(bottom, "LabelWeightsDisplay draws a Boltzmann machine's weights on them.")
     if hasattr(bottom, "mixing_"):
         patterns = bottom.mixing_.T
     elif hasattr(bottom, "pooling_"):
