@@ -70,4 +70,6 @@ class Recipe:
     @property
     def remedy(self) -> str:
         adam = ", or use optimizer='adam' at its own rate" if self.is_plain else ""
-        return f"Lower learning_rate (now {self.learning_rate:g}){adam}. {self.advice}".strip()
+        lower = f"Lower learning_rate (now {self.learning_rate:g}){adam}."
+        in_a_net = "A net's layers have their own, such as layer0__learning_rate."
+        return f"{lower} {in_a_net} {self.advice}".strip()

@@ -70,8 +70,6 @@ def _is_size(layer: Any) -> bool:
 def _holds_labels(model: Any, X: Any) -> bool:
     """Tell whether a column holds text or categories. Booleans alone are binary rows."""
     table: Any = X if hasattr(X, "columns") or sparse.issparse(X) else np.asarray(X)
-    if len(table.shape) != 2:
-        return False
     dtypes = table.dtypes if hasattr(table, "columns") else [table.dtype]
     if all(getattr(dtype, "kind", "O") in "biufc" for dtype in dtypes):
         return False

@@ -118,7 +118,7 @@ class ConfiguredLayer(FittedLayer):
         batch_size, n_chains = self._batch_and_chains(n_rows)
         width = n_visible + int(self.n_components)
         n_states = (min(batch_size, n_rows) + n_chains) * width
-        remedy = "Lower batch_size or n_chains."
+        remedy = "Lower batch_size or n_chains; in a net, layer0__n_chains and so on."
         check_fits_in_memory(n_states, f"A batch with its {n_chains:,} chains", remedy)
         n_replica_states = (self.algorithm == "pt") * (N_REPLICAS - 1) * n_chains * width
         check_job_fits(

@@ -84,7 +84,7 @@ class UndirectedModel(InspectableModel):
             rows = self.gibbs(v.to_frame().T if is_named else [v], n_steps, random_state)
             return getattr(rows, "iloc", rows)[0]
         X = self._read(v)
-        check_complete(X, "gibbs", "Draw them first, with sample_missing.")
+        check_complete(X, "gibbs", "Draw them first, with sample_missing(v)[0].")
         check_integer("n_steps", n_steps, 1)
         if random_state is None:
             self._n_gibbs_calls[0] += 1
