@@ -46,8 +46,8 @@ def small_models(X, trial):
         "MoIG-100": MoIG(n_units),
         "ICA": ICA(),
         **{f"ICA, {n} layers": ICA(n_layers=n) for n in ((2,) if study.quick else (2, 8))},
-        **{f"MoG-{n}": MoG(n) for n in (2, 5, 10)},
-        **{f"MoEC-{n}": MoEC(n) for n in (2, 5)},
+        **{f"MoG-{n}": MoG(n, means="shared") for n in (2, 5, 10)},
+        **{f"MoEC-{n}": MoEC(n, means="shared") for n in (2, 5)},
     }
     yield from fitted(models, X, trial)
 
@@ -61,8 +61,8 @@ def large_models(X, trial):
         "MeanCovarianceRBM-500": MeanCovarianceRBM(study.units(500), **settings),
         "MoIG-100": MoIG(study.units(100)),
         "ICA": ICA(),
-        "MoG-2": MoG(2),
-        "MoEC-2": MoEC(2),
+        "MoG-2": MoG(2, means="shared"),
+        "MoEC-2": MoEC(2, means="shared"),
     }
     yield from fitted(models, X, trial)
 

@@ -7,19 +7,21 @@ import numpy as np
 
 from skdbn._codecs.base import MAX_VALUE
 from skdbn._estimator.data import column_moments
-from skdbn._mixtures.em import VARIANCE_FLOOR
+from skdbn._mixtures.em import VARIANCE_FLOOR, Statistics, run_em
+from skdbn._mixtures.ridge import Ridge, WithRidge, chosen_ridge, needs_ridge
 from skdbn._runtime.blocks import CACHED_ELEMENTS, dense, row_slices
 from skdbn._runtime.gaps import gap_counts, gap_places, has_gaps
 from skdbn._runtime.limits import check_fits_in_memory
-from skdbn._runtime.rows import Rows
+from skdbn._runtime.rows import Batch, Rows
 from skdbn._units.slices import Slices
 
 # The matrix, its eigenvectors, the whitener and the colorer.
 _N_MATRICES = 4
 
+_LOG_TWO_PI = np.log(2 * np.pi)
 _LOG_FLOOR_VOLUME = np.log(2 * np.pi * VARIANCE_FLOOR)
 _MAX_EM_STEPS = 200
-_EM_TOLERANCE = 1e-5  # of a step, in white coordinates
+_EM_TOLERANCE = 1e-8  # nats a row
 
 
 def standardize(block: Any, mean: np.ndarray, scale: np.ndarray | float) -> np.ndarray:
@@ -137,25 +139,41 @@ def rows_by_gaps(X: Any, weight: np.ndarray | None) -> Rows:
     return replace(rows, widest=X.shape[1] * (1 + int(counts.max())))
 
 
+class _Gaussian(NamedTuple):
+    """The Gaussian that a whitening makes standard, as a mixture of one for EM."""
+
+    whitening: Whitening
+
+    def expect(self, batch: Batch) -> tuple[np.ndarray, Statistics]:
+        rank = self.whitening.rank
+        slices = self.whitening.slices(batch.values)
+        weight = np.ones(len(slices.origin)) if batch.weight is None else batch.weight
+        vectors = np.concatenate([slices.origin[:, None], slices.basis.swapaxes(1, 2)], axis=1)
+        vectors = (vectors * np.sqrt(weight)[:, None, None]).reshape(-1, rank)
+        deviances = np.square(slices.origin).sum(axis=1) + (rank - slices.n_free) * _LOG_TWO_PI
+        sums = weight.sum(keepdims=True), weight @ slices.origin, vectors.T @ vectors
+        return slices.log_volume - deviances / 2, sums
+
+    def maximize(self, statistics: Statistics, ridge: Ridge) -> "_Gaussian":
+        """`ridge` is for standardised rows, since the white coordinates change with each step."""
+        white = self.whitening
+        count, sums, moments = statistics
+        mean = sums / count
+        covariance = white.colorer.T @ (moments / count - np.outer(mean, mean)) @ white.colorer
+        variances, axes = np.linalg.eigh(ridge.shrunk(covariance[None], count)[0])
+        return _Gaussian(_from_axes(white.color(mean), white.scale, variances, axes))
+
+
 def _refined(whitening: Whitening, rows: Rows) -> Whitening:
     """Take EM steps towards the Gaussian under which the observed cells are likeliest."""
     blocks = rows.in_blocks(max(1, CACHED_ELEMENTS // rows.widest))
-    for _ in range(_MAX_EM_STEPS):
-        mean = np.zeros(whitening.rank)
-        moments = np.zeros((whitening.rank,) * 2)
-        for values, weight in blocks:
-            slices = whitening.slices(values)
-            shares = (np.ones(len(slices.origin)) if weight is None else weight) / rows.total_weight
-            mean += shares @ slices.origin
-            vectors = np.concatenate([slices.origin[:, None], slices.basis.swapaxes(1, 2)], axis=1)
-            vectors = (vectors * np.sqrt(shares)[:, None, None]).reshape(-1, whitening.rank)
-            moments += vectors.T @ vectors
-        covariance = moments - np.outer(mean, mean)
-        standard = whitening.colorer.T @ covariance @ whitening.colorer
-        whitening = _from_axes(whitening.color(mean), whitening.scale, *np.linalg.eigh(standard))
-        if max(np.abs(mean).max(), np.abs(covariance - np.eye(len(mean))).max()) < _EM_TOLERANCE:
-            break
-    return whitening
+    identity = np.eye(len(whitening.mean))
+    ridge = Ridge(0.0, identity, identity)
+    if needs_ridge(rows, 1):
+        strongest = ridge._replace(n_rows=rows.total_weight)
+        ridge = chosen_ridge(_Gaussian(whitening), blocks, strongest)
+    run = run_em(WithRidge(_Gaussian(whitening), ridge), blocks, _MAX_EM_STEPS, _EM_TOLERANCE)
+    return run.model.mixture.whitening
 
 
 def _from_axes(

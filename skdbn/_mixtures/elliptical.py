@@ -1,4 +1,4 @@
-"""Mixtures of Gaussian scale mixtures with mean zero, on whitened rows.
+"""Mixtures of Gaussian scale mixtures, on whitened rows.
 
 A special case of the mixture of elliptically contoured distributions in Theis et al. (2011). EM
 treats the component and the scale together as the hidden variable.
@@ -19,17 +19,20 @@ from skdbn._mixtures.em import (
 )
 from skdbn._mixtures.gaussian import (
     Gaussians,
+    centred,
     regularized,
-    start_centred,
     typical_sizes,
     weighted_moments,
 )
+from skdbn._mixtures.ridge import Ridge
 from skdbn._mixtures.sliced import SlicedGaussians
+from skdbn._runtime.blocks import map_rows
 from skdbn._runtime.rows import Batch
 from skdbn._units.slices import Slices
 
 # Starting scales are spread over this many nats either way, since equal ones would never part.
 _START_SPREAD = 0.5
+_PRIOR_ROWS = 0.1  # of each scale, at the scales' geometric mean
 
 
 @dataclass(frozen=True)
@@ -112,22 +115,25 @@ class ScaleMixtures:
         precisions = np.einsum("skn,ks->kn", posterior, (1 / self.scales).astype(columns.dtype))
         counts = posterior.sum(axis=2).T
         distance_sums = np.einsum("skn,kn->ks", posterior, distances)
-        moments = weighted_moments(columns[:-1], precisions)
+        moments = weighted_moments(columns, precisions)
         return log_likelihoods, (counts, distance_sums, moments)
 
-    def maximize(self, statistics: Statistics) -> "ScaleMixtures":
+    def maximize(self, statistics: Statistics, ridge: Ridge | None = None) -> "ScaleMixtures":
         counts, distance_sums, moments = statistics
-        n_features = moments.shape[1]
+        free_means = self.shapes.free_means
+        precision_sums, means, scatter = centred(moments, free_means)
         counts = counts + EMPTY_COUNT
         totals = counts.sum(axis=1)
         scale_weights = counts / totals[:, None]
-        scales = (distance_sums / n_features + EMPTY_COUNT) / counts
+        # A free mean could move onto one row, and a scale shrink onto it without end.
+        prior = free_means * _PRIOR_ROWS
+        scales = (distance_sums / means.shape[1] + EMPTY_COUNT + prior) / (counts + prior)
         # Shape and scales would each make the whole change of size, so take it out of the scales.
         scales /= np.sum(scale_weights * scales / self.scales, axis=1, keepdims=True)
         # Only their product matters: keep the scales' geometric mean at 1.
         sizes = np.exp(np.sum(scale_weights * np.log(scales), axis=1))
-        scatter = (moments + EMPTY_COUNT * np.eye(n_features)) * (sizes / totals)[:, None, None]
-        shapes = regularized(totals, self.shapes.means, scatter, free_means=False)
+        scatter *= (sizes * precision_sums / totals)[:, None, None]
+        shapes = regularized(totals, means, scatter, free_means, ridge)
         scales = np.maximum(scales / sizes[:, None], VARIANCE_FLOOR)
         return replace(self, shapes=shapes, scales=scales, scale_weights=scale_weights)
 
@@ -136,11 +142,14 @@ class ScaleMixtures:
         return self.shapes.draw(labels, rng, np.sqrt(self.scales[labels, picks])[:, None])
 
 
-def start(
-    sample: np.ndarray, n_components: int, n_scales: int, rng: np.random.Generator
-) -> ScaleMixtures:
-    """Start components that differ in shape, each with scales that span the rows' sizes."""
-    scales = np.tile(typical_sizes(sample, n_scales), (n_components, 1))
+def start(sample: np.ndarray, shapes: Gaussians, n_scales: int) -> ScaleMixtures:
+    """Give these components scales that span the sizes of the rows, each from its nearest one."""
+    distances = map_rows(
+        lambda rows: shapes.distances(with_ones(rows, np.float64)).min(axis=0),
+        sample,
+        shapes.means.size,
+    )
+    scales = typical_sizes(distances / sample.shape[1], n_scales)
     scales *= np.exp(np.linspace(-_START_SPREAD, _START_SPREAD, n_scales + 2)[1:-1])
-    shapes = start_centred(sample, np.ones(n_components), rng)
+    scales = np.tile(scales, (len(shapes.weights), 1))
     return ScaleMixtures(shapes, scales, np.full(scales.shape, 1 / n_scales))

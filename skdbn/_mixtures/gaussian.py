@@ -16,6 +16,7 @@ from skdbn._mixtures.em import (
     with_ones,
     working_type,
 )
+from skdbn._mixtures.ridge import Ridge
 from skdbn._mixtures.sliced import SlicedGaussians
 from skdbn._runtime.blocks import row_slices
 from skdbn._runtime.rows import Batch
@@ -104,10 +105,7 @@ class Gaussians:
         sliced = self.on(batch.values)
         posterior = self._log_observed(sliced)
         log_likelihoods = to_posterior(posterior, batch.weight)
-        moments = np.pad(sliced.moments(posterior, posterior), ((0, 0), (0, 1), (0, 1)))
-        moments[:, -1, :-1] = moments[:, :-1, -1] = (posterior[:, None] @ sliced.means)[:, 0]
-        moments[:, -1, -1] = posterior.sum(axis=1)
-        return log_likelihoods, (moments,)
+        return log_likelihoods, (sliced.moments(posterior, posterior),)
 
     def expect(self, batch: Batch) -> tuple[np.ndarray, Statistics]:
         if isinstance(batch.values, Slices):
@@ -117,8 +115,8 @@ class Gaussians:
         log_likelihoods = to_posterior(posterior, batch.weight)
         return log_likelihoods, (weighted_moments(columns, posterior),)
 
-    def maximize(self, statistics: Statistics) -> "Gaussians":
-        return from_moments(statistics[0], self.free_means)
+    def maximize(self, statistics: Statistics, ridge: Ridge | None = None) -> "Gaussians":
+        return from_moments(statistics[0], self.free_means, ridge)
 
     def draw(
         self, labels: np.ndarray, rng: np.random.Generator, stretch: np.ndarray | float = 1.0
@@ -149,24 +147,35 @@ def weighted_moments(columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return moments
 
 
-def from_moments(moments: np.ndarray, free_means: bool) -> Gaussians:
+def from_moments(moments: np.ndarray, free_means: bool, ridge: Ridge | None = None) -> Gaussians:
     """Fit components to the moments of `with_ones` columns."""
+    counts, means, scatter = centred(moments, free_means)
+    return regularized(counts, means, scatter, free_means, ridge)
+
+
+def centred(moments: np.ndarray, free_means: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the total weights, the means and the covariances that such moments hold."""
     moments = moments + EMPTY_COUNT * np.eye(moments.shape[1])
-    counts = moments[:, -1, -1]
-    moments = moments / counts[:, None, None]
+    totals = moments[:, -1, -1]
+    moments = moments / totals[:, None, None]
     means = moments[:, -1, :-1] * free_means
-    scatter = moments[:, :-1, :-1] - means[:, :, None] * means[:, None, :]
-    return regularized(counts, means, scatter, free_means)
+    return totals, means, moments[:, :-1, :-1] - means[:, :, None] * means[:, None, :]
 
 
 def regularized(
-    counts: np.ndarray, means: np.ndarray, scatter: np.ndarray, free_means: bool
+    counts: np.ndarray,
+    means: np.ndarray,
+    scatter: np.ndarray,
+    free_means: bool,
+    ridge: Ridge | None,
 ) -> Gaussians:
     """Make components from their own covariances, `scatter`, with the prior and the floor.
 
     The prior is one more row with the pooled covariance's shape and the component's own size. It
     keeps a component with fewer rows than features usable, and leaves a lone component as it is.
     """
+    if ridge and ridge.n_rows:
+        scatter = ridge.shrunk(scatter, counts)
     weights = counts / counts.sum()
     pooled_variances, pooled_axes = _floored_eigh(np.tensordot(weights, scatter, 1)[None])
     precision = _compose(pooled_axes, 1 / pooled_variances)[0]
@@ -197,9 +206,9 @@ def start_centred(sample: np.ndarray, sizes: np.ndarray, rng: np.random.Generato
     return Gaussians(weights, np.zeros(rows.shape), axes, variances, free_means=False, floored=0.0)
 
 
-def typical_sizes(sample: np.ndarray, count: int) -> np.ndarray:
-    """Return mean squares of the rows, at evenly spaced quantiles."""
-    sizes = np.quantile(np.square(sample).mean(axis=1), (np.arange(count) + 0.5) / count)
+def typical_sizes(mean_squares: np.ndarray, count: int) -> np.ndarray:
+    """Return evenly spaced quantiles of the rows' mean squares."""
+    sizes = np.quantile(mean_squares, (np.arange(count) + 0.5) / count)
     return np.maximum(sizes, VARIANCE_FLOOR)
 
 

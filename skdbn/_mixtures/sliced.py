@@ -28,12 +28,15 @@ class SlicedGaussians:
         self.log_widths = (slices.n_free * np.log(2 * np.pi) - np.linalg.slogdet(precisions)[1]) / 2
 
     def moments(self, of_means: np.ndarray, of_covariances: np.ndarray) -> np.ndarray:
-        """Return each component's weighted sum of second moments, over the rows."""
+        """Return each component's weighted sum of second moments, of the rows and a last 1."""
         spreads = (self.covariances * of_covariances[..., None, None]) @ self.slices.basis.swapaxes(
             1, 2
         )
         within = self._directions.T @ spreads.reshape(len(spreads), *self._directions.shape)
-        return within + (self.means * of_means[..., None]).swapaxes(1, 2) @ self.means
+        means = np.pad(self.means, ((0, 0), (0, 0), (0, 1)), constant_values=1)
+        moments = (means * of_means[..., None]).swapaxes(1, 2) @ means
+        moments[:, :-1, :-1] += within
+        return moments
 
     def draw(
         self, labels: np.ndarray, rng: np.random.Generator, stretch: np.ndarray | float = 1.0

@@ -30,7 +30,9 @@ _LEAN_RANGE = (0.25, 0.75)
 
 def start_sample(blocks: Blocks, n_components: int, rng: np.random.Generator) -> Any:
     """Return the rows that a start looks at. They carry no weights."""
-    return roughly_filled(blocks.sample(max(_START_ROWS, _START_ROWS_EACH * n_components), rng))
+    return roughly_filled(
+        blocks.sample(max(_START_ROWS, _START_ROWS_EACH * int(n_components)), rng)
+    )
 
 
 def roughly_filled(block: Any) -> Any:

@@ -54,6 +54,11 @@ def thread_allowance() -> int:
     return 1 if _is_pool_worker() else min(_blas_threads(), _n_cores())
 
 
+def blas_is_within_allowance() -> bool:
+    """Tell whether BLAS may be left its own threads."""
+    return _blas_threads() <= thread_allowance()
+
+
 def _is_pool_worker() -> bool:
     """Tell whether this is a worker of joblib's threading or multiprocessing back end.
 

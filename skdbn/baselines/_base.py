@@ -29,7 +29,7 @@ from skdbn._estimator.parameters import (
 from skdbn._estimator.weights import drops_weightless_rows, informative_rows
 from skdbn._estimator.whitening import Whitening, fit_whitening
 from skdbn._mixtures.em import Advance, Run
-from skdbn._runtime.blas import single_threaded_blas
+from skdbn._runtime.blas import blas_is_within_allowance, single_threaded_blas
 from skdbn._runtime.blocks import map_rows, row_slices
 from skdbn._runtime.progress import progress
 from skdbn._runtime.rows import Blocks, as_counts
@@ -94,9 +94,6 @@ class Baseline(DensityModel):
         """Return how many numbers the work on one row holds at once."""
         return self.n_features_in_
 
-    def _warn_if_unsuited(self, blocks: Blocks, rng: np.random.Generator) -> None:
-        """Say so if another setting would plainly fit these rows better."""
-
     def _floor_complaint(self, model: Any) -> str | None:
         if model.floored < NOTABLE_FLOOR_SHARE:
             return None
@@ -108,7 +105,8 @@ class Baseline(DensityModel):
             warn_floor(complaint)
 
     def _blas_limit(self) -> AbstractContextManager[Any]:
-        return single_threaded_blas() if self.n_features_in_ < _THREADED_WIDTH else nullcontext()
+        threads_pay = self.n_features_in_ >= _THREADED_WIDTH and blas_is_within_allowance()
+        return nullcontext() if threads_pay else single_threaded_blas()
 
     @all_or_nothing
     @drops_weightless_rows
@@ -138,7 +136,6 @@ class Baseline(DensityModel):
         with self._blas_limit():
             blocks = self._prepare(X, as_counts(weight))
             best = self._best_run(blocks, rng)
-            self._warn_if_unsuited(blocks, rng)
         self._store(best.model)
         self.n_iter_ = best.n_iter
         self.converged_ = best.converged

@@ -4,6 +4,10 @@ from skdbn._estimator.docstrings import fill_docstring
 
 with_shared_docs = fill_docstring(
     {
+        "means": """
+    means : {"free", "shared"}, default="free"
+        "free" learns a mean for each component. "shared" puts all at the data mean, as Theis et
+        al. (2011) do for image patches.""",
         "em_parameters": """
     max_iter : int, default=500
         Most EM steps from each start.

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,15 +14,13 @@ from skdbn._estimator.imputing import Answers, ImputingModel
 from skdbn._estimator.parameters import RandomState, check_integer
 from skdbn._estimator.unseen import unseen_log_shares
 from skdbn._estimator.weights import counted_rows, weighted_mean
-from skdbn._estimator.whitening import rows_by_gaps
-from skdbn._mixtures.em import Advance, Run, block_rows, draw_labels, run_em, to_posterior
-from skdbn._mixtures.gaussian import Gaussians
+from skdbn._mixtures.em import Advance, Run, draw_labels, run_em, to_posterior
 from skdbn._mixtures.starts import start_sample
-from skdbn._runtime.blocks import BLOCK_ELEMENTS, dense, map_rows, row_slices
+from skdbn._runtime.blocks import dense, row_slices
 from skdbn._runtime.gaps import SomeRows, gap_counts, has_gaps
 from skdbn._runtime.limits import check_fits_in_memory
-from skdbn._runtime.rows import Blocks, Rows, effective_count
-from skdbn.baselines._base import Baseline, WhitenedBaseline
+from skdbn._runtime.rows import Blocks, effective_count
+from skdbn.baselines._base import Baseline
 from skdbn.baselines._docs import with_shared_docs
 
 # EM holds the old parameters, the new ones, the statistics and one block's share of them. The
@@ -265,69 +262,3 @@ class IndependentMixture(Mixture):
 
     def _draw(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
         return self._as_rows(self._mixture().draw(self._draw_labels(n_samples, rng), rng))
-
-
-class WhitenedMixture(WhitenedBaseline, Mixture):
-    """A mixture with a full covariance for each component."""
-
-    _gaussian_fields: dict[str, Any]
-
-    @abstractmethod
-    def _mixture(self) -> Any:
-        """Return the fitted parameters, in white coordinates."""
-
-    def _gaussians(self) -> Gaussians:
-        weights = self._checked_weights(len(self._gaussian_fields["means"]))
-        return replace(Gaussians(**self._gaussian_fields), weights=weights)
-
-    def _n_component_parameters(self) -> int:
-        """Count a covariance for each component, and the mean and the subspace that all share."""
-        rank = self._whitening().rank
-        n_subspace = rank * (self.n_features_in_ - rank)
-        return len(self.weights_) * rank * (rank + 1) // 2 + self.n_features_in_ + n_subspace
-
-    def _width(self) -> int:
-        return int(self.n_components) * self._whitening().rank
-
-    def _gap_width(self, n_gaps: int) -> int:
-        return max(self._width(), self.n_features_in_) * (1 + n_gaps)
-
-    def _prepare(self, X: Any, weight: np.ndarray | None) -> Blocks:
-        is_complete = not has_gaps(X)
-        self._check_size(((min(X.shape) if is_complete else X.shape[1]) + 1) ** 2)
-        whitening = self._fit_whitening(X, weight)
-        if not is_complete:
-            rows = rows_by_gaps(X, weight).then(whitening.slices)
-            return rows.in_blocks(max(1, BLOCK_ELEMENTS // self._gap_width(gap_counts(X).max())))
-        # By columns, as `with_ones` reads them at every step.
-        rows = Rows.of(X, weight).then(whitening.whiten).then(np.asfortranarray)
-        return rows.in_blocks(block_rows(max(self._width(), X.shape[1])))
-
-    def _log_joint(self) -> Callable[[Any], np.ndarray]:
-        white = self._whitening()
-        mixture = self._mixture()
-
-        def of_slices(block: np.ndarray) -> np.ndarray:
-            slices = white.slices(block)
-            return (mixture.log_joint(slices) + slices.log_volume).T
-
-        def log_joint(block: np.ndarray) -> np.ndarray:
-            if has_gaps(block):
-                return map_rows(of_slices, block, self._gap_width(gap_counts(block).max())).T
-            return mixture.log_joint(white.whiten(block)) + white.log_remainder(block)
-
-        return log_joint
-
-    def _mean_rows(self) -> Callable[[np.ndarray], np.ndarray]:
-        white = self._whitening()
-        mixture = self._mixture()
-        return lambda block: white.color(mixture.conditional_mean(white.slices(block)))
-
-    def _drawn_rows(self, n_draws: int, rng: np.random.Generator) -> Callable[[Any], np.ndarray]:
-        white = self._whitening()
-        draws = self._mixture().conditional_draws
-        return lambda block: white.color(draws(white.slices(block), n_draws, rng))
-
-    def _draw(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
-        white = self._mixture().draw(self._draw_labels(n_samples, rng), rng)
-        return self._whitening().complete(white, rng)

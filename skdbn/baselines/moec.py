@@ -7,10 +7,11 @@ import numpy as np
 from skdbn._estimator.data import finite_array, probabilities, read_only
 from skdbn._estimator.parameters import RandomState, check_integer
 from skdbn._mixtures.elliptical import ScaleMixtures, start
+from skdbn._mixtures.gaussian import Gaussians, start_centred
 from skdbn._runtime.rows import Blocks
 from skdbn.baselines._base import CentredBaseline, saved_fields
 from skdbn.baselines._docs import with_shared_docs
-from skdbn.baselines._mixture import WhitenedMixture
+from skdbn.baselines._whitened_mixture import WhitenedMixture
 
 # Scales that collapse on a few rows magnify rounding until it decides the fit. Data of up to this
 # many numbers is sorted and its repeats merged, so that it rounds alike however it is written.
@@ -19,7 +20,7 @@ _MAX_SORTED_NUMBERS = 2**14
 
 @with_shared_docs
 class MoEC(CentredBaseline, WhitenedMixture):
-    """Mixture of elliptically contoured distributions, all centred on the data mean.
+    """Mixture of elliptically contoured distributions.
 
     Each component is a Gaussian scale mixture: one shape matrix, multiplied by one of `n_scales`
     learned factors. That gives heavy tails at the price of a few numbers.
@@ -30,6 +31,7 @@ class MoEC(CentredBaseline, WhitenedMixture):
         Number of components.
     n_scales : int, default=8
         Number of scales in each component.
+    {means}
     {em_parameters}
     {start_parameters}
 
@@ -38,7 +40,9 @@ class MoEC(CentredBaseline, WhitenedMixture):
     weights_ : ndarray of shape (n_components,)
         Mixing proportions.
     mean_ : ndarray of shape (n_features,)
-        The centre of every component.
+        The data mean. An edit moves every component.
+    means_ : ndarray of shape (n_components, n_features)
+        The components' centres, in the units of `X`. Read-only.
     shapes_ : ndarray of shape (n_components, n_features, n_features)
         Component covariances at scale 1, in the units of `X`, computed on access. Read-only.
     scales_ : ndarray of shape (n_components, n_scales)
@@ -58,11 +62,14 @@ class MoEC(CentredBaseline, WhitenedMixture):
     True
     """
 
+    means: str = "shared"  # for a model that was saved without it
+
     def __init__(
         self,
         n_components: int = 1,
         *,
         n_scales: int = 8,
+        means: str = "free",
         max_iter: int = 500,
         tol: float = 1e-5,
         n_init: int = 1,
@@ -78,6 +85,7 @@ class MoEC(CentredBaseline, WhitenedMixture):
             random_state=random_state,
         )
         self.n_scales = n_scales
+        self.means = means
 
     @property
     def shapes_(self) -> np.ndarray:
@@ -97,8 +105,11 @@ class MoEC(CentredBaseline, WhitenedMixture):
             weight = np.bincount(which.ravel(), weight).astype(np.float64)
         return super()._prepare(X, weight)
 
-    def _start(self, sample: np.ndarray, rng: np.random.Generator) -> ScaleMixtures:
-        return start(sample, self.n_components, self.n_scales, rng)
+    def _centred_shapes(self, sample: np.ndarray, rng: np.random.Generator) -> Gaussians:
+        return start_centred(sample, np.ones(self.n_components), rng)
+
+    def _start_with(self, shapes: Gaussians, sample: np.ndarray) -> ScaleMixtures:
+        return start(sample, shapes, self.n_scales)
 
     def _store(self, model: ScaleMixtures) -> None:
         self._gaussian_fields = saved_fields(model.shapes)

@@ -22,7 +22,7 @@ def clusters(n_rows=3000):
     return noise + 15 * np.eye(3)[labels] + 100, labels
 
 
-@pytest.mark.parametrize("model", [MoG(), MoG(means="free"), MoEC(n_scales=1)], ids=repr)
+@pytest.mark.parametrize("model", [MoG(), MoG(means="shared"), MoEC(n_scales=1)], ids=repr)
 def test_one_component_is_the_maximum_likelihood_gaussian(model):
     X, _ = clusters()
     expected = normal(X.mean(axis=0), np.cov(X.T, bias=True)).logpdf(X)
@@ -31,10 +31,10 @@ def test_one_component_is_the_maximum_likelihood_gaussian(model):
 
 def joint_from_attributes(model, X):
     if isinstance(model, MoEC):
-        parts = zip(model.shapes_, model.scales_, model.scale_weights_, strict=True)
+        parts = zip(model.means_, model.shapes_, model.scales_, model.scale_weights_, strict=True)
         densities = [
-            weights @ [normal(model.mean_, scale * shape).pdf(X) for scale in scales]
-            for shape, scales, weights in parts
+            weights @ [normal(mean, scale * shape).pdf(X) for scale in scales]
+            for mean, shape, scales, weights in parts
         ]
     else:
         spreads = model.covariances_ if isinstance(model, MoG) else [model.variance_] * 3
@@ -42,7 +42,11 @@ def joint_from_attributes(model, X):
     return np.transpose(densities) * model.weights_
 
 
-@pytest.mark.parametrize("model", [MoG(3), MoG(3, means="free"), MoIG(3), MoEC(3)], ids=repr)
+@pytest.mark.parametrize(
+    "model",
+    [MoIG(3), *(kind(3, means=m) for kind in (MoG, MoEC) for m in ("free", "shared"))],
+    ids=repr,
+)
 def test_attributes_describe_the_density(model):
     X, _ = clusters(500)
     joint = joint_from_attributes(model.set_params(random_state=0).fit(X), X)
@@ -62,7 +66,7 @@ def test_free_means_match_scikit_learn():
 def test_shared_means_find_components_that_differ_only_in_direction():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(4000, 2)) * np.tile([[3, 0.5], [0.5, 3]], (2000, 1))
-    model = MoG(2, random_state=0).fit(X)
+    model = MoG(2, means="shared", random_state=0).fit(X)
     assert_allclose(model.means_, [X.mean(axis=0)] * 2)
     variances = np.sort(np.linalg.eigvalsh(model.covariances_))
     assert_allclose(variances, [[0.25, 9]] * 2, rtol=5 * np.sqrt(2 / 2000))
@@ -124,21 +128,17 @@ def test_unused_scales_stay_bounded_in_a_long_run():
     assert model.scales_.max() < 1e20
 
 
-@pytest.mark.filterwarnings("error::UserWarning")
-def test_shared_means_warn_of_clusters_and_of_nothing_else():
-    X, _ = clusters(600)
-    with pytest.warns(UserWarning, match="means='free'"):
-        MoG(3, random_state=0).fit(X)
-    MoG(3, means="free", random_state=0).fit(X)
-    MoG(1).fit(X)
-    for seed in range(5):
-        rng = np.random.default_rng(seed)
-        MoG(3, random_state=0).fit(rng.normal(size=(600, 3)) * rng.lognormal(0, 0.5, (600, 1)))
+@pytest.mark.parametrize("kind", [MoG, MoEC])
+def test_the_default_finds_clusters(kind):
+    X, labels = clusters(600)
+    assert adjusted_rand_score(labels, kind(3, random_state=0).fit_predict(X)) > 0.99
 
 
-@pytest.mark.filterwarnings("error:These rows are clustered", "ignore:A variance floor")
-@pytest.mark.parametrize("seed", range(4))
-def test_a_trial_that_overfits_wide_rows_does_not_warn_of_clusters(seed):
+@pytest.mark.parametrize("kind", [MoG, MoEC])
+@pytest.mark.parametrize("seed", range(3))
+def test_free_means_are_no_worse_than_shared_ones_under_heavy_tails(kind, seed):
     rng = np.random.default_rng(seed)
-    X = rng.normal(size=(240, 40)) * rng.lognormal(0, 0.3, (240, 1))
-    MoG(2, random_state=0).fit(X)
+    train, test = rng.normal(size=(2, 600, 8)) * rng.lognormal(0, 1, (2, 600, 1))
+    free, shared = (kind(2, means=m, random_state=0).fit(train) for m in ("free", "shared"))
+    assert free.score(test) > shared.score(test) - 0.3
+    assert min(free.weights_) > 0.01  # no component is spent on an outlier

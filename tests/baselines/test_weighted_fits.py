@@ -17,7 +17,14 @@ RNG = np.random.default_rng(0)
 X = RNG.laplace(size=(200, 3)) @ RNG.normal(size=(3, 3)) + 5
 FRACTIONS = RNG.uniform(0.1, 3, 200) * np.where(X[:, 0] > 5, 2, 0.5)
 COUNTS = RNG.integers(4, size=200)
-MIXTURES = [MoG(3), MoG(3, means="free"), MoIG(3), MoEC(3, n_scales=4), MoB(3), LatentClassModel(3)]
+MIXTURES = [
+    MoG(3, means="shared"),
+    MoG(3),
+    MoIG(3),
+    MoEC(3, n_scales=4),
+    MoB(3),
+    LatentClassModel(3),
+]
 MODELS = [*MIXTURES, ICA(2)]
 
 
@@ -113,7 +120,7 @@ def n_parameters(model, rows):
 
 
 @pytest.mark.parametrize(
-    ("model", "count"), list(zip(MIXTURES, [23, 29, 12, 41, 11, 20], strict=True)), ids=repr
+    ("model", "count"), list(zip(MIXTURES, [23, 29, 12, 47, 11, 20], strict=True)), ids=repr
 )
 def test_criteria_count_the_parameters_and_the_copies(model, count):
     rows = rows_for(model)

@@ -38,7 +38,7 @@ def patches(folder):
     data = np.load(folder / "vanhateren_4x4.npz")
     train, test = data["train"], data["test"]
     MeanCovarianceRBM(n_iter=1).fit(train[:1000])  # loads the compiled kernels
-    for model in (MoEC(20), MeanCovarianceRBM(), MeanCovarianceRBM(gates="gamma")):
+    for model in (MoEC(20, means="shared"), MeanCovarianceRBM(), MeanCovarianceRBM(gates="gamma")):
         fit_and_report(model, train, test)
     net = DeepBeliefNet.from_layers([fit_and_report(FIRST_LAYER, train, test)], random_state=0)
     start = time.perf_counter()

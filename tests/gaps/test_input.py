@@ -231,7 +231,7 @@ def test_draws_beyond_a_transformers_range_are_drawn_again():
     ids=["scaler", "reordering", "mixing the complete columns"],
 )
 def test_a_change_of_units_leaves_a_gaussians_answers_as_they_are(transformer):
-    X = rows_for("MoG", np.random.default_rng(0))
+    X = rows_for("MoG", np.random.default_rng(0), 400)  # so many need no ridge, which mixing moves
     X[:, :2] = holed(X[:, :2])
     plain = MoG(tol=1e-12).fit(X)
     model = TransformedDensity(transformer, plain).fit(X)
