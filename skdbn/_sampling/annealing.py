@@ -72,7 +72,7 @@ class Annealer:
         steps_per_task = int(_TASK_SECONDS / (max(block, MIN_CHARGED_CHAINS) * seconds))
 
         schedule = schedule.astype(np.float32)  # what the kernels see, so that ratios telescope
-        windows = np.arange(n_steps) * N_WINDOWS // n_steps
+        windows = np.arange(n_steps, dtype=np.int64) * N_WINDOWS // n_steps
         states = states.astype(np.float32)
         streams = new_streams(self.rng, n_chains)
         hidden = path.start_hidden(states, schedule[0], streams)

@@ -67,7 +67,7 @@ def joined(
     """Join the estimates of the rows with these numbers. Any other row scores 0."""
     scores, bounds, errors = np.zeros((3, shape[0]))
     ess = np.full(shape[0], np.inf)
-    n_samples = np.zeros(shape[0], int)
+    n_samples = np.zeros(shape[0], np.int64)
     for index, part in parts:
         scores[index] = part.per_sample
         bounds[index] = part.lower_bound

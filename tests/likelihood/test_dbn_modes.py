@@ -69,9 +69,9 @@ def test_a_mode_that_even_weights_hide_is_found():
     net, X, log_p = far_top(1)
     model = build(net, X, partition=AIS(budget=2))
     estimate = log_likelihood(model, X)
-    assert (
-        model.set_params(n_importance_samples=512).score(X) < log_p.mean() - 3 * estimate.mc_error
-    )
+    plain = log_likelihood(model.set_params(n_importance_samples=512), X)
+    assert plain.mean < estimate.mean - 2 * estimate.mc_error  # under the same log Z
+    assert plain.mean > log_p.mean() - 2 * plain.mc_error
     assert_right(estimate, log_p)
 
 
@@ -155,3 +155,22 @@ def test_a_searched_score_depends_on_its_row_alone(kinds):
     np.testing.assert_allclose(model.score_samples(X[::-1])[::-1], scores, rtol=1e-12)
     np.testing.assert_allclose(model.score_samples(X[2:3]), scores[2:3], rtol=1e-12)
     np.testing.assert_array_equal(model.set_params(n_jobs=2).score_samples(X), scores)
+
+
+@pytest.mark.parametrize(
+    "options", [{"n_importance_samples": 256}, {"likelihood": "chib"}], ids=str
+)
+def test_an_estimator_that_does_not_search_is_flagged_where_it_misses_a_mode(options):
+    """A block of units is all on or all off, and q is sure that it is off."""
+    first = oracles.random_layer("bernoulli", 6, 8, strength=0.1)
+    first["intercept_hidden"][:] = -12
+    top = {
+        "components": np.full((1, 8), 24.0),
+        "intercept_visible": np.full(8, -12.0),
+        "intercept_hidden": np.array([-96.0]),
+    }
+    X = oracles.draw([first, top], 60)
+    truth = oracles.log_p([first, top], X).mean()
+    estimate = log_likelihood(build([first, top], X, **options), X)
+    assert truth - estimate.mean > 0.5 and not estimate.reliable
+    assert estimate.mc_error == pytest.approx(truth - estimate.mean, abs=0.1)

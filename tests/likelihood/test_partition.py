@@ -73,6 +73,16 @@ def test_too_little_effort_is_reported():
         assert not build(net, X, partition=AIS(50, 2, check=False)).log_partition().reliable
 
 
+@pytest.mark.parametrize("effort", [(2, 1), (3, 2)], ids=str)
+def test_the_least_effort_is_flagged_and_does_not_crash(effort):
+    """Now and then all of so few chains end outside their own regions."""
+    for seed in range(12):
+        blocks = [[random_layer("bernoulli", 8, 6, 10 * seed + k, 2)] for k in range(4)]
+        net, X, _ = wide_problem(blocks, 30)
+        with pytest.warns(LikelihoodWarning):
+            assert np.isfinite(build(net, X, seed, partition=AIS(*effort)).log_partition().value)
+
+
 class Pretrained(BaseEstimator):
     """Lets a grid search choose among models whose true scores are known."""
 

@@ -140,7 +140,8 @@ def split_off(regions: list[Region], new: Region, seeds: np.ndarray) -> bool:
     ]
     margins = _margins(extended, seeds)
     margin = np.median(margins[margins > 0]) if (margins > 0).any() else 0.0
-    reach = np.quantile(_margins(extended, np.concatenate(covered)), _COVERED_QUANTILE)
+    ground = np.concatenate(covered)  # which a few chains may all have left
+    reach = np.quantile(_margins(extended, ground), _COVERED_QUANTILE) if len(ground) else 0.0
     if margin <= np.clip(reach, 0, _DISTINCT):
         return False
     new.offset = float(np.clip(reach, 0, margin / 2))

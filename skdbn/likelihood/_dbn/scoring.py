@@ -11,13 +11,22 @@ from skdbn._machines.layer import Layer
 from skdbn._machines.stack import Stack
 from skdbn._runtime.blas import single_threaded_blas
 from skdbn._runtime.blocks import BLOCK_ELEMENTS, CACHED_ELEMENTS, row_slices
+from skdbn._runtime.gaps import SomeRows
 from skdbn._runtime.parallel import map_rows_in_parallel
+from skdbn._runtime.rows import resample
 from skdbn.likelihood._dbn import exact
 from skdbn.likelihood._dbn.chib import ChibWeigher, chain_seconds
 from skdbn.likelihood._dbn.fused import FusedWeigher
 from skdbn.likelihood._dbn.importance import Evidence, ImportanceWeigher, Weigher, sample_seconds
 from skdbn.likelihood._dbn.search import ModeSearch
-from skdbn.likelihood._dbn.tally import RowEstimates, Tally, content_hashes, summary
+from skdbn.likelihood._dbn.tally import (
+    RowEstimates,
+    Tally,
+    content_hashes,
+    distinct_rows,
+    summary,
+    with_shortfall,
+)
 from skdbn.likelihood._dbn.tilt import UpperLayers
 from skdbn.likelihood._estimates import shifted, without_sampling
 from skdbn.likelihood._gaps.target import Target
@@ -32,6 +41,9 @@ _SAMPLES = 128, 4096  # at first, and at most
 _FIRST_MIXTURE_SAMPLES = 512  # fewer stop before a mixture's rare weights show
 _CHAINS = 8, 64
 _SAMPLES_AT_ONCE = 512
+_SURE_ERRORS = 3
+_FEWEST_RESCORED = 64  # rows
+_RESCORED_PER_ESS = 0.25  # a row's chance, if one sample carries its estimate
 _TASK_SECONDS = 0.5
 _MIN_SHARED_SECONDS = 0.01  # a shorter job does not repay the start of a thread
 _MAX_ROWS_PER_TASK = 512
@@ -200,8 +212,29 @@ class NetScorer:
             width = len(mixture.log_weights) // _EXACT_BLOCKS_PER_TASK
             scores = self._map(_exact_block, X, (mixture, self.codec), width)
         else:
-            return shifted(summary(self._sampled(X), X.shape[1], weight), self.codec.log_jacobian)
+            rows = self._sampled(X)
+            estimate = summary(rows, X.shape[1], weight)
+            if estimate.reliable and (self.n_samples or self.method == "chib"):
+                estimate = with_shortfall(estimate, self._shortfall(X, rows, weight))
+            return shifted(estimate, self.codec.log_jacobian)
         return without_sampling(scores, X.shape[1], weight=weight)
+
+    def _shortfall(self, X: Any, rows: RowEstimates, weight: np.ndarray | None) -> float:
+        """Estimate how far below the default estimator's the mean of these scores is.
+
+        Without a search, a row's weights cannot show a mode that they all miss. So some rows are
+        scored again with one, mostly those with uneven weights (Hansen and Hurwitz, 1943).
+        """
+        firsts, shares = distinct_rows(rows, weight)
+        ess = rows.ess[firsts]
+        n_draws = max(_FEWEST_RESCORED, int(_RESCORED_PER_ESS * np.sum(1 / ess)))
+        draws = resample(shares / ess, n_draws, np.random.default_rng(self.seed))
+        chosen, counts = np.unique(draws, return_counts=True)
+        default = replace(self, method="importance", n_samples=None, verbose=0)
+        again = default._sampled(SomeRows(X, firsts[chosen]))
+        gains = again.score - rows.score[firsts[chosen]]
+        gains *= np.square(gains) > _SURE_ERRORS**2 * again.variance  # the others are its own noise
+        return float(counts @ (gains * ess[chosen]) * np.sum(shares / ess) / n_draws)
 
     def _sampled(self, X: Any) -> RowEstimates:
         stack = self.stack
@@ -218,7 +251,7 @@ class NetScorer:
         elif not self.n_samples:
             with single_threaded_blas():
                 search = ModeSearch.of(stack, self.typical, self.seed)
-        counts = self.n_samples or first, self.n_samples or most
+        counts = int(self.n_samples or first), int(self.n_samples or most)
         plan = _Plan(stack, self.codec, weigher, bound_weigher, *counts, self.seed, search)
         rows_per_task = int(np.clip(_TASK_SECONDS / (seconds * plan.most), 1, _MAX_ROWS_PER_TASK))
         if X.shape[0] * plan.first * seconds > _MIN_SHARED_SECONDS:

@@ -1,5 +1,6 @@
 """Running sums of each row's importance weights, and what they say of a whole set of rows."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ _MAX_CORRECTED_VARIANCE = 0.1  # beyond it the log's second-order expansion fail
 # the half variance that the expansion gives.
 _BIAS_PER_VARIANCE = 2
 MAX_RELIABLE_VARIANCE = MAX_RELIABLE_BIAS / _BIAS_PER_VARIANCE
+_MAX_RELIABLE_SHORTFALL = 0.1  # nats
 _SUGGESTED_GROWTH = 10
 _HASH_SHIFT = np.uint64(12)  # leaves what a float64 can hold
 
@@ -72,6 +74,13 @@ class RowEstimates(NamedTuple):
     content_hash: np.ndarray
 
 
+def distinct_rows(rows: RowEstimates, weight: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """Return one of each set of equal rows, which have equal errors, and its share of the mean."""
+    _, firsts, which = np.unique(rows.content_hash, return_index=True, return_inverse=True)
+    totals = np.bincount(which, weight)
+    return firsts, totals / totals.sum()
+
+
 def summary(
     rows: RowEstimates, n_features: int, weight: np.ndarray | None, advice: str = ""
 ) -> LikelihoodEstimate:
@@ -81,10 +90,8 @@ def summary(
     mean_variance = weighted_mean(rows.variance, weight)
     log_bias = _BIAS_PER_VARIANCE * mean_variance
     normaliser_error = weighted_mean(rows.normaliser_error, weight)
-    # Equal rows have equal errors.
-    _, firsts, which = np.unique(rows.content_hash, return_index=True, return_inverse=True)
-    totals = np.bincount(which, weight)
-    noise = rows.variance[firsts] @ np.square(totals / totals.sum())
+    firsts, shares = distinct_rows(rows, weight)
+    noise = rows.variance[firsts] @ np.square(shares)
     problems = []
     if log_bias > MAX_RELIABLE_BIAS:
         advice = advice or (
@@ -111,7 +118,20 @@ def summary(
         lower_bound=weighted_mean(rows.lower_bound - allowance, weight),
         mc_error=float(np.sqrt(noise + log_bias**2 + normaliser_error**2)),
         ess=rows.ess.copy(),
-        n_importance_samples=rows.n_samples.astype(int),
+        n_importance_samples=rows.n_samples.astype(np.int64),
         problems=tuple(problems),
         sample_weight=weight,
+    )
+
+
+def with_shortfall(estimate: LikelihoodEstimate, shortfall: float) -> LikelihoodEstimate:
+    """Allow for the nats by which a search raises the mean, unless its error explains them."""
+    problem = (
+        f"The samples miss modes of some rows' posteriors, so the score is about {shortfall:.2f} "
+        "nats too low. With n_importance_samples='auto' and likelihood='auto' they are sought."
+    )
+    return replace(
+        estimate,
+        mc_error=shortfall if shortfall > 2 * estimate.mc_error else estimate.mc_error,
+        problems=estimate.problems + (problem,) * (shortfall > _MAX_RELIABLE_SHORTFALL),
     )
