@@ -1,10 +1,17 @@
 """Collect the warnings of each fold, also while folds overlap on threads."""
 
+import sys
 import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, ClassVar
+
+
+def _show_all() -> None:
+    warnings.simplefilter("always")
+    for category in (DeprecationWarning, PendingDeprecationWarning, ResourceWarning):
+        warnings.simplefilter("ignore", category)
 
 
 class _Recorder:
@@ -22,9 +29,7 @@ class _Recorder:
     @classmethod
     def take_over(cls) -> None:
         cls.restore.enter_context(warnings.catch_warnings())
-        warnings.simplefilter("always")
-        for category in (DeprecationWarning, PendingDeprecationWarning, ResourceWarning):
-            warnings.simplefilter("ignore", category)
+        _show_all()
         if warnings.showwarning != cls.record:
             cls.show = warnings.showwarning
             warnings.showwarning = cls.record
@@ -42,9 +47,15 @@ class _Recorder:
 
 @contextmanager
 def recorded_warnings() -> Iterator[list[str]]:
-    """Yield the list that gathers this thread's warnings."""
-    thread = threading.get_ident()
+    """Yield a list that holds this thread's warnings once the block has ended."""
     messages: list[str] = []
+    if getattr(sys.flags, "context_aware_warnings", False):  # each thread has filters of its own
+        with warnings.catch_warnings(record=True) as caught:
+            _show_all()
+            yield messages
+        messages += [f"{one.category.__name__}: {one.message}" for one in caught]
+        return
+    thread = threading.get_ident()
     with _Recorder.lock:
         if not _Recorder.lists:
             _Recorder.take_over()
