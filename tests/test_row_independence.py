@@ -16,7 +16,7 @@ ROUGH = AIS(10, 2, check=False)
 # Each is flagged for another cause: its kinds, sizes, strength, arguments and problem.
 UNRELIABLE = {
     "log Z": (["bernoulli"], [20, 20], 2.0, {}, "annealing"),
-    "fused": (["gaussian", "semi"], [30, 200, 5], 1.5, {}, "importance"),
+    "fused": (["gaussian", "semi"], [30, 200, 5], 1.0, {}, "importance"),
     "general": (["bernoulli"] * 3, [6, 60, 60, 5], 1.5, {}, "importance"),
     "chib": (["bernoulli"] * 2, [6, 9, 5], 3.0, {"likelihood": "chib"}, "annealing"),
     "normaliser": (["semi"] * 2, [60, 6, 5], 2.0, {"n_importance_samples": 16}, "normaliser"),

@@ -79,6 +79,10 @@ class Scales(Codec):
         write_squares(slopes.states, slopes.share, out["log_sigma"])
         out["log_sigma"] -= slopes.field_moments()[: len(self.log_sigma)]
 
+    def add_noise_gradient(self, deviations: np.ndarray, out: dict[str, np.ndarray]) -> None:
+        """Add the gradient of the cost of noise that no hidden unit follows."""
+        out["log_sigma"] += np.square(deviations * np.exp(-self.log_sigma))
+
     def finish_step(self, steps: dict[str, np.ndarray]) -> None:
         """Bring the parameters back within their limits."""
         np.maximum(self.log_sigma, _LOG_FLOOR, out=self.log_sigma)

@@ -83,6 +83,11 @@ class Filters(Codec):
         fields = slopes.fields()[:, : len(self.filters)]
         np.matmul((fields - states).T * slopes.share, states, out=out["filters"])
 
+    def add_noise_gradient(self, deviations: np.ndarray, out: dict[str, np.ndarray]) -> None:
+        """As in `Scales`, for independent noise in each white coordinate."""
+        outputs = self.filters * deviations
+        out["filters"] -= outputs @ outputs.T
+
     def finish_step(self, steps: dict[str, np.ndarray]) -> None:
         """Turn the step S, which was added, into the change of A that it stands for."""
         step = steps["filters"]

@@ -12,7 +12,7 @@ from skdbn._estimator.parameters import RandomState, check_integer, make_rng
 from skdbn._estimator.weights import Method, drops_weightless_rows, weighted_mean
 from skdbn._runtime.limits import check_fits_in_memory
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def all_or_nothing(fit: Method) -> Method:

@@ -1,5 +1,6 @@
 """Checks and summaries of input rows. None densifies the whole input."""
 
+import math
 import sys
 import warnings
 from collections import Counter
@@ -210,7 +211,7 @@ def check_each_column_is_observed(X: Any, names: np.ndarray) -> None:
 def value_range(X: Any) -> tuple[float, float]:
     """Return the smallest and the largest value that is no gap."""
     if sparse.issparse(X):
-        X = np.append(X.data, [0] * int(X.nnz < np.prod(X.shape)))
+        X = np.append(X.data, [0] * int(X.nnz < math.prod(X.shape)))
     lines = X.T if X.flags.f_contiguous else X
     blocks = (lines[part] for part in row_slices(len(lines), lines[0].size, CACHED_ELEMENTS))
     ends = [

@@ -75,11 +75,7 @@ class Scouts:
         states = np.vstack([*starts, *more_starts])
         chains = machine.chains(states, new_streams(rng, len(states)))
         chains.run(_SETTLING_STEPS)
-        means = np.zeros_like(chains.visible)
-        for _ in range(_AVERAGING_STEPS):
-            chains.run(1)
-            means += machine.conditional.mean(machine.visible_field(chains.hidden), chains.visible)
-        return chains, means / _AVERAGING_STEPS
+        return chains, chain_means(machine, chains, _AVERAGING_STEPS)
 
     def _remember(self, machine: Machine, new_means: np.ndarray, new_shares: np.ndarray) -> None:
         """Keep the heaviest modes, each once, as it was last seen."""
@@ -97,6 +93,14 @@ class Scouts:
         self.means = means[kept]
         self.log_shares = merged[kept]
 
+    def heavy_modes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the means and log shares of the modes that samples would show.
+
+        A light one may be no more than the row at which a scout began.
+        """
+        is_heavy = self.log_shares > np.log(_LEAST_FAR_WEIGHT)
+        return self.means[is_heavy], self.log_shares[is_heavy]
+
     def mixture(self, machine: Machine, clusters: Clusters) -> UnitMixture:
         """Return the mixture of these clusters and of the remembered modes."""
         return self._with_far_modes(UnitMixture.of(machine.visible, clusters))
@@ -106,6 +110,15 @@ class Scouts:
             return known
         weights = np.exp(np.clip(self.log_shares, np.log(_LEAST_FAR_WEIGHT), 0))
         return known.joined(_each_alone(known.units, self.means), weights / max(1.0, weights.sum()))
+
+
+def chain_means(machine: Machine, chains: Chains, n_steps: int) -> np.ndarray:
+    """Take Gibbs steps, and return each chain's mean visible state over them."""
+    means = np.zeros_like(chains.visible)
+    for _ in range(n_steps):
+        chains.run(1)
+        means += machine.conditional.mean(machine.visible_field(chains.hidden), chains.visible)
+    return means / n_steps
 
 
 def _each_alone(units: Units, means: np.ndarray) -> UnitMixture:

@@ -28,6 +28,7 @@ class Trainer(Learner):
         super().__init__(layer, recipe)
         self.jumping = jumping
         self.sampler = SAMPLERS[recipe.algorithm](self.layer.machine, recipe, start, rng)
+        self.smallest_batch = np.inf  # that the optimiser has seen, in a fit by chunks
         self._hidden_bias = self.layer.machine.hidden_bias[None]
         self._buffers: dict[int, tuple[Samples, Drive]] = {}
 
@@ -74,6 +75,7 @@ class Trainer(Learner):
             "n_updates": self.optimiser.n_updates,
             "moments": self.optimiser.moments,
             "centres": self.optimiser.centres,
+            "smallest_batch": self.smallest_batch,
             "chains": self.sampler.states,
             "jumping": self.jumping.state() if self.jumping else None,
         }
@@ -83,6 +85,7 @@ class Trainer(Learner):
         optimiser = self.optimiser
         has_same_parameters = state["moments"].keys() == optimiser.moments.keys()
         if state["optimizer"] == self.recipe.optimizer and has_same_parameters:
+            self.smallest_batch = state["smallest_batch"]
             optimiser.n_updates = state["n_updates"]
             optimiser.centres = dict(state["centres"])
             for name, moments in state["moments"].items():

@@ -38,6 +38,9 @@ def warn_if_astray(learner: Learner, curve: Curve) -> None:
     is_huge = np.any(abs(machine.weights) > learner.recipe.saturated_weight * spreads)
     sound_error = _ERROR_FACTOR * max(rows.var(axis=0).mean(), errors[0]) + _ERROR_MARGIN
     has_only_lost = len(scores) > 1 and max(scores[1:]) < scores[0] - _NOTABLE_LOSS
+    if learner.recipe.learning_rate > _HIGH_RATE * learner.recipe.usual_rate:
+        # The falling rate can lead such a fit back to about its start.
+        has_only_lost |= min(scores) + _NOTABLE_LOSS < scores[0] > scores[-1] - _NOTABLE_LOSS
     if is_pinned or is_huge or errors[-1] > sound_error or has_only_lost:
         warn(
             "Training diverged: the units are saturated, or the fit got worse than it began. "

@@ -13,13 +13,14 @@ import numpy as np
 from skdbn._codecs.linear import Whitener
 from skdbn._kernels.random import new_streams
 from skdbn._machines.layer import Layer
-from skdbn._mixtures.of_units import UnitMixture
+from skdbn._mixtures.of_units import MAX_CLUSTERED_ROWS, UnitMixture
 from skdbn._runtime.blocks import CACHED_ELEMENTS, dense, row_slices
 from skdbn._runtime.gaps import gap_counts
 from skdbn._runtime.rows import Rows
 from skdbn._runtime.sums import log_mean
 from skdbn._sampling.clamped import gibbs_step, jump
 from skdbn._sampling.row_mixture import RowMixture, draw_from_clusters
+from skdbn._training.guide import Guide, fit_guide
 from skdbn._training.jumping import Jumping
 from skdbn._units.protocols import draw_under
 
@@ -40,6 +41,8 @@ class CompletedRows:
         self.shape = X.shape
         self.dtype = np.dtype(np.float64)
         self.counts = gap_counts(X)
+        self.guide: Guide | None = None  # which fills the gaps until training dismisses it
+        self._blank: Layer | None = None
         self._layer: Layer | None = None
         self._jumping: Jumping | None = None
         self._ends = np.cumsum(self.counts, dtype=np.int64)
@@ -65,6 +68,7 @@ class CompletedRows:
                 u = self.rng.standard_normal(slices.is_free.shape)[:, None]
                 self._keep(index, whitener.decode(slices.points(u)[:, 0]))
             return
+        self._blank = blank
         units = blank.machine.visible
         states = blank.codec.encode(dense(Rows.of(self.X).sample(_ROWS_FOR_MEANS, self.rng)))
         mean = np.nansum(states, axis=0) / np.maximum(np.isfinite(states).sum(axis=0), 1)
@@ -72,6 +76,19 @@ class CompletedRows:
         for index in self._blocks(blank, np.arange(self.shape[0]), 1):
             drawn = draw_under(units, field, new_streams(self.rng, len(index)))
             self._keep(index, blank.codec.decode(drawn))
+
+    def find_guide(self, training: Rows) -> None:
+        """Fit a guide to the training rows among these, if their layer is still blank."""
+        if self._blank:
+            sample = dense(self.X[training.sample_index(MAX_CLUSTERED_ROWS, self.rng)])
+            self.guide = fit_guide(self._blank, sample, self.rng)
+
+    def _draw_from(self, guide: Guide, index: np.ndarray) -> None:
+        layer, mixture = guide
+        for part in self._blocks(layer, index, len(mixture.fields)):
+            streams = new_streams(self.rng, len(part))[:, None]
+            states = draw_from_clusters(mixture, layer.gaps(dense(self.X[part])), streams)
+            self._keep(part, layer.codec.decode(states[:, 0]))
 
     def start_trained(self, layer: Layer, clusters: UnitMixture) -> None:
         """Draw the gaps from the clusters, given the other cells, and settle them in."""
@@ -111,7 +128,9 @@ class CompletedRows:
         """Move the chains of these rows, and return the rows."""
         layer = self._layer
         mixture = self._jumping.mixture if self._jumping else None
-        if layer and all(np.isfinite(values).all() for values in layer.parameters().values()):
+        if self.guide:
+            self._draw_from(self.guide, index)
+        elif layer and all(np.isfinite(values).all() for values in layer.parameters().values()):
             for part in self._blocks(layer, index, len(mixture.fields) if mixture else 1):
                 gaps = layer.gaps(dense(self.X[part]))
                 states = layer.codec.encode(self.as_they_are(part)).astype(np.float32)[:, None]

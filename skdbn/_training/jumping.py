@@ -10,6 +10,7 @@ from skdbn._machines.chains import Chains
 from skdbn._machines.layer import Layer
 from skdbn._mixtures.of_units import Clusters, UnitMixture, find_clusters, refitted
 from skdbn._sampling.jumps import jump
+from skdbn._sampling.landmarks import large_clusters
 from skdbn._sampling.scouts import Scouts
 
 _STEPS_PER_JUMP = 2  # Gibbs steps that a jump replaces, at about the same cost
@@ -61,19 +62,25 @@ class Jumping:
         self._next_survey = 0
         self._interval: float = _UPDATES_PER_SURVEY[0]
 
-    def state(self) -> dict[str, Any]:
-        """Return what `resumed` needs, as plain arrays and numbers."""
-        return {
-            "clusters": tuple(self.clusters),
-            "sample": self.sample,
-            "far_modes": (self.scouts.means, self.scouts.log_shares),
+    def state(self) -> dict[str, Any] | None:
+        """Return what `resumed` needs, as plain arrays and numbers that show no single row."""
+        clusters = large_clusters(self.clusters)
+        return clusters and {
+            "clusters": clusters,
+            "far_modes": self.scouts.heavy_modes(),
             "progress": (self.acceptance, self._n_updates, self._next_survey, self._interval),
         }
 
     @classmethod
-    def resumed(cls, state: dict[str, Any], layer: Layer, rng: np.random.Generator) -> "Jumping":
+    def resumed(
+        cls,
+        state: dict[str, Any],
+        layer: Layer,
+        rng: np.random.Generator,
+        sample: np.ndarray | None = None,
+    ) -> "Jumping":
         """Go on from an earlier `state`, on the layer that it left."""
-        new = cls(Clusters(*state["clusters"]), rng, state.get("sample"))
+        new = cls(Clusters(*state["clusters"]), rng, sample)
         new.scouts.means, new.scouts.log_shares = state["far_modes"]
         new.acceptance, new._n_updates, new._next_survey, new._interval = state["progress"]
         new.mixture = new.scouts.mixture(layer.machine, new.visible_clusters(layer))

@@ -32,6 +32,8 @@ class Learner:
         gradient = self.optimiser.gradient
         centres = None if self.recipe.is_plain else self._centres(samples)
         self._coordinates.gradient(samples, centres, gradient)
+        if self.recipe.unseen_noise is not None:
+            self.layer.scales.add_noise_gradient(self.recipe.unseen_noise, gradient)
         for name, factor in self.recipe.gradient_factors.items():
             gradient[name] *= factor
         self.optimiser.step(self._rates, rate_factor)

@@ -59,6 +59,17 @@ class Persistent:
 class Contrastive(Persistent):
     """CD(n) (Hinton, 2002): chains that start at the batch."""
 
+    def __init__(
+        self, machine: Machine, recipe: Recipe, start: np.ndarray, rng: np.random.Generator
+    ) -> None:
+        super().__init__(machine, recipe, start, rng)
+        self._first_states = self.chains.visible.copy()
+
+    @property
+    def states(self) -> np.ndarray:
+        """Not the chains', which are near copies of the last batch."""
+        return self._first_states
+
     def n_samples(self, batch_size: int) -> int:
         return batch_size
 

@@ -8,12 +8,11 @@ from skdbn._machines.layer import Layer
 from skdbn._mixtures.of_units import MAX_CLUSTERED_ROWS
 from skdbn._runtime.crew import product_threads
 from skdbn._runtime.rows import Rows
+from skdbn._sampling.landmarks import MIN_POOLED_ROWS, N_TYPICAL, states_like
 from skdbn._training.contrastive import Trainer
 from skdbn._training.jumping import Jumping
 from skdbn._training.recipe import Recipe
-from skdbn._training.schedule import CHAIN_START_ROWS
 
-N_TYPICAL = 256  # rows that are kept, to place and check the annealing
 _FULL_BATCH = 100
 
 
@@ -21,7 +20,7 @@ class History(NamedTuple):
     """What the earlier passes left."""
 
     state: dict[str, Any] | None  # of their trainer
-    typical: np.ndarray | None  # standardised rows
+    typical: np.ndarray | None  # the layer's typical states, as standardised rows
     n_passes: int
     n_rows: int
 
@@ -41,7 +40,7 @@ def one_pass(
             trainer = Trainer(layer, recipe, history.state["chains"], rng, jumping)
             trainer.resume(history.state)
         else:
-            start = layer.scales.encode(rows.sample(CHAIN_START_ROWS, rng))
+            start = mixed_typical(layer, rows, history, rng)
             trainer = Trainer(layer, recipe, start, rng, jumping)
         if rows.gaps:
             rows.gaps.follow(trainer.layer, jumping)
@@ -49,6 +48,7 @@ def one_pass(
         rate_factor = min(1.0, len(rows) / min(recipe.batch_size, _FULL_BATCH)) ** 0.5
         for batch in rows.epoch(recipe.batch_size, rng):
             trainer.step(batch, rate_factor)
+            trainer.smallest_batch = min(trainer.smallest_batch, len(batch))
     trainer.check_not_diverged()
     return trainer
 
@@ -57,20 +57,39 @@ def _jumping(layer: Layer, rows: Rows, history: History, rng: np.random.Generato
     """Keep the last pass's clusters, except each time the passes or the rows have doubled."""
     state = (history.state or {}).get("jumping")
     has_doubled = history.n_passes.bit_count() <= 1 or len(rows) >= history.n_rows
-    if state and not has_doubled:
+    if state and not has_doubled and layer.scales.is_linear:
         return Jumping.resumed(state, layer, rng)
     sample = rows.sample(MAX_CLUSTERED_ROWS, rng)
     if history.typical is not None:
         sample = np.vstack([sample, history.typical])
+    if state and not has_doubled:
+        return Jumping.resumed(state, layer, rng, sample)
     return Jumping.among(sample, layer, rng)
 
 
-def mixed_typical(rows: Rows, history: History, rng: np.random.Generator) -> np.ndarray:
-    """Return standardised rows that sample all chunks so far, each by its size."""
-    new = rows.sample(N_TYPICAL, rng)
-    old = history.typical
-    if old is None:
-        return new
+def typical_states(layer: Layer, rows: Rows, rng: np.random.Generator) -> np.ndarray:
+    """Return the layer's own visible states, in the modes that hold these standardised rows."""
+    sample = rows.as_copies().sample(MAX_CLUSTERED_ROWS, rng)
+    return states_like(layer.machine, layer.scales.encode(sample), rng)
+
+
+def mixed_typical(
+    layer: Layer, rows: Rows, history: History, rng: np.random.Generator
+) -> np.ndarray:
+    """Do `typical_states` for all chunks so far, each by its size."""
+    if history.typical is None:
+        return typical_states(layer, rows, rng)
+    old = layer.scales.encode(history.typical)
     n_new = rng.binomial(N_TYPICAL, len(rows) / (len(rows) + history.n_rows))
-    new = new[: max(n_new, N_TYPICAL - len(old))]
-    return rng.permutation(np.concatenate([new, old[: N_TYPICAL - len(new)]]))
+    if not n_new:
+        return old
+    chunk = layer.scales.encode(rows.as_copies().sample(MAX_CLUSTERED_ROWS, rng))
+    new = states_like(layer.machine, np.vstack([chunk, old]), rng)[: min(n_new, len(chunk))]
+    return rng.permutation(np.concatenate([new, old[len(new) :]]))
+
+
+def without_small_batches(state: dict[str, Any]) -> dict[str, Any]:
+    """Return a trainer's state to save. The optimiser's averages would show a batch of few rows."""
+    if state["smallest_batch"] >= MIN_POOLED_ROWS:
+        return state
+    return state | {"moments": {}, "centres": {}}

@@ -46,7 +46,10 @@ class Run:
         curve: Curve,
         rng: np.random.Generator,
         tick: Callable[[float], object],
+        n_guided: float = 0,
     ) -> None:
+        """`n_guided` updates pass before the layer fills any gaps itself."""
+        self.n_guided = n_guided
         self.jumping = jumping
         self.curve = curve
         self.rng = rng
@@ -82,7 +85,7 @@ class Run:
         n_points = min(n_updates // rows.n_batches(self.recipe.batch_size), _MAX_POINTS)
         if self.curve.held_out is not None:
             n_points = min(n_points, n_updates // _UPDATES_PER_SCORED_POINT, _MAX_SCORED_POINTS)
-        edges = np.linspace(0, n_updates, max(n_points, 1) + 1).astype(int)
+        edges = np.linspace(0, n_updates, max(n_points, 1) + 1).astype(np.int64)
         last = self.start
         for start, stop in pairwise(np.unique(edges).tolist()):
             first, end = (begun + (1 - begun) * k / n_updates for k in (start, stop))
@@ -98,7 +101,8 @@ class Run:
         parameters = self.trainer.layer.parameters()
         means = {name: np.zeros_like(values) for name, values in parameters.items()}
         self._updates(rows, batches, n_updates // 2)
-        for count in np.diff(np.linspace(n_updates // 2, n_updates, _N_AVERAGED + 1).astype(int)):
+        edges = np.linspace(n_updates // 2, n_updates, _N_AVERAGED + 1).astype(np.int64)
+        for count in np.diff(edges):
             self._updates(rows, batches, int(count))
             for name, values in parameters.items():
                 means[name] += values / _N_AVERAGED
@@ -127,7 +131,9 @@ class Run:
         recipe = self.recipe
 
         def steps() -> Iterator[tuple[np.ndarray, float]]:
-            for done in np.linspace(*span, n_updates, endpoint=False).tolist():
+            for k, done in enumerate(np.linspace(*span, n_updates, endpoint=False).tolist()):
+                if rows.gaps and self._n_updates + k >= self.n_guided:
+                    rows.gaps.guide = None
                 yield next(batches), rate_factor_at(recipe, done)
                 self.tick(1)
 

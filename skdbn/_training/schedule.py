@@ -1,6 +1,6 @@
 """A whole fit: a number of epochs, or a length that is chosen on held-out rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,6 +24,8 @@ from skdbn._training.run import Run
 from skdbn._training.stopping import stop_early
 
 CHAIN_START_ROWS = 1000
+_DECAY_SCALE = 3.0  # if half the cells are gaps
+_GUIDED_SHARE = 0.3  # of the updates, times the share of the cells that are gaps
 
 
 @dataclass(frozen=True)
@@ -52,24 +54,36 @@ def train(
     rows = rows.as_copies()
     n_held_out = held_out_count(len(rows), validation_fraction, n_epochs is None)
     held_out, rest = rows.split(n_held_out, splitting or rng)
+    if rows.gaps and recipe.may_raise_decay:
+        recipe = _for_gaps(recipe, rows.gaps.share)
     per_epoch = rest.n_batches(recipe.batch_size)
-    total = auto_updates(machine, recipe, rows) if n_epochs is None else n_epochs * per_epoch
+    total = auto_updates(machine, recipe, rows) if n_epochs is None else int(n_epochs) * per_epoch
     with (
         product_threads(n_jobs),
         np.errstate(all="ignore"),
         progress(f"Training {machine.n_visible} x {machine.n_hidden}", total, verbose) as tick,
     ):
+        n_guided = _GUIDED_SHARE * rows.gaps.share * total if rows.gaps else 0
+        if n_guided:
+            rows.gaps.find_guide(rest)
         curve = _blank_curve(rest, held_out, Annealer(rng, n_jobs))
         jumping = None
         if recipe.jumps and total:
             jumping = Jumping.among(rows.sample(MAX_CLUSTERED_ROWS, rng), layer, rng)
-        run = Run(layer, recipe, jumping, curve, rng, tick)
+        run = Run(layer, recipe, jumping, curve, rng, tick, n_guided)
         if n_epochs is None and len(held_out):
             stop_early(run, rest, rows, total)
         else:
             run.follow_schedule(rest, total)
     warn_if_astray(run.trainer, curve)
     return Fit(run.trainer, int(np.ceil(round(run.epoch, 6))), curve.as_arrays())
+
+
+def _for_gaps(recipe: Recipe, share: float) -> Recipe:
+    """Spare the large weights: few observed cells cannot hold a small cluster's against decay."""
+    if recipe.decay_scale or not 0 < share < 1:
+        return recipe
+    return replace(recipe, decay_scale=_DECAY_SCALE * np.sqrt((1 - share) / share))
 
 
 def _blank_curve(rest: Rows, held_out: Rows, annealer: Annealer) -> Curve:

@@ -7,6 +7,7 @@ from scipy.special import logit
 
 from skdbn._machines.layer import Layer
 from skdbn._runtime.rows import Rows
+from skdbn._training.pairs import with_tied_pairs
 from skdbn._units.binary_form import BinaryForm
 
 _ROWS_FOR_MEANS = 5000
@@ -16,18 +17,24 @@ _ROWS_FOR_MEANS = 5000
 class Start:
     activity: float  # each hidden unit's probability of being on
     spread: np.ndarray | float  # standard deviation of the weights, for all or each visible unit
-    matches_means: bool = True  # otherwise the visible biases start at zero
+    ties_pairs: bool = False  # whether some hidden units start on pairs of discrete states
 
     def set_biases(
         self, blank: Layer, rows: Rows, prior: BinaryForm | None, rng: np.random.Generator
     ) -> None:
         """Make a layer of zeros the `prior` if it can be, and otherwise independent units."""
         machine = blank.machine
-        if (prior and machine.take_form(prior)) or not self.matches_means:
+        if prior and machine.take_form(prior):
             return
         states = blank.scales.encode(rows.as_copies().sample(_ROWS_FOR_MEANS, rng))
         mean = states.mean(axis=0, dtype=float)
         machine.visible_bias[:] = machine.visible.field_for_mean(mean, len(states))
+
+    def with_weights(self, blank: Layer, rows: Rows, rng: np.random.Generator) -> Layer:
+        """Return the layer from which a fit starts, after `set_biases`."""
+        if self.ties_pairs and not blank.machine.weights.any():
+            blank = with_tied_pairs(blank, rows, rng)
+        return self.with_symmetry_broken(blank, rng)
 
     def with_symmetry_broken(self, layer: Layer, rng: np.random.Generator) -> Layer:
         """Give random weights to hidden units that have none, which would all learn the same."""

@@ -13,6 +13,7 @@ from skdbn.likelihood._estimates import POOR_MIXING_ADVICE
 
 _FIRST_LOOK = 24  # updates; each later look comes after half as many again
 _PATIENCE = 2  # looks that overfit
+_PAST_A_SADDLE = 0.5  # nats that the training rows have gained since the best checkpoint
 # The updates that follow the best checkpoint, as a multiple of those before it.
 _SHARE_AFTER_BEST = 0.5
 _SHARE_UNDER_DECAY = 2
@@ -39,12 +40,15 @@ def _search(run: Run, rows: Rows, end: int) -> tuple[Checkpoint, Checkpoint | No
     batches = rows.batches(run.recipe.batch_size, run.rng)
     best = last = run.start
     strikes = 0
-    while (last.n_updates < end or strikes) and strikes < _PATIENCE:
+    while last.n_updates < end or 0 < strikes < _PATIENCE:
         n_more = max(_FIRST_LOOK, last.n_updates // 2)
         n_left = end - last.n_updates
         last = run.look(rows, batches, min(n_more, n_left) if n_left > 0 else n_more)
         best = max(best, last, key=lambda point: point.scores.mean())
         strikes = strikes + 1 if last.overfits(best, len(rows)) else 0
+        # At a saddle the weights fit a little noise before they find what matters.
+        if strikes >= _PATIENCE and last.train_score > best.train_score + _PAST_A_SADDLE:
+            break
     return best, last if strikes else None
 
 
@@ -64,6 +68,7 @@ def _go_back(run: Run, best: Checkpoint, overfitted: Checkpoint) -> int:
         recipe = replace(recipe, weight_decay=decay)
         share = _SHARE_UNDER_DECAY
     run.restart(best.layer, recipe)
+    run.n_guided = 0
     return max(int(share * best.n_updates), _MIN_FINAL_UPDATES)
 
 

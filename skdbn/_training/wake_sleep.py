@@ -81,7 +81,7 @@ def fine_tune(
     rows = rows.as_copies()
     down = [_Direction(*pair) for pair in zip(layers[:-1], recipes, strict=False)]
     up = [
-        _Direction(Layer(machine, Identity()), replace(recipe, weight_decay=0.0))
+        _Direction(Layer(machine, Identity()), replace(recipe, weight_decay=0.0, unseen_noise=None))
         for machine, recipe in zip(recognition, recipes, strict=False)
     ]
     stack = Stack(

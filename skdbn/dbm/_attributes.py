@@ -133,7 +133,12 @@ class DeepAttributes(UndirectedModel):
         states = np.ix_(*[public_states(first)] * 2)
         self._take_first(first, self.lateral_[0][states] if self.lateral_ else None)
         self._keep_typical(typical, rng)
-        self._training: dict[str, Any] | None = None
+        self._training = None
+
+    def _migrate(self, version: int) -> None:
+        super()._migrate(version)
+        if self._typical is not None:  # the first layer's are part of the same states
+            self._bottom._typical = self._typical[:, : self._layer().architecture.units.width]
 
     def _parameter_arrays(self) -> list[Any]:
         arrays = *self.components_, self.intercept_visible_, *self.intercept_hidden_

@@ -26,7 +26,7 @@ from skdbn._training.contrastive import Trainer
 from skdbn._training.inputs import standardised_rows
 from skdbn._training.latents import CompletedWithLatents, InferredLatents, draw_latents
 from skdbn._training.length import held_out_count
-from skdbn._training.online import N_TYPICAL, History, mixed_typical, one_pass
+from skdbn._training.online import History, mixed_typical, one_pass, typical_states
 from skdbn._training.recipe import Recipe
 from skdbn._training.schedule import train
 from skdbn.dbm._attributes import deep_layer
@@ -118,7 +118,7 @@ class TrainedDeepMachine(FittedDeepMachine):
         recipe = self._recipe(layer, len(rows))
         fit = train(layer, rows, recipe, *options, self.n_jobs, self.verbose, make_rng(split_seed))
         with single_threaded_blas():
-            self._keep(fit.trainer, rows.as_copies().sample(N_TYPICAL, rng), rng)
+            self._keep(fit.trainer, typical_states(fit.trainer.layer, rows, rng), rng)
         self._bottom._review(given, rng)
         self.n_iter_ = fit.n_epochs
         self.learning_curve_ = fit.curve
@@ -187,9 +187,9 @@ class TrainedDeepMachine(FittedDeepMachine):
         return rows.then(lambda block: block[:, :width]), self._bottom._smoothed(rows, rng)
 
     def _keep(self, trainer: Trainer, typical: np.ndarray, rng: np.random.Generator) -> None:
-        """Become the trained model. `typical` are standardised rows."""
-        self._store(trainer.layer, trainer.layer.scales.encode(typical), rng)
-        self._keep_clusters(trainer)
+        """Become the trained model. `typical` are its own states, like the data."""
+        self._store(trainer.layer, typical, rng)
+        self._keep_clusters(trainer, rng)
 
     def _partial_fit(self, X: Any, sample_weight: Any) -> None:
         if hasattr(self, "components_"):
@@ -207,7 +207,7 @@ class TrainedDeepMachine(FittedDeepMachine):
         history = History(self._training, earlier, self.n_iter_, self._n_rows_seen)
         trainer = one_pass(layer, rows, recipe, history, rng, self.n_jobs)
         with single_threaded_blas():
-            self._keep(trainer, mixed_typical(rows, history, rng), rng)
+            self._keep(trainer, mixed_typical(trainer.layer, rows, history, rng), rng)
         self._bottom._review(given, rng)
         self._training = trainer.state()
         self._n_rows_seen += len(rows)

@@ -10,6 +10,7 @@ from skdbn._estimator.base import all_or_nothing
 from skdbn._estimator.data import finite_array
 from skdbn._estimator.parameters import RandomState, make_rng
 from skdbn._estimator.weights import drops_weightless_rows
+from skdbn._sampling.landmarks import states_like
 from skdbn.dbm._training import TrainedDeepMachine, with_latents
 from skdbn.dbn._layers import LayeredEstimator, with_first_layers_tags
 from skdbn.rbm._base import BaseRBM
@@ -227,17 +228,17 @@ class DeepBoltzmannMachine(TrainedDeepMachine, LayeredEstimator):
         return model
 
     def _take_data(self, X: Any, rng: np.random.Generator) -> None:
-        """Keep some rows of `X`, with latents, as the typical states; and its column names."""
+        """Keep states like the rows of `X`, with their latents; and its column names."""
         first = self._first()
-        first._take_data(X, rng)
+        rows = first._take_data(X, rng)
         self._bottom = first
         if hasattr(first, "feature_names_in_"):
             self.feature_names_in_ = first.feature_names_in_
-        assert first._typical is not None
         layer = self._layer()
-        self._keep_typical(
-            with_latents(layer, first._typical, self._latent_centre(layer), rng), rng
-        )
+        states = with_latents(layer, rows, self._latent_centre(layer), rng)
+        typical = states_like(layer.machine, states, rng)
+        first._keep_typical(typical[:, : rows.shape[1]], rng)
+        self._keep_typical(typical, rng)
         self._n_rows_seen = first._n_rows_seen
 
 

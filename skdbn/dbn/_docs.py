@@ -23,7 +23,7 @@ _PARTS = {
         Parameters for layers given as sizes, such as ``{"layer0__n_iter": 20}``. `set_params`
         fills it in for you.
     n_jobs : int or None, default=None
-        Threads. None and -1 use as many as BLAS may. Results do not depend on it.
+        Threads. None and -1 use every core, or a worker's share. Results do not depend on it.
     verbose : int, default=0
         Show progress bars.
     random_state : int, RandomState, Generator or None, default=None

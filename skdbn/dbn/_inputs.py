@@ -40,7 +40,7 @@ def unit_range(X: Any) -> Scaling:
     """Return the map of each column's range, less its outliers, to [0, 1]. Constants become 0."""
     low, high = _extremes(X)
     n_rows = min(X.shape[0], max(_MIN_ROWS_FOR_FENCES, 2 * BLOCK_ELEMENTS // X.shape[1]))
-    rows = dense(X[np.linspace(0, X.shape[0] - 1, n_rows).astype(int)])
+    rows = dense(X[np.linspace(0, X.shape[0] - 1, n_rows).astype(np.int64)])
     for lower, upper in _fences(rows), _stray_fences(np.vstack([rows, low, high])):
         low = np.maximum(low, lower)
         high = np.minimum(high, upper)

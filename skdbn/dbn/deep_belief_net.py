@@ -27,13 +27,14 @@ from skdbn._kernels.random import new_streams
 from skdbn._machines.bipartite import Bipartite
 from skdbn._machines.layer import Layer
 from skdbn._machines.stack import Stack
+from skdbn._mixtures.of_units import MAX_CLUSTERED_ROWS
 from skdbn._runtime.blocks import map_rows, stacked
 from skdbn._runtime.gaps import has_gaps
 from skdbn._runtime.rows import Rows
 from skdbn._sampling.draw import sample_visible
+from skdbn._sampling.landmarks import states_like
 from skdbn._sampling.reconstruction import mean_rows
 from skdbn._training.inputs import hidden_rows
-from skdbn._training.online import N_TYPICAL
 from skdbn._training.wake_sleep import fine_tune
 from skdbn.dbn._layers import (
     LayeredEstimator,
@@ -74,7 +75,8 @@ class DeepBeliefNet(InspectableModel, LayeredEstimator):
     n_importance_samples : int or "auto", default="auto"
         Samples of the hidden states for each scored row (chains, for "chib"). "auto" doubles
         them from 128, up to 4,096, until that row's standard error is 0.1 nats, and searches
-        the row's posterior for modes. A number, at most 10**11, leaves out that search.
+        the row's posterior for modes. A number, at most 10**11, leaves out that search, but
+        for a few rows whose gain counts in `mc_error` and `reliable`.
     likelihood : {"auto", "exact", "importance", "chib"}, default="auto"
         How the hidden states are summed out: by enumeration, by the estimator of Theis et al.,
         or by the slower one of Murray and Salakhutdinov, as a second opinion. "auto" enumerates
@@ -85,7 +87,7 @@ class DeepBeliefNet(InspectableModel, LayeredEstimator):
         Parameters for layers given as sizes, such as ``{"layer0__sigma": 0.65}``. `set_params`
         fills it in for you.
     n_jobs : int or None, default=None
-        Threads. None and -1 use as many as BLAS may. Results do not depend on it.
+        Threads. None and -1 use every core, or a worker's share. Results do not depend on it.
     verbose : int, default=0
         Show progress bars.
     random_state : int, RandomState, Generator or None, default=None
@@ -304,10 +306,10 @@ class DeepBeliefNet(InspectableModel, LayeredEstimator):
         recipes = [estimator._recipe(layer, len(rows)) for estimator, layer in pairs]
         options = n_iter, rng, self.n_jobs, self.verbose
         layers, tuned = fine_tune(layers, self._stack().recognition, rows, recipes, *options)
-        visible = layers[0].scales.encode(rows.sample(N_TYPICAL, rng))
-        typical = tuned.draw_up(visible, new_streams(rng, len(visible)))
-        for estimator, layer, states in zip(self.layers_, layers, typical, strict=True):
-            estimator._store(layer, states, rng)
+        visible = layers[0].scales.encode(rows.sample(MAX_CLUSTERED_ROWS, rng))
+        inputs = tuned.draw_up(visible, new_streams(rng, len(visible)))
+        for estimator, layer, states in zip(self.layers_, layers, inputs, strict=True):
+            estimator._store(layer, states_like(layer.machine, states, rng), rng)
         self.recognition_ = [
             (machine.weights.astype(float), machine.hidden_bias.astype(float))
             for machine in tuned.recognition
@@ -342,11 +344,11 @@ class DeepBeliefNet(InspectableModel, LayeredEstimator):
         model.recognition_ = None
         first = model.layers_[0]
         top = model.layers_[-1]
-        if X is not None:
-            first._take_data(X, rng)
-        if first._typical is not None and (X is not None or top._typical is None):
-            streams = new_streams(rng, len(first._typical))
-            top._keep_typical(model._stack().frozen().draw_up(first._typical, streams)[-1], rng)
+        visible = first._typical if X is None else first._take_data(X, rng)
+        if visible is not None and (X is not None or top._typical is None):
+            stack = model._stack()
+            inputs = stack.frozen().draw_up(visible, new_streams(rng, len(visible)))
+            top._keep_typical(states_like(stack.top, inputs[-1], rng), rng)
         elif model.random_state is not None:
             top._keep_typical(top._typical, rng)
         model._seed = int(rng.integers(2**63))

@@ -1,7 +1,6 @@
 """The arguments that all layers share: their checks, and what "auto" stands for."""
 
-from copy import copy
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +28,7 @@ _ACTIVITIES = 0.05, 0.5
 _BATCH_SIZE = 100
 # SGD follows Theis et al. Adam's short memory and three Gibbs steps let the chains keep up with it.
 _SGD_RATE = 0.005
-_MOMENTUM = {"adam": 0.3, "sgd": 0.9}
+MOMENTUM = {"adam": 0.3, "sgd": 0.9}
 _ADAM_GIBBS_STEPS = 3
 # Adam moves every weight by its rate, and so a hidden field by that times the root of their number.
 _ADAM_FIELD_STEP = 0.1
@@ -42,8 +41,6 @@ _LEAST_DECAY_SCALE = 1e-6  # a weight's square in such units must fit in float32
 _BYTES_PER_COUPLING = 45
 _BYTES_PER_STATE = 16
 _BYTES_PER_REPLICA_STATE = 9
-
-Self = TypeVar("Self", bound="ConfiguredLayer")
 
 
 class ConfiguredLayer(FittedLayer):
@@ -129,19 +126,11 @@ class ConfiguredLayer(FittedLayer):
             "Use fewer components, features or chains.",
         )
 
-    def _with_defaults(self: Self) -> Self:
-        """Return a copy whose `optimizer`, and what follows from that choice, is filled in."""
-        settings = copy(self)
-        settings.optimizer = unless_auto(self.optimizer, "adam")
-        return settings
-
     def _usual_batch_size(self, n_rows: int) -> int:
         return _BATCH_SIZE
 
     def _batch_and_chains(self, n_rows: int) -> tuple[int, int]:
-        batch_size = int(
-            unless_auto(self._with_defaults().batch_size, self._usual_batch_size(n_rows))
-        )
+        batch_size = int(unless_auto(self.batch_size, self._usual_batch_size(n_rows)))
         n_chains = unless_auto(self.n_chains, min(batch_size, max(n_rows, _BATCH_SIZE)))
         return batch_size, int(n_chains)
 
@@ -149,8 +138,8 @@ class ConfiguredLayer(FittedLayer):
         return adam_rate(layer.machine.visible)
 
     def _recipe(self, layer: Layer, n_rows: int) -> Recipe:
-        settings = self._with_defaults()
-        is_adam = settings.optimizer == "adam"
+        optimizer = unless_auto(self.optimizer, "adam")
+        is_adam = optimizer == "adam"
         usual_rate = self._adam_rate(layer) if is_adam else _SGD_RATE
         algorithm = unless_auto(self.algorithm, "pcd")
         n_gibbs_steps = _ADAM_GIBBS_STEPS if is_adam and algorithm == "pcd" else 1
@@ -162,8 +151,8 @@ class ConfiguredLayer(FittedLayer):
             n_chains=n_chains,
             algorithm=algorithm,
             n_gibbs_steps=unless_auto(self.n_gibbs_steps, n_gibbs_steps),
-            optimizer=settings.optimizer,
-            momentum=float(unless_auto(settings.momentum, _MOMENTUM[settings.optimizer])),
+            optimizer=optimizer,
+            momentum=float(unless_auto(self.momentum, MOMENTUM[optimizer])),
             weight_decay=float(unless_auto(self.weight_decay, prior)),
             decay_scale=self.decay_scale,
             may_raise_decay=is_adam and self.weight_decay == "auto",

@@ -15,16 +15,19 @@ from skdbn._estimator.data import (
 )
 from skdbn._estimator.parameters import RandomState, make_rng, unless_auto
 from skdbn._estimator.weights import drops_weightless_rows, informative_rows
+from skdbn._kernels.random import new_streams
 from skdbn._machines.layer import Layer
-from skdbn._mixtures.of_units import UnitMixture
+from skdbn._mixtures.of_units import MAX_CLUSTERED_ROWS, UnitMixture
 from skdbn._runtime.blas import single_threaded_blas
 from skdbn._runtime.blocks import dense
 from skdbn._runtime.gaps import has_gaps
 from skdbn._runtime.rows import Rows
+from skdbn._sampling.landmarks import states_like
+from skdbn._training.contrastive import Trainer
 from skdbn._training.diagnosis import warn_if_units_died
 from skdbn._training.gaps import CompletedRows
 from skdbn._training.inputs import standardised_rows
-from skdbn._training.online import N_TYPICAL, History, mixed_typical, one_pass
+from skdbn._training.online import History, mixed_typical, one_pass, typical_states
 from skdbn._training.schedule import train
 from skdbn._units.binary_form import BinaryForm
 from skdbn.likelihood._method import partition_method
@@ -113,21 +116,29 @@ class BaseRBM(ConfiguredLayer):
         partition_method(self.partition, blank.machine)
         rng = make_rng(self.random_state)
         rows = self._smoothed(given, rng)
-        n_epochs = unless_auto(self._with_defaults().n_iter, None)
+        n_epochs = unless_auto(self.n_iter, None)
         start = self._start(blank)
         start.set_biases(blank, rows, prior, rng)
-        layer = blank if n_epochs == 0 else start.with_symmetry_broken(blank, rng)
+        layer = blank if n_epochs == 0 else start.with_weights(blank, rows, rng)
         recipe = self._recipe(layer, len(rows))
         options = n_epochs, self.validation_fraction, rng, self.n_jobs, self.verbose
         fit = train(layer, rows, recipe, *options)
         trained = layer if n_epochs == 0 else fit.trainer.layer  # float32 would round the prior
-        self._store(trained, trained.scales.encode(rows.as_copies().sample(N_TYPICAL, rng)), rng)
-        self._keep_clusters(fit.trainer)
+        self._store(trained, typical_states(trained, rows, rng), rng)
+        self._keep_modes(fit.trainer, rng)
         self.n_iter_ = fit.n_epochs
         self.learning_curve_ = fit.curve
         self._n_rows_seen = len(rows)
-        self._hidden_samples = fit.trainer.sampler.chains.hidden.astype(bool)
         self._review(given, rng)
+
+    def _keep_modes(self, trainer: Trainer, rng: np.random.Generator) -> None:
+        """Keep the clusters, and `h_samples_`. The chains' own may still encode their rows."""
+        self._keep_clusters(trainer, rng)
+        assert self._typical is not None
+        states = self._typical[np.arange(len(trainer.sampler.chains.hidden)) % len(self._typical)]
+        with single_threaded_blas():
+            hidden = trainer.layer.machine.draw_hidden(states, new_streams(rng, len(states)))
+        self._hidden_samples = hidden.astype(bool)
 
     @all_or_nothing
     @drops_weightless_rows
@@ -168,13 +179,12 @@ class BaseRBM(ConfiguredLayer):
         layer = start.with_symmetry_broken(layer, rng)
         recipe = self._recipe(layer, max(len(rows), self._n_rows_seen))
         trainer = one_pass(layer, rows, recipe, history, rng, self.n_jobs)
-        typical = mixed_typical(rows, history, rng)
-        warn_if_units_died(trainer, typical)
-        self._store(trainer.layer, trainer.layer.scales.encode(typical), rng)
-        self._keep_clusters(trainer)
+        typical = mixed_typical(trainer.layer, rows, history, rng)
+        warn_if_units_died(trainer, trainer.layer.scales.decode(typical))
+        self._store(trainer.layer, typical, rng)
+        self._keep_modes(trainer, rng)
         self._training = trainer.state()
         self._n_rows_seen += len(rows)
-        self._hidden_samples = trainer.sampler.chains.hidden.astype(bool)
         self.n_iter_ += 1
         self._review(given, rng)
         return self
@@ -250,20 +260,21 @@ class BaseRBM(ConfiguredLayer):
         partition_method(self.partition, self._layer().machine)
         return self
 
-    def _take_data(self, X: Any, rng: np.random.Generator) -> None:
-        """Keep some rows of `X` as the typical states, and its column names."""
+    def _take_data(self, X: Any, rng: np.random.Generator) -> np.ndarray:
+        """Keep states like the rows of `X`, and its column names. Return some rows, as states."""
         brings_names = hasattr(X, "columns") and not hasattr(self, "feature_names_in_")
         if brings_names and np.shape(X)[1] == self.n_features_in_:
             validate_data(self, X, reset=True, skip_check_array=True)
         X = self._read(X)
-        rows = dense(X[rng.permutation(X.shape[0])[:N_TYPICAL]])
+        rows = dense(Rows.of(X).sample(MAX_CLUSTERED_ROWS, rng))
         if has_gaps(rows):
             self._keep_typical(None, rng)
             completed = self._rows(self._layer(), rows, None, rng, is_blank=False).gaps
             rows = completed.as_they_are(np.arange(len(rows)))
-        states = self._typical_states(rows)
-        self._keep_typical(np.clip(states, -_LARGEST_TYPICAL_STATE, _LARGEST_TYPICAL_STATE), rng)
+        states = np.clip(self._given_states(rows), -_LARGEST_TYPICAL_STATE, _LARGEST_TYPICAL_STATE)
+        self._keep_typical(states_like(self._layer().machine, states, rng), rng)
         self._n_rows_seen = X.shape[0]
+        return states.astype(np.float32)
 
-    def _typical_states(self, rows: np.ndarray) -> np.ndarray:
+    def _given_states(self, rows: np.ndarray) -> np.ndarray:
         return self._layer().codec.encode(rows)

@@ -10,7 +10,7 @@ _PARTS = {
     learning_rate : float or "auto", default="auto"
         Step size. "auto" depends on the optimizer and the size of the layer.
     batch_size : int or "auto", default="auto"
-        Most rows in one update. "auto" is 100, or 10 under scikit-learn's rule.
+        Most rows in one update. "auto" is 100.
     algorithm : {"auto", "pcd", "cd", "pt"}, default="auto"
         The negative phase: persistent chains, contrastive divergence, or persistent chains with
         parallel tempering over 8 replicas. "auto" is "pcd" whose chains also jump between the
@@ -22,7 +22,7 @@ _PARTS = {
     optimizer : {"auto", "adam", "sgd"}, default="auto"
         "adam" uses centred gradients, and a rate that falls to zero over the last 60% of
         `fit`. "sgd" is the plain rule of Theis et al., at a constant rate. "auto" is "adam",
-        except in a `BernoulliRBM` that is called as scikit-learn's, with a rate above 0.02.
+        in a `BernoulliRBM` at a rate of at most 0.01.
     momentum : float or "auto", default="auto"
         Momentum of "sgd", where "auto" is 0.9, or the memory of Adam's mean gradient, where it
         is 0.3.
@@ -41,8 +41,8 @@ _PARTS = {
         How log Z is computed, on first need. "auto" enumerates if that takes about a second, and
         is `AIS()` otherwise, but accepts an error of 1/30 nats where 0.02 would take longer.
     n_jobs : int or None, default=None
-        Threads. None and -1 use as many as BLAS may, which in a parallel search is the worker's
-        share. Results do not depend on it.
+        Threads. None and -1 use every core, or in a parallel search the worker's share.
+        Results do not depend on it.
     verbose : int, default=0
         Show progress bars.
     random_state : int, RandomState, Generator or None, default=None
@@ -56,7 +56,7 @@ _PARTS = {
         Hidden biases c.""",
     "fitted_attributes": """
     h_samples_ : ndarray of shape (n_chains, n_components)
-        The hidden states at which training left its chains. Read-only.
+        Hidden states of the trained model, one for each training chain. Read-only.
     learning_curve_ : dict of ndarray of shape (n_points,)
         "epoch" and "reconstruction_error" during `fit`. If rows were held out, also
         "train_log_likelihood" and "validation_log_likelihood" in nats per row; these use a

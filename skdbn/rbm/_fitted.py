@@ -73,7 +73,7 @@ class FittedLayer(UndirectedModel):
 
     @property
     def h_samples_(self) -> np.ndarray:
-        """The hidden states at which training left its chains."""
+        """Hidden states of the trained model, one for each training chain."""
         return read_only(self._hidden_samples.astype(np.float64))
 
     def _migrate(self, version: int) -> None:
@@ -83,12 +83,13 @@ class FittedLayer(UndirectedModel):
             # Its "auto" was AIS(), whose log Z is at least as precise.
             kept = self._partitions.items()
             self._partitions |= {key.replace(" AIS ", " ThriftyAIS "): log_z for key, log_z in kept}
+        super()._migrate(version)
 
     def _store(self, layer: Layer, typical: np.ndarray, rng: np.random.Generator) -> None:
-        """Become the fitted model of `layer`. `typical` are visible states like the data."""
+        """Become the fitted model of `layer`. `typical` are its own states, like the data."""
         self._adopt(layer.astype(np.float64))
         self._keep_typical(typical, rng)
-        self._training: dict[str, Any] | None = None
+        self._training = None
 
     @property
     def _n_features_out(self) -> int:

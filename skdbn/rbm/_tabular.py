@@ -12,6 +12,7 @@ from skdbn._estimator.table import Table
 from skdbn._estimator.tabular import TabularMixin, stated_alphabets
 from skdbn._machines.bipartite import Bipartite
 from skdbn._machines.layer import Layer
+from skdbn._training.start import Start
 from skdbn.likelihood._couplings import LabelMoves
 from skdbn.rbm._real import RealValuedRBM
 from skdbn.rbm._table_layout import TableLayout
@@ -100,6 +101,9 @@ class TabularRBM(TabularMixin, RealValuedRBM):
         arrays = layout.with_rare_states(weights, visible_bias, self._label_shares, rare_share)
         machine = Bipartite.of(layout.units, *self._standardised(*arrays, hidden_bias))
         return Layer(machine, layout.codec(standardiser), scales)
+
+    def _start(self, layer: Layer) -> Start:
+        return replace(super()._start(layer), ties_pairs=self.optimizer != "sgd")
 
     def _drawing_layer(self) -> Layer:
         layer = self._layer()

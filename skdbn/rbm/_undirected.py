@@ -12,8 +12,9 @@ from skdbn._estimator.data import check_complete, check_equal_rows
 from skdbn._estimator.parameters import RandomState, check_integer, check_run_options, make_rng
 from skdbn._machines.layer import Layer
 from skdbn._mixtures.of_units import Clusters
-from skdbn._sampling.landmarks import Landmarks
+from skdbn._sampling.landmarks import Landmarks, learned_clusters, states_like
 from skdbn._training.contrastive import Trainer
+from skdbn._training.online import without_small_batches
 from skdbn.likelihood._method import partition_method
 from skdbn.likelihood.results import PartitionEstimate
 from skdbn.rbm._inspection import InspectableModel
@@ -31,6 +32,7 @@ _ESTIMATES_OF_LOG_Z = (
 
 class UndirectedModel(InspectableModel):
     _clusters: tuple[np.ndarray, np.ndarray] | None
+    _training: dict[str, Any] | None  # what `partial_fit` goes on from
     partition: Any
 
     @abstractmethod
@@ -46,17 +48,36 @@ class UndirectedModel(InspectableModel):
         """Do `gibbs` from checked rows."""
 
     def _keep_typical(self, states: np.ndarray | None, rng: np.random.Generator) -> None:
-        """Keep the visible states that place the annealing, and forget log Z."""
+        """Keep the visible states that place the annealing, and forget log Z. They are no rows."""
         self._typical = None if states is None else states.astype(np.float32)
         self._clusters = None
         self._seed = int(rng.integers(2**63))
         self._partitions: dict[str, dict[str, Any]] = {}
         self._n_gibbs_calls = [0]
 
-    def _keep_clusters(self, trainer: Trainer) -> None:
-        if trainer.jumping:
-            means, counts = trainer.jumping.visible_clusters(trainer.layer)
-            self._clusters = means, counts
+    def _keep_clusters(self, trainer: Trainer, rng: np.random.Generator) -> None:
+        if trainer.jumping and self._typical is not None:
+            clusters = trainer.jumping.visible_clusters(trainer.layer)
+            self._clusters = learned_clusters(trainer.layer.machine, clusters, self._typical, rng)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if state.get("_training"):
+            state["_training"] = without_small_batches(state["_training"])
+        return state
+
+    def _migrate(self, version: int) -> None:
+        """Formats 1 and 2 held rows. A log Z that was saved stays."""
+        if version >= 3 or self._typical is None:
+            return
+        machine = self._layer().machine
+        rng = make_rng(self._seed)
+        self._typical = states_like(machine, self._typical, rng)
+        if self._clusters:
+            clusters = Clusters(*self._clusters)
+            self._clusters = learned_clusters(machine, clusters, self._typical, rng)
+        if self._training:
+            self._training |= {"chains": self._typical, "jumping": None, "smallest_batch": 0}
 
     def _landmarks(self) -> Landmarks:
         return Landmarks(self._typical, Clusters(*self._clusters) if self._clusters else None)

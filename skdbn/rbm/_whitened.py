@@ -13,7 +13,8 @@ from scipy.linalg import null_space
 from skdbn._codecs.linear import Whitener
 from skdbn._estimator.whitening import fit_whitening
 from skdbn._mixtures.em import VARIANCE_FLOOR
-from skdbn._runtime.gaps import has_gaps
+from skdbn._runtime.blocks import map_rows
+from skdbn._runtime.gaps import gap_counts, has_gaps
 from skdbn._runtime.limits import check_fits_in_memory
 from skdbn._runtime.rows import Rows
 from skdbn._runtime.shares import weighted_blocks
@@ -53,16 +54,20 @@ class WhiteSpace:
         matrix = np.linalg.qr(filters / lengths)[1].T
         return cls(centre, 1 / lengths, matrix, np.zeros(len(centre), bool))
 
+    def white(self, rows: np.ndarray) -> np.ndarray:
+        """Return white rows, with the Gaussian's mean in any gaps."""
+        if not has_gaps(rows):
+            return self.whitener.encode(rows)
+        width = rows.shape[1] * int(gap_counts(rows).max())
+        return map_rows(lambda block: self.whitener.slices(block).origin, rows, width)
+
     def woken_by(self, X: Any, weight: np.ndarray | None) -> "WhiteSpace":
         """Return the space in which flat directions that vary in these rows are white too."""
         if not self.is_flat.any():
             return self
         moments = np.zeros((self.is_flat.sum(),) * 2)
         for rows, shares in weighted_blocks(X, weight):
-            white = (
-                self.whitener.slices(rows).origin if has_gaps(rows) else self.whitener.encode(rows)
-            )
-            flat = white[:, self.is_flat]
+            flat = self.white(rows)[:, self.is_flat]
             moments += flat.T * shares @ flat
         variances, axes = np.linalg.eigh(moments)
         has_woken = variances > max(_WOKEN_VARIANCE, np.finfo(np.float32).eps ** 2 * variances[-1])

@@ -1,5 +1,6 @@
 """The RBM for binary data."""
 
+from dataclasses import replace
 from typing import Any
 
 from sklearn import neural_network
@@ -9,27 +10,17 @@ from skdbn._codecs.discrete import Bits
 from skdbn._estimator.parameters import unless_auto
 from skdbn._machines.bipartite import Bipartite
 from skdbn._machines.layer import Layer
+from skdbn._training.recipe import Recipe
 from skdbn._training.start import Start
 from skdbn._units.binary import Binary
-from skdbn.rbm._arguments import SMALL_SPREAD
+from skdbn.rbm._arguments import MOMENTUM, SMALL_SPREAD
 from skdbn.rbm._binary import BinaryRBM
 from skdbn.rbm._docs import fill_docstring
 
-# scikit-learn's users pass rates such as 0.06 and 0.1. Above this one Adam learns worse features
-# than plain SGD does, and switches many hidden units off.
-_HIGHEST_ADAM_RATE = 0.02
-_SKLEARN_BATCH_SIZE = 10
-_SKLEARN_EPOCHS = 10
-_OWN_TRAINING_ARGUMENTS = (
-    "optimizer",
-    "algorithm",
-    "n_gibbs_steps",
-    "n_chains",
-    "momentum",
-    "weight_decay",
-    "decay_scale",
-    "validation_fraction",
-)
+# scikit-learn's users pass rates such as 0.06 and 0.1. Adam takes whole steps on the faintest
+# gradient, and above this rate they switch hidden units off.
+_HIGHEST_AUTO_RATE = 0.01
+_WIDEST_START = 0.1
 
 
 @fill_docstring
@@ -39,9 +30,8 @@ class BernoulliRBM(BinaryRBM):
     The energy is ``-y'Wx - b'x - c'y``. Values in [0, 1] train and transform as probabilities.
     Only rows of 0 and 1 have a likelihood.
 
-    Code written for scikit-learn's class trains as it does there, if `learning_rate` is above 0.02
-    and no training argument is set that scikit-learn lacks: by SGD without momentum, from zero
-    biases, and by default for 10 epochs in batches of 10.
+    scikit-learn's usual rates are too high for Adam. So ``optimizer="auto"`` steps at no more than
+    0.01, and answers a higher `learning_rate` with larger first weights. "adam" takes it as it is.
 
     Parameters
     ----------
@@ -72,22 +62,23 @@ class BernoulliRBM(BinaryRBM):
     def _blank_layer(self, n_features: int, X: Any, weight: Any) -> Layer:
         return Layer(Bipartite.blank(Binary(n_features), self.n_components), Bits())
 
-    def _with_defaults(self) -> "BernoulliRBM":
-        settings = super()._with_defaults()
-        is_ported = all(getattr(self, name) in ("auto", None) for name in _OWN_TRAINING_ARGUMENTS)
-        if is_ported and unless_auto(self.learning_rate, 0) > _HIGHEST_ADAM_RATE:
-            settings.optimizer = "sgd"
-            settings.momentum = 0
-            settings.batch_size = unless_auto(self.batch_size, _SKLEARN_BATCH_SIZE)
-            settings.n_iter = unless_auto(self.n_iter, _SKLEARN_EPOCHS)
-        return settings
+    def _excess_rate(self) -> float:
+        excess = unless_auto(self.learning_rate, 0) - _HIGHEST_AUTO_RATE
+        return max(float(excess), 0.0) if self.optimizer == "auto" else 0.0
+
+    def _recipe(self, layer: Layer, n_rows: int) -> Recipe:
+        recipe = super()._recipe(layer, n_rows)
+        return replace(recipe, learning_rate=_HIGHEST_AUTO_RATE) if self._excess_rate() else recipe
 
     def _start(self, layer: Layer) -> Start:
-        settings = self._with_defaults()
-        if settings.optimizer == "sgd" and settings.momentum == 0:
-            # That rule is too slow to wake hidden units that start mostly off.
-            return Start(activity=1 / 2, spread=SMALL_SPREAD, matches_means=False)
-        return super()._start(layer)
+        start = super()._start(layer)
+        if self.optimizer == "sgd":
+            # The less momentum it has, the slower it is to wake hidden units that start mostly off.
+            momentum = unless_auto(self.momentum, MOMENTUM["sgd"])
+            return replace(start, activity=max(start.activity, (1 - momentum) / 2))
+        # A high rate goes with few epochs, of which small weights would spend many growing apart.
+        spread = min(SMALL_SPREAD + 2 * self._excess_rate(), _WIDEST_START)
+        return replace(start, spread=spread, ties_pairs=True)
 
     @classmethod
     def from_sklearn(cls, rbm: Any, X: Any = None, **params: Any) -> "BernoulliRBM":

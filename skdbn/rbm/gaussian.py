@@ -20,6 +20,7 @@ from skdbn.rbm._docs import fill_docstring
 from skdbn.rbm._filter_starts import AxisStart
 from skdbn.rbm._floors import REVIEWED_ROWS, warn_if_floor_decides
 from skdbn.rbm._real import RealValuedRBM, checked_sigma
+from skdbn.rbm._tails import tail_lengths, unseen_deviations
 from skdbn.rbm._whitened import WhiteSpace
 
 _MOST_FILTER_SHARE = 0.2  # of the weights' learning rate
@@ -143,11 +144,12 @@ class GaussianRBM(RealValuedRBM):
         return self._space().smoothed(rows, SIGMA_FLOOR, rng) if self._is_full else rows
 
     def _review(self, rows: Rows, rng: np.random.Generator) -> None:
-        if self._is_full:
-            white = rows.as_copies().sample(REVIEWED_ROWS, rng).astype(float)
-            filters = self._layer().parameters()["filters"]
-            arrays = filters, white, np.ones_like(white), feature_names(self)
-            warn_if_floor_decides(self._space(), SIGMA_FLOOR, *arrays)
+        if not self._is_full:
+            return super()._review(rows, rng)
+        white = rows.as_copies().sample(REVIEWED_ROWS, rng).astype(float)
+        filters = self._layer().parameters()["filters"]
+        arrays = filters, white, np.ones_like(white), feature_names(self)
+        warn_if_floor_decides(self._space(), SIGMA_FLOOR, *arrays)
 
     def _start(self, layer: Layer) -> Start:
         start = super()._start(layer)
@@ -170,11 +172,22 @@ class GaussianRBM(RealValuedRBM):
         tiled = np.tile(factors, (layer.machine.n_hidden, 1))  # quicker than broadcasting
         return replace(recipe, gradient_factors={"weights": tiled})
 
+    def _measure_tails(self, X: Any) -> np.ndarray:
+        """Correlated columns go far out together, so their tails are those of white rows."""
+        return tail_lengths(X, self._space().white) if self._is_full else super()._measure_tails(X)
+
+    def _unseen_noise(self, n_rows: int) -> np.ndarray:
+        if self._is_full:
+            return unseen_deviations(self._tail_lengths, 1.0, n_rows)
+        return super()._unseen_noise(n_rows)
+
     def _blank_layer(self, n_features: int, X: Any, weight: Any) -> Layer:
         machine = Bipartite.blank(Gaussian(n_features), self.n_components)
         if self.covariance_type == "full":
             self._keep_space(WhiteSpace.of_rows(X, weight))
+            self._is_constant = np.zeros(n_features, bool)  # the space has flat directions instead
             self.correlation_ = np.eye(n_features)
+            self._tail_lengths = self._measure_tails(X)
             return Layer(machine, self._space().whitener, Filters(np.eye(n_features)))
         if self._is_full:
             del self.correlation_

@@ -2,12 +2,13 @@
 
 Usage, from the project's root: python -m tests.benchmarks.calibration [--runs 8] [--first-seed 0]
 
-Each run makes and scores a model of its own, from one of the recipes in `tests/problems.py`. After
-tuning a rule, test it from a first seed that was not used before. Exits 1 if a criterion at the
-foot of the table fails.
+Each run makes a model of its own, from one of the recipes in `tests/problems.py`, and scores it
+after saving and loading. After tuning a rule, test it from a first seed that was not used before.
+Exits 1 if a criterion at the foot of the table fails.
 """
 
 import argparse
+import pickle
 import sys
 import warnings
 
@@ -28,7 +29,8 @@ def one_run(name, seed):
         warnings.simplefilter("ignore")
         net, X, log_p = catalogue()[name][1](seed=seed)
         build = deep_oracles.build if isinstance(net, dict) else oracles.build
-        estimate = skdbn.log_likelihood(build(net, X, seed), X)
+        saved = pickle.dumps(build(net, X, seed))
+        estimate = skdbn.log_likelihood(pickle.loads(saved), X)
     return estimate.mean - log_p.mean(), estimate.mc_error, estimate.reliable
 
 

@@ -21,7 +21,12 @@ MOST_DISTANCE = 0.05
 TUNED = {
     "genomes": BernoulliRBM(n_iter=300, learning_rate=0.003, weight_decay=0.015),
     "retina": BernoulliRBM(
-        n_iter=300, batch_size=1000, learning_rate=0.05, n_gibbs_steps=1, weight_decay=2e-6
+        n_iter=300,
+        batch_size=1000,
+        optimizer="adam",
+        learning_rate=0.05,
+        n_gibbs_steps=1,
+        weight_decay=2e-6,
     ),
 }
 

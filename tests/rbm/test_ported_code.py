@@ -30,21 +30,44 @@ def test_features_are_as_good_as_scikit_learns(rate):
     assert ours > theirs - 0.015
 
 
-def test_a_ported_call_is_the_documented_rule_for_ten_epochs():
-    ported = BernoulliRBM(8, learning_rate=0.1, random_state=0).fit(X[:100])
-    spelled_out = BernoulliRBM(8, learning_rate=0.1, n_iter=10, random_state=0, **RULE).fit(X[:100])
-    np.testing.assert_array_equal(ported.components_, spelled_out.components_)
+def test_so_are_those_of_a_stack():
+    def stacked_accuracy(kind):
+        layers = [kind(n, learning_rate=0.1, n_iter=40, random_state=0) for n in (80, 50)]
+        return accuracy(make_pipeline(*layers))
+
+    assert stacked_accuracy(BernoulliRBM) > stacked_accuracy(neural_network.BernoulliRBM) - 0.02
+
+
+def test_the_plain_rule_gives_them_too():
+    theirs = accuracy(neural_network.BernoulliRBM(64, n_iter=20, random_state=0))
+    ours = accuracy(BernoulliRBM(64, learning_rate=0.1, n_iter=20, random_state=0, **RULE))
+    assert ours > theirs - 0.015
 
 
 @pytest.mark.parametrize(
-    "params", [{"learning_rate": 0.02}, {"learning_rate": 0.03, "momentum": 0}]
+    ("name", "value", "others"),
+    [
+        ("learning_rate", 0.01, {}),
+        ("learning_rate", 0.02, {}),
+        ("learning_rate", 0.02, {"n_iter": "auto"}),
+        ("momentum", 0, {"optimizer": "sgd", "learning_rate": 0.1}),
+    ],
 )
-def test_a_low_rate_or_an_argument_of_our_own_means_adam(params):
-    auto, adam = (
-        BernoulliRBM(4, n_iter=2, optimizer=name, random_state=0, **params).fit(X[:100])
-        for name in ("auto", "adam")
+def test_a_small_change_of_an_argument_changes_the_fit_little(name, value, others):
+    bits = X[:200, 16:32] > 0.4
+    model = BernoulliRBM(6, n_iter=10, random_state=0).set_params(**others)
+    at, above = (
+        model.set_params(**{name: value + step}).fit(bits).score(bits) for step in (0, 1e-6)
     )
-    np.testing.assert_array_equal(auto.components_, adam.components_)
+    assert above == pytest.approx(at, abs=0.3)
+
+
+def test_spelling_out_a_default_changes_nothing():
+    plain, spelled_out = (
+        BernoulliRBM(4, learning_rate=0.1, n_iter=2, random_state=0, **params).fit(X[:100])
+        for params in ({}, {"momentum": 0.3, "n_gibbs_steps": 3, "batch_size": 100})
+    )
+    np.testing.assert_array_equal(plain.components_, spelled_out.components_)
 
 
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])

@@ -230,8 +230,9 @@ def test_a_large_fit_has_the_same_bits_on_any_number_of_threads(algorithm):
 @pytest.mark.parametrize(("n_rows", "rate"), [(60, 3.0), (1000, 5.0)])
 def test_early_stopping_does_not_hide_a_rate_far_too_high(n_rows, rate):
     X = load_digits().data[:n_rows] > 7
+    rbm = BernoulliRBM(16, learning_rate=rate, optimizer="adam", algorithm="pcd", random_state=0)
     with pytest.warns(ConvergenceWarning, match="learning_rate"):
-        BernoulliRBM(16, learning_rate=rate, algorithm="pcd", random_state=0).fit(X)
+        rbm.fit(X)
 
 
 def test_sgd_with_a_fixed_sigma_steps_along_standardised_rows():
