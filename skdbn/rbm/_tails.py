@@ -12,8 +12,8 @@ import numpy as np
 
 from skdbn._runtime.blocks import CACHED_ELEMENTS, dense, row_slices
 
-# d**2 is taken as this many times the squared span of the outermost few values. That is about
-# right for a log-normal or a Student's t, and next to nothing where the tails are light.
+# d**2 is taken as this many times the squared span of the outermost few values. The factor is
+# tuned on heavy-tailed tables, not derived. Where the tails are light, the span is small.
 _N_OUTERMOST = 5
 _SQUARED_SPANS = 5
 
