@@ -25,7 +25,6 @@ from skdbn._runtime.progress import progress
 from skdbn._runtime.rows import resample
 from skdbn._runtime.warn import warn
 
-_TOL = 0.1  # nats of log Z, which leaves the modes' shares right to about a tenth of each
 _EVEN_VARIANCE = 0.1  # of the log-weights, under which resampling makes few copies
 _STEPS_FOR_EVENNESS = 700  # the most, in steps of the plain path
 _GIBBS_STEPS = 100  # after resampling, to part the copies of a chain
@@ -78,7 +77,7 @@ class Sampler:
 
     def _search(self, n_chains: int) -> tuple[Path, np.ndarray]:
         machine = self.machine.working_copy()
-        effort = Budget(None, None, _TOL, _TOL, True, *time_limits(machine, self.budget))
+        effort = Budget.for_shares(*time_limits(machine, self.budget))
         with (
             single_threaded_blas(),
             progress("Annealing (at most)", effort.limit, self.verbose) as tick,

@@ -148,7 +148,7 @@ class MixturePath(Path):
     def _pilot_labels(self) -> np.ndarray:
         return np.arange(self.n_components).repeat(max(2, _PILOT_CHAINS // self.n_components))
 
-    def _plain(self, labels: np.ndarray | slice) -> FactorialPath:
+    def _plain(self, labels: np.ndarray) -> FactorialPath:
         """Return the path of chains that each keep to the component with their label."""
         bases = self.visible_base[labels], self.hidden_base[labels]
         return FactorialPath(self.machine, *bases, n_flips=self.n_flips)

@@ -24,7 +24,7 @@ _STEPS = 100, 2000  # of annealing: the fewest and the most
 _UPDATES_PER_STEP = 2  # which keeps the curve a small share of the training time
 _TINY_WORK = 2**20  # of enumeration, which then costs less than that annealing
 RECONSTRUCTED_ROWS = 256
-_SURE_ERRORS = 2
+SURE_ERRORS = 2
 _NOTABLE_LOSS = 0.5  # nats. One outlier among the held-out rows can make the noise far larger
 _RELAXING_STEPS = 10  # which carry the training chains over to an averaged layer
 # The other path is tried once the dissipation is this large, in nats, and again
@@ -88,7 +88,7 @@ class Checkpoint:
         """Return the nats that both kinds of rows surely lost: the mark of stuck chains."""
         noise = float(np.hypot(self.error, earlier.error))
         held_out_loss = float(np.mean(earlier.scores - self.scores))
-        return min(earlier.train_score - self.train_score, held_out_loss) - _SURE_ERRORS * noise
+        return min(earlier.train_score - self.train_score, held_out_loss) - SURE_ERRORS * noise
 
 
 def reconstruction_error(layer: Layer, rows: np.ndarray) -> float:

@@ -9,6 +9,7 @@ from skdbn._machines.layer import Layer
 from skdbn._mixtures.of_units import MAX_CLUSTERED_ROWS
 from skdbn._runtime.rows import Rows
 from skdbn._training.curve import Curve
+from skdbn._training.damping import damping_for
 from skdbn._training.diagnosis import warn_if_astray, warn_if_out_of_equilibrium
 from skdbn._training.gaps import Watched
 from skdbn._training.jumping import IndependenceSampler
@@ -64,6 +65,8 @@ def train(
         if n_guided:
             rows.missing.find_guide(rest)
         curve = _blank_curve(rest, held_out, Annealer(rng, n_jobs))
+        if recipe.may_damp and total:
+            recipe = replace(recipe, damping=damping_for(layer.scales.encode(curve.train)))
         jumping = None
         if recipe.jumps and total:
             jumping = IndependenceSampler.among(rows.sample(MAX_CLUSTERED_ROWS, rng), layer, rng)
@@ -73,7 +76,7 @@ def train(
         else:
             run.follow_schedule(rest, total)
     warn_if_astray(run.trainer, curve)
-    warn_if_out_of_equilibrium(run.last_gain)
+    warn_if_out_of_equilibrium(run.tilter.last_gain)
     return Fit(run.trainer, int(np.ceil(round(run.epoch, 6))), curve.as_arrays())
 
 

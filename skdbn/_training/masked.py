@@ -138,7 +138,7 @@ class Learner:
         masked = net.masked
         self.arrays = {str(k): own for k, own in enumerate(masked.weights + masked.biases)}
         n_layers = len(masked.weights)
-        self.optimiser = Optimiser(self.arrays, "adam", settings.momentum, {})
+        self.optimiser = Optimiser(self.arrays, "adam", settings.momentum)
         slopes = list(self.optimiser.gradient.values())
         self.gradient = replace(masked, weights=slopes[:n_layers], biases=slopes[n_layers:])
         self.sums = {name: np.zeros_like(own) for name, own in self.arrays.items()}

@@ -7,7 +7,7 @@ exp(d . x), so the likelihood can be maximised over d without sampling again (Ge
 """
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -40,8 +40,11 @@ _N_AXES = 12
 _AXIS_LENGTH = 4  # which weakens the ridge along them
 
 _QUICK_STEPS = 150
-MOST_CHAINS = 2048  # which give the shares to about 0.02 in total variation
-_SEARCH_TOL = 0.1
+_FEWEST_CHAINS = 128
+_MOST_CHAINS = 2048  # which give the shares to about 0.02 in total variation
+_QUICK_ROUNDS = 3, 5.0  # the most, and the gain in nats under which there is no other
+_SEARCHED_ROUNDS = 4, 0.5
+_GAIN_FOR_SEARCH = 1.0  # nats. Chains that erred so much at the data have missed far modes too
 
 _RIDGE = 0.3  # keeps the change small in the directions in which the samples hardly vary
 _MOST_OVERREACH = 1.0  # nats by which a tilt may raise a row more than it raises any sample
@@ -55,6 +58,42 @@ class Gains(NamedTuple):
 
     first: float
     last: float
+
+
+@dataclass
+class BiasTilter:
+    """Tilts a machine at each look of a fit. In the end it spends more, if those showed a need."""
+
+    annealer: Annealer
+    was_needed: bool = False
+    last_gain: float = 0.0  # nats a row, of the last searched tilt
+
+    def tilt(
+        self, machine: Machine, data: np.ndarray, clusters: Clusters, n_chains: int
+    ) -> float | None:
+        """Tilt along the clusters' axes. Return the first gain, or None if the chains do mix."""
+        axes = principal_axes(clusters)
+        if not are_stuck(machine, data, axes, self.annealer):
+            return None
+        n_chains = min(max(n_chains, _FEWEST_CHAINS), _MOST_CHAINS)
+        anneal = from_clusters(clusters, n_chains, self.annealer)
+        gain = monte_carlo_ml(machine, data, anneal, axes, *_QUICK_ROUNDS).first
+        self.was_needed |= gain > 0
+        return gain
+
+    def finish(
+        self, machine: Machine, data: np.ndarray, clusters: Clusters, n_chains: int, seconds: float
+    ) -> None:
+        """Tilt, and then again with more chains, or with searches of these nominal `seconds`."""
+        gain = self.tilt(machine, data, clusters, n_chains)
+        if gain is None or not self.was_needed:
+            return
+        if gain > _GAIN_FOR_SEARCH:
+            anneal = by_search(data, clusters, seconds, self.annealer)
+            self.last_gain = monte_carlo_ml(machine, data, anneal, None, *_SEARCHED_ROUNDS).last
+        else:
+            anneal = from_clusters(clusters, _MOST_CHAINS, self.annealer)
+            monte_carlo_ml(machine, data, anneal, principal_axes(clusters), *_QUICK_ROUNDS)
 
 
 def principal_axes(clusters: Clusters) -> np.ndarray:
@@ -98,7 +137,7 @@ def searched(
     annealer: Annealer,
 ) -> tuple[Runs, PartitionEstimate]:
     """Search for modes and log Z as `score` does, but within these nominal seconds."""
-    effort = Budget(None, None, _SEARCH_TOL, _SEARCH_TOL, True, seconds, seconds)
+    effort = Budget.for_shares(seconds, seconds)
     references = References(data[:N_REFERENCE_STATES], clusters)
     search = Search(machine, references, effort, replace(annealer, spent=0.0))
     return search.runs, search.run()
@@ -110,7 +149,7 @@ def by_search(data: np.ndarray, clusters: Clusters, seconds: float, annealer: An
     def anneal(machine: Machine) -> tuple[np.ndarray, np.ndarray]:
         runs, _ = searched(machine, data, clusters, seconds, annealer)
         affordable = seconds / 2 / (runs.n_steps * path_seconds(runs.path))
-        n_more = int(min(affordable, MOST_CHAINS - runs.n_chains))
+        n_more = int(min(affordable, _MOST_CHAINS - runs.n_chains))
         if n_more > 0:
             runs.add_chains(annealer, n_more)
         return runs.run.states, runs.forward

@@ -18,16 +18,9 @@ class Optimiser:
     It is that of a Gaussian prior, or with a `decay_scale` that of a Student-t one.
     """
 
-    def __init__(
-        self,
-        parameters: Mapping[str, np.ndarray],
-        rule: str,
-        momentum: float,
-        decays: Mapping[str, float],
-        decay_scale: float | None = None,
-    ) -> None:
-        self.decays = decays
-        self.decay_scale = decay_scale
+    def __init__(self, parameters: Mapping[str, np.ndarray], rule: str, momentum: float) -> None:
+        self.decays: Mapping[str, float] = {}
+        self.decay_scale: float | None = None
         self.is_adam = rule == "adam"
         self.momentum = momentum
         self.n_updates = 0

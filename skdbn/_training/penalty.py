@@ -10,10 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from skdbn._machines.layer import Layer
-from skdbn._training.curve import Checkpoint
+from skdbn._training.curve import SURE_ERRORS, Checkpoint
 from skdbn._training.recipe import Recipe
 
-_SURE_ERRORS = 2  # the same rows are used at every look, so their luck never averages out
 _FACTOR = 2.0  # times MacKay's, since the noise of the steps fills idle weights
 # A Gaussian prior strong enough to clear the idle weights would also flatten the few large ones.
 _DECAY_SCALE = 2.5  # times the root mean square of the weights
@@ -30,7 +29,8 @@ def optimism(point: Checkpoint, early: Checkpoint) -> float:
     design = np.column_stack([is_trained, np.ones(len(scores)), ease - ease.mean()])
     fit = np.linalg.lstsq(design, scores, rcond=None)[0]
     error = np.std(scores - design @ fit) * np.sqrt(1 / is_trained.sum() + 1 / len(point.scores))
-    return float(fit[0] - _SURE_ERRORS * error)
+    # The same rows are used at every look, so their luck never averages out.
+    return float(fit[0] - SURE_ERRORS * error)
 
 
 def next_decay(first: Recipe, recipe: Recipe, layer: Layer, optimism: float) -> Recipe:

@@ -9,6 +9,7 @@ import numpy as np
 from skdbn._machines.layer import Layer
 from skdbn._machines.machine import Chains, Machine
 from skdbn._machines.samples import Arrays, Centres, Samples
+from skdbn._training.damping import Damping
 
 
 class Coordinates(Protocol):
@@ -55,6 +56,8 @@ class Recipe:
     may_raise_decay: bool = False  # once the held-out rows show overfitting
     is_decay_raised: bool = False
     has_wide_start: bool = False  # whether the first weights are random and large
+    may_damp: bool = False  # the steps along the rows' principal axes
+    damping: Damping | None = None
     jumps: bool = False  # whether the chains also jump between modes
     tilts_biases: bool = True  # whether, with jumps, the visible biases are tilted in the end
     usual_epochs: int = 200  # of a fit whose length is automatic

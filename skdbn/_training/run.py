@@ -12,15 +12,7 @@ from skdbn._training.curve import Checkpoint, Curve, KnownModes
 from skdbn._training.jumping import IndependenceSampler
 from skdbn._training.length import falling_rate, update_seconds
 from skdbn._training.loop import Tick, epochs, take_steps
-from skdbn._training.mcml import (
-    MOST_CHAINS,
-    are_stuck,
-    by_search,
-    from_clusters,
-    monte_carlo_ml,
-    principal_axes,
-    searched,
-)
+from skdbn._training.mcml import BiasTilter, searched
 from skdbn._training.recipe import Recipe
 from skdbn._training.shards import ShardedTrainer, count_shards
 from skdbn._training.trainer import Trainer
@@ -36,11 +28,7 @@ _N_AVERAGED = 8  # layers, from the later half of the updates before a look
 
 _MIN_TILTED_UPDATES = 200  # a shorter fit costs less than tilting its biases would
 _UPDATES_PER_TILTING_CHAIN = 16  # a chain costs about half an update
-_FEWEST_CHAINS = 128
 _TILTING_ROWS = 10_000  # for the data's mean
-_QUICK_ROUNDS = 3, 5.0  # the most, and the gain in nats under which there is no other
-_SEARCHED_ROUNDS = 4, 0.5
-_GAIN_FOR_SEARCH = 1.0  # nats. Chains that erred so much at the data have missed far modes too
 
 
 class Run:
@@ -63,8 +51,7 @@ class Run:
         self.epoch = 0.0
         self._n_updates = 0
         self._n_updates_when_clustered = _FIRST_RECLUSTERING // 2
-        self._needed_tilt = False
-        self.last_gain = 0.0  # nats, of the last tilt of the biases
+        self.tilter = BiasTilter(curve.annealer)
         self.restart(layer, recipe)
         self.trainer.finish_steps()
         if not np.isfinite(np.square(curve.train).sum()):
@@ -100,7 +87,7 @@ class Run:
             first, end = (begun + (1 - begun) * k / n_updates for k in (start, stop))
             self._updates(rows, batches, stop - start, (first, end))
             if stop == n_updates:
-                self._tilt_biases_finally(rows)
+                self._tilt_biases(self.trainer.layer, rows, is_final=True)
             effort = int(_WATCHING_EFFORT * (n_updates if stop == n_updates else stop - start))
             last = self._record(self.trainer.layer, effort)
         return last
@@ -117,7 +104,7 @@ class Run:
                 means[name] += values / _N_AVERAGED
         average = self.trainer.layer.with_parameters(means)
         if self.curve.prefers_mixture:  # or the clusters' swinging masses would drown the gains
-            self._tilt_biases(average, rows, _FEWEST_CHAINS)
+            self._tilt_biases(average, rows, is_final=False)
         return self._record(average, n_updates)
 
     def remeasure(self, earlier: Checkpoint) -> Checkpoint:
@@ -163,28 +150,14 @@ class Run:
         known_modes = KnownModes(self.trainer.sampler.states, mixture) if mixture else None
         return self.curve.record(layer, self.epoch, self._n_updates, effort, known_modes)
 
-    def _tilt_biases(self, layer: Layer, rows: Rows, n_chains: int, is_final: bool = False) -> None:
-        """In the end, spend more on a layer that has shown a need."""
+    def _tilt_biases(self, layer: Layer, rows: Rows, *, is_final: bool) -> None:
         if not (self.jumping and self.recipe.tilts_biases) or self._n_updates < _MIN_TILTED_UPDATES:
             return
-        machine, annealer = layer.machine, self.curve.annealer
         clusters = self.jumping.visible_clusters(layer)
         data = layer.scales.encode(rows.sample(_TILTING_ROWS, self.rng))
         data = data.astype(np.float32, copy=False)
-        axes = principal_axes(clusters)
-        if not are_stuck(machine, data, axes, annealer):
-            return
-        anneal = from_clusters(clusters, n_chains, annealer)
-        gain = monte_carlo_ml(machine, data, anneal, axes, *_QUICK_ROUNDS).first
-        self._needed_tilt |= gain > 0
-        if is_final and gain > _GAIN_FOR_SEARCH:
-            anneal = by_search(data, clusters, self._seconds, annealer)
-            self.last_gain = monte_carlo_ml(machine, data, anneal, None, *_SEARCHED_ROUNDS).last
-        elif is_final and self._needed_tilt:
-            anneal = from_clusters(clusters, MOST_CHAINS, annealer)
-            monte_carlo_ml(machine, data, anneal, axes, *_QUICK_ROUNDS)
-
-    def _tilt_biases_finally(self, rows: Rows) -> None:
-        affordable = self._n_updates // _UPDATES_PER_TILTING_CHAIN
-        n_chains = min(max(affordable, _FEWEST_CHAINS), MOST_CHAINS)
-        self._tilt_biases(self.trainer.layer, rows, n_chains, is_final=True)
+        if is_final:
+            n_chains = self._n_updates // _UPDATES_PER_TILTING_CHAIN
+            self.tilter.finish(layer.machine, data, clusters, n_chains, self._seconds)
+        else:
+            self.tilter.tilt(layer.machine, data, clusters, 0)

@@ -51,7 +51,9 @@ def _search(run: Run, rows: Rows, end: int) -> tuple[Checkpoint, Checkpoint | No
         n_left = end - last.n_updates
         last = run.look(rows, batches, min(n_more, n_left) if n_left > 0 else n_more)
         best = max(best, last, key=lambda point: point.scores.mean())
-        strikes = strikes + 1 if last.overfits(best, len(rows)) else 0
+        # A decay that follows the overfitting needs time to act, and leaves no cause to stop.
+        is_unanswered = not run.recipe.is_decay_raised and last.overfits(best, len(rows))
+        strikes = strikes + 1 if is_unanswered else 0
         # At a saddle the weights fit a little noise before they find what matters.
         if strikes >= _PATIENCE and last.train_score > best.train_score + _PAST_A_SADDLE:
             break
@@ -75,9 +77,7 @@ def _go_back(run: Run, best: Checkpoint, overfitted: Checkpoint) -> int:
     decay = overfitted.holding_decay(best, recipe)
     is_outgrown = best.squared_weights(recipe) > _OUTGROWN * run.start.squared_weights(recipe)
     may_raise = recipe.may_raise_decay and (is_outgrown or not recipe.has_wide_start)
-    if recipe.is_decay_raised:
-        share = _SHARE_UNDER_DECAY
-    elif may_raise and decay > recipe.weight_decay:
+    if may_raise and decay > recipe.weight_decay:
         recipe = replace(recipe, weight_decay=decay)
         share = _SHARE_UNDER_DECAY
     run.restart(best.layer, recipe)

@@ -23,7 +23,7 @@ class Learner:
         self.recipe = recipe
         self._coordinates = recipe.coordinates(self.layer)
         parameters = self._coordinates.parameters()
-        self.optimiser = Optimiser(parameters, recipe.optimizer, recipe.momentum, {})
+        self.optimiser = Optimiser(parameters, recipe.optimizer, recipe.momentum)
         Learner.set_decay(self, recipe)  # a subclass has not made its parts yet
         self._rates = dict.fromkeys(parameters, recipe.learning_rate) | dict(recipe.own_rates)
 
@@ -46,6 +46,8 @@ class Learner:
         for name, factor in self.recipe.gradient_factors.items():
             gradient[name] *= factor
         self.optimiser.step(self._rates, rate_factor)
+        if self.recipe.damping:
+            self.recipe.damping.shorten(self._coordinates.parameters(), gradient)
         self._coordinates.complete_update(gradient, centres)
 
     def _centres(self, samples: Samples) -> Centres:

@@ -14,7 +14,6 @@ from skdbn._estimator.parameters import (
 )
 from skdbn._inference.couplings import Moves
 from skdbn._inference.deep import MAX_CHAINS, METHODS, DeepScorer
-from skdbn._inference.draw import Sampler
 from skdbn._inference.enumeration import row_log_sums, row_terms
 from skdbn._inference.gaps.target import Target
 from skdbn._inference.results import LikelihoodEstimate
@@ -27,7 +26,6 @@ from skdbn._runtime.gaps import Answers, Padded, SomeRows, gap_counts, has_gaps
 from skdbn._training.latents import draw_latents
 from skdbn._units.base import list_states
 from skdbn.dbm._parameters import DeepMachineParameters, in_public_gauge, public_states
-from skdbn.likelihood._method import annealing_budget
 from skdbn.rbm._fitted import LARGEST_STATE, FittedBoltzmann, MachineRecord, feature_type
 
 SETTLING_STEPS = 30  # of the latents, given a row
@@ -164,13 +162,7 @@ class FittedDeepMachine(FittedBoltzmann):
 
     def draw(self, n_rows: int, rng: np.random.Generator, *, for_drawing: bool) -> np.ndarray:
         layer = self.layer(for_drawing)
-        running = (
-            annealing_budget(self.options.partition),
-            rng,
-            self.options.n_jobs,
-            self.options.verbose,
-        )
-        blocks = Sampler(layer.machine, self.record.references, *running).blocks(n_rows)
+        blocks = self.sampler(layer.machine, self.record.references, rng).blocks(n_rows)
         width = layer.architecture.units.width
         return stacked((layer.bottom.codec.decode(block[:, :width]) for block in blocks), n_rows)
 

@@ -243,6 +243,7 @@ def joint_recipe(
     """Return the recipe of the `bottom` RBM, with the steps that the whole machine can bear."""
     recipe = bottom.recipe(_under(options, first), layer.bottom, n_rows)
     recipe = replace(recipe, has_wide_start=False)  # pretrained
+    recipe = replace(recipe, may_damp=False)  # which would couple units that the masks keep apart
     architecture = layer.architecture
     if options.learning_rate == "auto" and not recipe.is_plain:
         rate = min(recipe.learning_rate, adam_rate(layer.machine.visible))

@@ -124,7 +124,8 @@ class Backprop:
         parameters = {str(k): values for k, values in enumerate(self.network.arrays())}
         matrices = [name for name, values in parameters.items() if values.ndim > 1]
         decays = dict.fromkeys(matrices, weight_decay)
-        self._optimiser = Optimiser(parameters, "adam", _MOMENTUM, decays)
+        self._optimiser = Optimiser(parameters, "adam", _MOMENTUM)
+        self._optimiser.decays = decays
         gradients = list(self._optimiser.gradient.values())
         n_layers = len(network.weights)
         self._gradient = Network(gradients[:n_layers], gradients[n_layers:])

@@ -9,7 +9,6 @@ from skdbn._data.schema import Schema
 from skdbn._estimator.attributes import finite_array
 from skdbn._estimator.parameters import check_integer, check_option, check_run_options, unless_auto
 from skdbn._inference.couplings import Moves
-from skdbn._inference.draw import Sampler
 from skdbn._inference.gaps.target import Target
 from skdbn._inference.nets.scoring import MAX_SAMPLES, METHODS, NetScorer, check_method
 from skdbn._inference.reconstruction import mean_rows
@@ -20,7 +19,7 @@ from skdbn._machines.stack import Stack
 from skdbn._runtime.blocks import map_rows, stacked
 from skdbn._runtime.gaps import has_gaps
 from skdbn._runtime.records import Record
-from skdbn.likelihood._method import annealing_budget, partition_method
+from skdbn.likelihood._method import partition_method
 from skdbn.rbm._base import BaseRBM
 from skdbn.rbm._fitted import FittedBoltzmann, FittedRBM, RBMRecord, feature_type
 
@@ -105,10 +104,14 @@ class FittedNet(FittedBoltzmann):
         )
 
     def log_partition(self) -> PartitionEstimate:
-        record, options = self.record, self.options
+        options = self.options
         check_arguments(options)
-        partition = top_partition(options, record.layers[-1], record.stack())
-        return record.top.log_partition(partition, options.n_jobs, options.verbose)
+        check_method(self.record.stack(), options.likelihood)
+        return self.record.top.log_partition(self.partition, options.n_jobs, options.verbose)
+
+    @property
+    def partition(self) -> Any:
+        return unless_auto(self.options.partition, self.record.layers[-1].partition)
 
     def log_z_offset(self) -> float:
         return self.record.top.parameters.log_z_offset()
@@ -165,9 +168,7 @@ class FittedNet(FittedBoltzmann):
         working = stack.working_copy()
         codec = record.first.layer().codec
         width = max(machine.n_visible for machine in stack.layers)
-        budget = annealing_budget(unless_auto(self.options.partition, record.layers[-1].partition))
-        running = budget, rng, self.options.n_jobs, self.options.verbose
-        tops = Sampler(stack.top, record.top.references, *running)
+        tops = self.sampler(stack.top, record.top.references, rng)
 
         def descend(states: np.ndarray) -> np.ndarray:
             streams = new_streams(rng, len(states))

@@ -22,8 +22,3 @@ def partition_method(partition: Any, machine: Machine) -> Exact | AIS:
         raise ValueError(f"partition must be 'auto', Exact() or AIS(...); got {partition!r}.")
     partition._check(machine)
     return partition
-
-
-def annealing_budget(partition: Any) -> float | str:
-    """Return what `sample` may spend on finding the modes, as `AIS` states it."""
-    return partition.budget if isinstance(partition, AIS) else "auto"

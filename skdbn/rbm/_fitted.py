@@ -20,13 +20,15 @@ from skdbn._inference.results import LikelihoodEstimate, PartitionEstimate
 from skdbn._inference.scores import normalised, shifted, unnormalised_scores, without_sampling
 from skdbn._kernels.random import new_streams
 from skdbn._machines.layer import Layer
+from skdbn._machines.machine import Machine
 from skdbn._mixtures.of_units import Clusters
 from skdbn._runtime.blocks import map_rows, stacked
 from skdbn._runtime.gaps import Answers, gap_counts, has_gaps
 from skdbn._runtime.records import Record
 from skdbn._training.online import History, without_small_batches
 from skdbn._training.trainer import Trainer
-from skdbn.likelihood._method import annealing_budget, partition_method
+from skdbn.likelihood._method import partition_method
+from skdbn.likelihood.partition import AIS
 
 LARGEST_STATE = 1e30  # within float32
 
@@ -168,8 +170,19 @@ class FittedBoltzmann(Model):
 
     def log_partition(self) -> PartitionEstimate:
         """Return the machine's log Z."""
-        options = self.options
-        return self.record.log_partition(options.partition, options.n_jobs, options.verbose)
+        return self.record.log_partition(self.partition, self.options.n_jobs, self.options.verbose)
+
+    @property
+    def partition(self) -> Any:
+        """The argument that says how the machine's log Z is found."""
+        return self.options.partition
+
+    def sampler(
+        self, machine: Machine, references: References, rng: np.random.Generator
+    ) -> Sampler:
+        method = partition_method(self.partition, machine)
+        budget = method.budget if isinstance(method, AIS) else "auto"
+        return Sampler(machine, references, budget, rng, self.options.n_jobs, self.options.verbose)
 
     def log_z_offset(self) -> float:
         """Return what turns the machine's log Z into that of the documented energy."""
@@ -247,13 +260,7 @@ class FittedRBM(FittedBoltzmann):
 
     def draw(self, n_rows: int, rng: np.random.Generator, *, for_drawing: bool) -> np.ndarray:
         layer = self.layer(for_drawing)
-        running = (
-            annealing_budget(self.options.partition),
-            rng,
-            self.options.n_jobs,
-            self.options.verbose,
-        )
-        blocks = Sampler(layer.machine, self.record.references, *running).blocks(n_rows)
+        blocks = self.sampler(layer.machine, self.record.references, rng).blocks(n_rows)
         return stacked(map(layer.codec.decode, blocks), n_rows)
 
     def gibbs(self, values: Any, n_steps: int, rng: np.random.Generator) -> np.ndarray:

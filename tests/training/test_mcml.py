@@ -11,10 +11,10 @@ from skdbn import BernoulliRBM
 from skdbn._inference.annealing import Annealer
 from skdbn._inference.mixture_path import MixturePath
 from skdbn._mixtures.of_units import Clusters, UnitMixture, find_clusters
-from skdbn._training import run
+from skdbn._training import mcml, run
 from skdbn._training.curve import Curve, KnownModes
 from skdbn._training.mcml import (
-    MOST_CHAINS,
+    _MOST_CHAINS,
     _best_tilt,
     are_stuck,
     by_search,
@@ -44,7 +44,7 @@ def balanced(given, X, searches=False):
     states = layer.codec.encode(X).astype(np.float32)
     clusters = find_clusters(layer.machine.visible, states, rng)
     annealer, axes = Annealer(rng, 1), principal_axes(clusters)
-    anneal = from_clusters(clusters, MOST_CHAINS, annealer)
+    anneal = from_clusters(clusters, _MOST_CHAINS, annealer)
     if searches:
         anneal = by_search(states, clusters, 1.0, annealer)
     has_risen = (
@@ -94,12 +94,12 @@ def test_a_fit_warns_if_its_last_check_still_found_the_shares_far_off(monkeypatc
     tilt_biases = run.Run._tilt_biases
 
     def upset(self, layer, *arguments, **options):
-        layer.machine.visible_bias += 0.3 * layer.machine.weights.sum(axis=0)
+        layer.machine.visible_bias += 0.6 * layer.machine.weights.sum(axis=0)
         tilt_biases(self, layer, *arguments, **options)
 
     monkeypatch.setattr(run.Run, "_tilt_biases", upset)
-    monkeypatch.setattr(run, "_QUICK_ROUNDS", (1, 0))
-    monkeypatch.setattr(run, "_SEARCHED_ROUNDS", (1, 0))
+    monkeypatch.setattr(mcml, "_QUICK_ROUNDS", (1, 0))
+    monkeypatch.setattr(mcml, "_SEARCHED_ROUNDS", (1, 0))
     with pytest.warns(ConvergenceWarning, match="out of equilibrium"):
         model.fit(X)
 

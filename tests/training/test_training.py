@@ -155,7 +155,8 @@ def test_a_heavy_tailed_prior_spares_the_few_large_weights(model):
 
 def test_adam_is_the_rule_of_kingma_and_ba():
     values = {"matrix": np.ones((1, 2), np.float32), "vector": np.ones(2, np.float32)}
-    optimiser = Optimiser(values, "adam", momentum=0.8, decays={"matrix": 0.5})
+    optimiser = Optimiser(values, "adam", momentum=0.8)
+    optimiser.decays = {"matrix": 0.5}
     expected, mean, square = np.ones((2, 2)), 0, 0
     for t, gradient in enumerate(np.random.default_rng(0).normal(size=(5, 2)), 1):
         for out in optimiser.gradient.values():

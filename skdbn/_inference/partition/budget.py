@@ -6,6 +6,7 @@ from skdbn._inference.cost import step_seconds
 from skdbn._machines.machine import Machine
 
 _DEFAULT_BUDGET = 30.0  # nominal seconds
+_SHARES_TOL = 0.1
 # A layer whose step takes longer leaves the cache, so that a nominal second takes up to
 # `_CACHE_PENALTY` real ones. To become reliable it needs not only slower steps but more of them,
 # for more modes: its size squared times the work, up to `_MAX_LIMIT_FACTOR`.
@@ -25,6 +26,11 @@ class Budget:
     check: bool
     budget: float  # for reaching `tol`
     limit: float  # for becoming reliable; no smaller
+
+    @classmethod
+    def for_shares(cls, budget: float, limit: float) -> "Budget":
+        """Return the effort for finding the modes, and their shares to about a tenth of each."""
+        return cls(None, None, _SHARES_TOL, _SHARES_TOL, True, budget, limit)
 
     @property
     def pilot_budget(self) -> float:

@@ -43,22 +43,22 @@ class LocalModes:
     reference: float  # the same measure of the modes that the forward chains reach
 
 
-def _gibbs_only(home: Runs) -> Path:
+def _gibbs_only(runs: Runs) -> Path:
     """Return a path on which a state stays in its mode."""
-    return replace(home.path, n_flips=0)
+    return replace(runs.path, n_flips=0)
 
 
-def local_modes(annealer: Annealer, states: np.ndarray, home: Runs, n_steps: int) -> LocalModes:
+def local_modes(annealer: Annealer, states: np.ndarray, runs: Runs, n_steps: int) -> LocalModes:
     """Anneal each state in reverse to a base of its own, which errs towards too much mass.
 
     A few states are annealed several times each, for a steadier median.
     """
     n_repeats = int(np.clip(_MIN_LOCAL_CHAINS // len(states), 1, _MAX_REPEATS))
     n_chains = n_repeats * len(states)
-    starts = np.concatenate([np.tile(states, (n_repeats, 1)), home.run.states[:_N_REFERENCES]])
-    run = annealer.relax(_gibbs_only(home), starts, _AVERAGING_STEPS)
+    starts = np.concatenate([np.tile(states, (n_repeats, 1)), runs.run.states[:_N_REFERENCES]])
+    run = annealer.relax(_gibbs_only(runs), starts, _AVERAGING_STEPS)
     path = FactorialPath.from_means(
-        home.path.machine, run.visible_mean, run.hidden_mean, _AVERAGING_STEPS
+        runs.path.machine, run.visible_mean, run.hidden_mean, _AVERAGING_STEPS
     )
     log_mass = annealer.reverse(path, run.states, path.schedule(n_steps))
     visible, hidden, mass = (
@@ -69,12 +69,12 @@ def local_modes(annealer: Annealer, states: np.ndarray, home: Runs, n_steps: int
     return LocalModes(visible, hidden, mass, reference)
 
 
-def promising_starts(annealer: Annealer, reference: np.ndarray, home: Runs) -> np.ndarray:
+def promising_starts(annealer: Annealer, reference: np.ndarray, runs: Runs) -> np.ndarray:
     """Search widely, and return the states that are hardest to anneal to and may be heavy."""
-    states = overdispersed_starts(home.path.machine, reference, annealer.rng)
-    states = annealer.relax(_gibbs_only(home), states, _AVERAGING_STEPS).states
-    hardness = annealer.reverse(home.path, states, home.path.schedule(_SCREENING_STEPS))
-    modes = local_modes(annealer, states, home, _SCREENING_STEPS)
+    states = overdispersed_starts(runs.path.machine, reference, annealer.rng)
+    states = annealer.relax(_gibbs_only(runs), states, _AVERAGING_STEPS).states
+    hardness = annealer.reverse(runs.path, states, runs.path.schedule(_SCREENING_STEPS))
+    modes = local_modes(annealer, states, runs, _SCREENING_STEPS)
     is_light = modes.log_mass < modes.reference - _SCREENING_MARGIN
     hardest = np.lexsort([-hardness, is_light])[:_N_HARDEST_STARTS]
     heaviest = np.argsort(-modes.log_mass)[:_N_HEAVIEST_STARTS]
@@ -109,14 +109,14 @@ def log_share_of_all(means: np.ndarray, log_shares: np.ndarray) -> float:
 
 
 def bases_for(
-    modes: LocalModes, log_shares: np.ndarray, home: Runs
+    modes: LocalModes, log_shares: np.ndarray, runs: Runs
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the visible fields of bases for the modes that matter, and their log shares.
 
     The heaviest mode that is left pools its base with those that resemble it, and so on.
     """
-    machine = home.path.machine
-    usual = np.hstack([home.run.states, machine.hidden_mean(home.run.states)])
+    machine = runs.path.machine
+    usual = np.hstack([runs.run.states, machine.hidden_mean(runs.run.states)])
     means = np.hstack([modes.visible_mean, modes.hidden_mean])
     offsets = (means - usual.mean(axis=0)) / (usual.std(axis=0) + _LEAST_DEVIATION)
     offsets /= np.linalg.norm(offsets, axis=1, keepdims=True) + np.finfo(float).tiny

@@ -44,7 +44,7 @@ class Search:
     ) -> None:
         self.effort = effort
         self.annealer = annealer
-        self.reference = reference = references.reference_states(machine, annealer.rng)
+        reference = references.reference_states(machine, annealer.rng)
         self.references = references._replace(reference=reference)
         self.plain = FactorialPath.matched_to(machine, reference)
         path: Path = self.plain
@@ -101,9 +101,10 @@ class Search:
 
     def _start_reverse_chains(self) -> None:
         runs = self.runs
-        data = self.reference[np.arange(TUNING.data_chains) % len(self.reference)]
+        reference = self.references.reference_states(runs.path.machine, self.annealer.rng)
+        data = reference[np.arange(TUNING.data_chains) % len(reference)]
         data = self.annealer.relax(runs.path, data, TUNING.first_steps).states
-        far = promising_starts(self.annealer, self.reference, runs)
+        far = promising_starts(self.annealer, reference, runs)
         runs.reverse_starts = np.concatenate([data, far])
         runs.in_equilibrium = np.arange(len(runs.reverse_starts)) < len(data)
         runs.anneal_reverse(self.annealer)
