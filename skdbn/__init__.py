@@ -25,6 +25,7 @@ from skdbn.likelihood.partition import AIS, Exact
 from skdbn.model_selection.compare import compare_models
 from skdbn.model_selection.results import ModelComparison, ModelScore
 from skdbn.model_selection.transformed import TransformedDensity
+from skdbn.outliers.detector import DensityOutlierDetector
 from skdbn.rbm.bernoulli import BernoulliRBM
 from skdbn.rbm.categorical import CategoricalRBM
 from skdbn.rbm.custom import CustomRBM
@@ -48,6 +49,7 @@ __all__ = [
     "DeepBeliefNet",
     "DeepBoltzmannMachine",
     "DensityImputer",
+    "DensityOutlierDetector",
     "EntropyEstimate",
     "Exact",
     "GaussianRBM",

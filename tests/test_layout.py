@@ -27,7 +27,7 @@ LEVELS = [
     {"_estimator"},
     {"likelihood"},
     {"rbm", "dbn", "dbm", "baselines"},
-    {"model_selection", "plotting", "images", "impute"},
+    {"model_selection", "plotting", "images", "impute", "outliers"},
 ]
 LEVEL = {folder: k for k, folders in enumerate(LEVELS) for folder in folders}
 ALGORITHMS = {"_inference", "_training"}
@@ -105,7 +105,7 @@ def test_one_file_reads_frames_and_one_builds_them():
     assert knowing == {"_data/frames.py", "_data/frame_types.py"}
 
 
-@pytest.mark.parametrize("folder", ["dbn", "dbm", "impute", "plotting"])
+@pytest.mark.parametrize("folder", ["dbn", "dbm", "impute", "outliers", "plotting"])
 def test_what_holds_other_estimators_uses_no_private_member_of_theirs(folder):
     for path in (PACKAGE / folder).glob("*.py"):
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):

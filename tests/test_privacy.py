@@ -115,3 +115,10 @@ def test_small_clusters_that_the_model_has_learned_keep_their_mass():
     exact = model.set_params(partition=skdbn.Exact()).log_partition().value
     annealed = pickle.loads(pickle.dumps(model)).set_params(partition=skdbn.AIS()).log_partition()
     assert abs(annealed.value - exact) < 4 * annealed.std_error < 0.2
+
+
+@pytest.mark.parametrize("kind", [skdbn.DensityImputer, skdbn.DensityOutlierDetector])
+def test_no_component_of_the_default_tools_is_one_odd_row(kind):
+    rows = REALS[:120, :12].copy()
+    rows[0] = 3 * np.sign(rows[0])
+    assert likeness(kind(random_state=0).fit(rows), rows[:1]) < 0.995

@@ -10,6 +10,7 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pytest
+from sklearn.base import clone
 
 import skdbn
 from skdbn._estimator.base import FORMAT_VERSION
@@ -17,13 +18,18 @@ from skdbn.images import PatchPreprocessor
 from tests.estimators import DENSITIES, fresh, rows_for
 
 FIXTURES = Path(__file__).parent / "saved_models"
+TOOLS = {
+    "DensityImputer": skdbn.DensityImputer(skdbn.MoG()),
+    "DefaultImputer": skdbn.DensityImputer(random_state=0),
+    "DensityOutlierDetector": skdbn.DensityOutlierDetector(random_state=0),
+}
 NAMES = [
     *DENSITIES,
     "DBNClassifier",
     "DBNRegressor",
     "ResumableRBM",
     "PatchPreprocessor",
-    "DensityImputer",
+    *TOOLS,
 ]
 
 
@@ -31,9 +37,9 @@ def fitted(name):
     X = rows_for(name, np.random.default_rng(0))
     if name == "ResumableRBM":
         return fresh("GaussianRBM").partial_fit(X), X[:5]
-    if name == "DensityImputer":
+    if name in TOOLS:
         X[::3, 1] = np.nan
-        return skdbn.DensityImputer(skdbn.MoG()).fit(X), X[:5]
+        return clone(TOOLS[name]).fit(X), X[:5]
     if name in ("PatchPreprocessor", "TransformedDensity"):  # without scikit-learn's own classes
         model = PatchPreprocessor(log=False)
         model = model if name == "PatchPreprocessor" else fresh(name).set_params(transformer=model)
@@ -81,7 +87,11 @@ def test_models_of_every_format_open_whole(path):
     name = path.stem
     model, X, expected = pickle.loads(path.read_bytes())
     # Sampled scores depend on float32 rounding, which differs between processors.
-    tolerance = 0.05 if name in ("SampledDeepBeliefNet", "SampledDBM", "GammaRBM") else 1e-5
+    tolerance = (
+        0.05
+        if name in ("SampledDeepBeliefNet", "SampledDBM", "GammaRBM", "DefaultImputer")
+        else 1e-5
+    )
     np.testing.assert_allclose(output(model, X), expected, atol=tolerance)
     assert model.get_params().keys() == fitted(name)[0].get_params().keys()
     for method, argument in [("sample", 2), ("transform", X), ("partial_fit", X)]:

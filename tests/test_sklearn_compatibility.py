@@ -58,6 +58,7 @@ CHECKED_ELSEWHERE = {
     skdbn.DBNClassifier,
     skdbn.DBNRegressor,
     skdbn.DensityImputer,
+    skdbn.DensityOutlierDetector,
     skdbn.TransformedDensity,
 }
 

@@ -175,12 +175,12 @@ def _pooled_labels(columns: list[Column], n_rows: float) -> Labels:
     # `astype("category")` declares whatever it finds, so declared labels are doubted too.
     check_is_categorical(name, seen, n_rows * len(columns), refuse=bool(undeclared))
     if undeclared:
-        labels = sorted(dict.fromkeys([*labels, *seen]), key=_sort_key)
+        labels = sorted(dict.fromkeys([*labels, *seen]), key=sort_key)
     warn_of_twins(name, labels)
     return Labels(labels, is_open=bool(undeclared))
 
 
-def _sort_key(label: Any) -> tuple[Any, ...]:
+def sort_key(label: Any) -> tuple[Any, ...]:
     return (0, label) if is_number(label) else (1, type(label).__name__, str(label))
 
 

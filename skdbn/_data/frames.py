@@ -161,9 +161,9 @@ def with_numbers(table: Any, columns: dict[int, np.ndarray]) -> Any:
         for k, values in columns.items():
             table.isetitem(k, values)
         return table
-    if len(columns) == table.shape[1]:
+    if len(columns) == table.shape[1] and table.dtype.kind != "f":
         return np.column_stack(list(columns.values()))
-    table = table.astype(object)
+    table = table.astype(table.dtype if table.dtype.kind == "f" else object)
     for k, values in columns.items():
         table[:, k] = values
     return table
@@ -210,6 +210,19 @@ def side_by_side(
     parts = [part.astype(object) if part.dtype.kind in "SUT" else part for part in parts]
     cells = np.hstack(parts)[:, order]
     return np.hstack([cells, flags.astype(np.float32)]) if flags.size else cells
+
+
+def floats_like(X: Any, values: np.ndarray, names: list[Any] | None = None) -> Any:
+    """Return a matrix as the kind of table that `X` is, with its index and these or its names."""
+    if stays_a_frame(X):
+        columns = X.columns if names is None else names
+        return import_pandas("Frames need").DataFrame(values, X.index, columns)
+    if not is_frame(X):
+        return values
+    frame = nw.from_native(X, eager_only=True)
+    titles = map(str, frame.columns if names is None else names)
+    columns = dict(zip(titles, values.T, strict=True))
+    return nw.from_dict(columns, backend=frame.implementation).to_native()
 
 
 def import_pandas(who_needs: str) -> Any:

@@ -39,6 +39,7 @@ _GAP_MARKERS = {
     "none",
     "missing",
 }
+_DATE = r"(\d{4}-\d\d?-\d\d?|\d\d?([./-])\d\d?\2\d{2,4})([ T]\d.*)?"
 # Text that a reader could not take for a number or a date, with the cause and the cure
 _MISREADINGS = {
     r"[+-]?\d{1,3}(,\d{3})+(\.\d+)?": ("numbers with commas", "thousands=',' or decimal=','"),
@@ -48,7 +49,7 @@ _MISREADINGS = {
         "numbers with signs or units",
         "converters",
     ),
-    r"(\d{4}-\d\d?-\d\d?|\d\d?([./-])\d\d?\2\d{2,4})([ T]\d.*)?": ("dates", "parse_dates"),
+    _DATE: ("dates", "parse_dates"),
 }
 _MISREAD_SHARE = 0.8  # of the rows
 _MOST_NUMBERED_LABELS = 10  # such as the answers to an item
@@ -87,6 +88,16 @@ def check_is_categorical(
     if refuse and is_certain:
         raise ValueError(message)
     warn(message)
+
+
+def is_beyond_labels(labels: Sequence[Any], n_rows: int) -> bool:
+    """Tell whether these are identifiers, free text or written dates, without a gap's marker."""
+    if any(str(label).strip().casefold() in _GAP_MARKERS for label in labels):
+        return False
+    if n_rows >= _MIN_ROWS_TO_JUDGE and len(labels) > _SUSPECT_SHARE * n_rows:
+        return True
+    are_dates = (_misreading(label) == list(_MISREADINGS).index(_DATE) for label in labels)
+    return len(labels) > _MOST_NUMBERED_LABELS and all(are_dates)
 
 
 def check_is_not_misread(name: str, labels: Sequence[Any], which: np.ndarray) -> None:

@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from skdbn._data.schema import Batch
 from skdbn._data.weights import Method, drops_weightless_rows, weighted_mean
 from skdbn._estimator.parameters import RandomState, check_integer, make_rng
+from skdbn._inference.results import LikelihoodEstimate
 from skdbn._runtime.gaps import Answers
 from skdbn._runtime.limits import check_fits_in_memory
 from skdbn._runtime.records import Record
@@ -124,6 +125,14 @@ class Model(metaclass=ABCMeta):
     def fill(self, X: Any, values: Any, completed: np.ndarray, *, are_draws: bool) -> Any:
         """As `Schema.fill`."""
         return self.record.schema.fill(X, values, completed)
+
+    def reader_of(self, column: int) -> tuple["Model", int]:
+        """Return the model whose schema describes this column, and its place there."""
+        return self, column
+
+    @abstractmethod
+    def relative_likelihood(self, values: np.ndarray) -> LikelihoodEstimate:
+        """Score rows that each have an observed cell, but for a constant and their `log_share`."""
 
     @abstractmethod
     def conditional_means(self, values: Any) -> Answers:

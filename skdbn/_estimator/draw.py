@@ -5,6 +5,7 @@ import inspect
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 _SEED_LIMIT = 2**31  # fits a signed 32-bit integer, which every library takes
 
@@ -26,3 +27,12 @@ def draw(model: Any, n_samples: int, rng: np.random.Generator) -> Any:
 def draw_seed(rng: np.random.Generator) -> int:
     """Return a `random_state` for a scikit-learn object."""
     return int(rng.integers(_SEED_LIMIT))
+
+
+def seeded_clone(estimator: Any, rng: np.random.Generator) -> Any:
+    """Return a clone in which each `random_state` that was None is a drawn seed."""
+    model = clone(estimator)
+    for name, seed in model.get_params().items():
+        if name.split("__")[-1] == "random_state" and seed is None:
+            model.set_params(**{name: draw_seed(rng)})
+    return model

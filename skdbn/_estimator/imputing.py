@@ -1,13 +1,18 @@
-"""`impute` and `sample_missing`: methods of every estimator whose `Model` sums out gaps."""
+"""Methods of every estimator whose `Model` sums out gaps: fill them, or give their chances."""
 
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
-from skdbn._data.frames import split_rows
+from skdbn._data.column_types import place_of
+from skdbn._data.discrete import discrete_values
+from skdbn._data.frames import column_names, floats_like, split_rows
 from skdbn._estimator.base import Model, model_of
 from skdbn._estimator.parameters import RandomState, check_integer, make_rng
-from skdbn._runtime.blocks import dense
+from skdbn._inference.results import LikelihoodEstimate
+from skdbn._inference.scores import warn_if_unreliable
+from skdbn._runtime.blocks import dense, map_rows
 from skdbn._runtime.gaps import Answers, has_gaps
 from skdbn._runtime.limits import check_fits_in_memory, check_job_fits
 
@@ -80,6 +85,60 @@ def sample_missing(self: Any, X: Any, n_samples: int = 1, random_state: RandomSt
         check_fits_in_memory(size, what, "Use several calls.")
     completed = with_draws(model, values, n_samples, make_rng(random_state))
     return split_rows(model.fill(X, values, completed, are_draws=True), n_samples)
+
+
+def column_proba(self: Any, X: Any, column: Any) -> Any:
+    """Return the chances of a discrete column's values, given each row's other observed cells.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_samples, n_features)
+        Rows, which may have gaps. What they hold in this column makes no difference.
+    column : str or int
+        The column's name or number. It holds labels or bits, or a table model has found its
+        numbers on at most 1,000 steps.
+
+    Returns
+    -------
+    ndarray or DataFrame of shape (n_samples, n_values)
+        A frame with a column for each value, if `X` is one. The values are sorted: the known
+        labels, or each step from the least to the greatest number seen. Each row sums to 1.
+
+    Warns
+    -----
+    LikelihoodWarning
+        If the sum over other gaps is estimated, and that estimate is not reliable.
+
+    Examples
+    --------
+    >>> from skdbn import LatentClassModel
+    >>> X = [["cat", "purrs"]] * 90 + [["dog", "barks"]] * 60 + [["dog", "purrs"]] * 10
+    >>> model = LatentClassModel(2, random_state=0).fit(X)
+    >>> model.column_proba([[None, "purrs"]], 0).round(1).tolist()
+    [[0.9, 0.1]]
+    """
+    model = model_of(self)
+    names = column_names(X) or list(getattr(self, "feature_names_in_", ()))
+    place = place_of(column, self.n_features_in_, names, "column")
+    values = model.read(X).values
+    inner, place = model.reader_of(place)
+    labels, codes = discrete_values(inner.record.schema, place, column)
+    check_fits_in_memory(values.shape[0] * len(codes), "The chances", "Use several calls.")
+    doubted: list[LikelihoodEstimate] = []
+
+    def chances(block: np.ndarray) -> np.ndarray:
+        rows = block.repeat(len(codes), axis=0)
+        rows[:, place] = np.tile(codes, len(block))
+        estimate = inner.relative_likelihood(rows)
+        if not (estimate.reliable or doubted):
+            doubted.append(estimate)
+        scores = estimate.per_sample + inner.record.schema.log_shares(rows)
+        return softmax(scores.reshape(len(block), -1), axis=1)
+
+    result = map_rows(chances, values, len(codes) * values.shape[1])
+    for estimate in doubted:
+        warn_if_unreliable(estimate)
+    return floats_like(X, result, labels)
 
 
 def with_means(model: Model, values: Any) -> np.ndarray:

@@ -121,3 +121,26 @@ def add_log_softmax_sums(logits: np.ndarray, edges: np.ndarray, total: np.ndarra
                 log_sum += np.log(product)
                 product = 1.0
         total[row] += log_sum + np.log(product)
+
+
+def _write_softmaxes(logits: np.ndarray, edges: np.ndarray, out: np.ndarray) -> None:
+    out[:] = softmaxes(logits, edges)
+
+
+@kernel(_write_softmaxes)
+def write_softmaxes(logits: np.ndarray, edges: np.ndarray, out: np.ndarray) -> None:
+    """Write the `softmaxes` of float32 rows."""
+    for row in range(len(logits)):
+        terms = out[row]
+        for j in range(len(terms)):
+            terms[j] = logits[row, j]
+        exponentiate(terms, edges)
+        for unit in range(len(edges) - 1):
+            first = np.uint64(edges[unit])
+            size = edges[unit + 1] - edges[unit]
+            total = f32(0)
+            for k in range(size):
+                total += terms[first + np.uint64(k)]
+            share = f32(1) / total
+            for k in range(size):
+                terms[first + np.uint64(k)] *= share

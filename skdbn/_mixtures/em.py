@@ -26,6 +26,8 @@ PSEUDOCOUNT = 0.5
 # A component that no row chose keeps this many rows, so that nothing is divided by zero.
 EMPTY_COUNT = 1e-12
 
+_FEWEST_ROWS = 3
+
 # Smaller responsibilities would be denormal in float32, which slows every product.
 _MIN_LOG_RESPONSIBILITY = -50
 
@@ -107,6 +109,11 @@ def to_posterior(log_joint: np.ndarray, weight: np.ndarray | None = None) -> np.
     total = log_joint.sum(axis=0)
     log_joint *= 1 / total if weight is None else weight.astype(total.dtype) / total
     return peak + np.log(total)
+
+
+def are_crowded(counts: np.ndarray) -> np.ndarray:
+    """Tell which components hold enough rows that their parameters show no single one."""
+    return counts >= min(_FEWEST_ROWS, counts.max())
 
 
 def with_ones(block: np.ndarray, dtype: Any) -> np.ndarray:

@@ -11,6 +11,7 @@ from skdbn._kernels.categorical import (
     draw_one_hot,
     log_softmax_sums,
     softmaxes,
+    write_softmaxes,
 )
 from skdbn._units.base import Units
 
@@ -54,7 +55,12 @@ class Categorical(Units):
         return np.repeat(log_softmax_sums(field, self.edges) / self.sizes, self.sizes, axis=-1)
 
     def mean(self, field: np.ndarray) -> np.ndarray:
-        return softmaxes(field, self.edges)
+        if field.dtype != np.float32:
+            return softmaxes(field, self.edges)
+        means = np.empty(field.shape, np.float32)
+        rows = np.ascontiguousarray(field).reshape(-1, self.width)
+        write_softmaxes(rows, self.edges, means.reshape(rows.shape))
+        return means
 
     def field_for_mean(self, mean: np.ndarray, n_rows: float) -> np.ndarray:
         """Add one row, shared evenly among each unit's states."""

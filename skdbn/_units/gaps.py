@@ -156,10 +156,21 @@ class Weighed(Masked):
     def log_partition(self, field: np.ndarray) -> np.ndarray:
         if field.ndim > 2:
             return super().log_partition(self._shifted(field))
-        sums = super().log_partition(field)  # which is right for rows without evidence
-        for row in np.flatnonzero(self.log_evidence.any(axis=1)):
-            sums[row] = self[[row]].log_partition(field[None])
-        return sums
+        return super().log_partition(field) + self._log_likelihoods(field)
+
+    def _log_likelihoods(self, field: np.ndarray) -> np.ndarray:
+        """Return the log of the evidence's mean likelihood under each shared field."""
+        total = np.zeros((len(self.is_gap), len(field)))
+        sizes = self.whole.choices
+        chances = self.whole.mean(field.astype(np.float64))
+        for first in np.flatnonzero(np.isfinite(sizes) & (sizes > 1)).tolist():
+            place = slice(first, first + int(sizes[first]))
+            if (own := self.log_evidence[:, place]).any():
+                log_factors = own.max(axis=1, keepdims=True)
+                likelihoods = np.exp(own - log_factors, dtype=np.float64)
+                means = np.maximum(likelihoods @ chances[:, place].T, np.finfo(float).tiny)
+                total += np.log(means) + log_factors
+        return total
 
     def mean(self, field: np.ndarray) -> np.ndarray:
         return super().mean(self._shifted(field))

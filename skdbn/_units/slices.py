@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from skdbn._runtime.gaps import gap_places
+
 
 @dataclass(frozen=True, eq=False)
 class Slices:
@@ -32,6 +34,13 @@ class Slices:
         stretches = np.where(is_free, np.abs(triangle.diagonal(axis1=1, axis2=2)), 1)
         origin = points - (points[:, None] @ basis @ basis.swapaxes(1, 2))[:, 0]
         return cls(origin, basis, is_free, log_volume - np.log(stretches).sum(axis=1))
+
+    @classmethod
+    def of_gaps(cls, rows: np.ndarray) -> "Slices":
+        """Return rows with NaN in their gaps, where the coordinates are the columns themselves."""
+        columns, is_free = gap_places(np.isnan(rows))
+        basis = np.eye(rows.shape[1])[columns] * is_free[..., None]
+        return cls(np.nan_to_num(rows), basis.swapaxes(1, 2), is_free, np.zeros(len(rows)))
 
     def __getitem__(self, rows: Any) -> "Slices":
         return Slices(

@@ -147,6 +147,9 @@ class FittedNets(Model):
             estimate = joined(parts, X.shape, batch.weight)
         return shifted(estimate, batch.log_share)
 
+    def relative_likelihood(self, values: np.ndarray) -> LikelihoodEstimate:
+        return self.likelihood(Batch(values))
+
     def _streams(self, rows: np.ndarray) -> np.ndarray:
         marked = np.where(np.isnan(rows), np.inf, rows)  # NaNs differ in their bits
         return content_seeds(marked, self.record.seed)

@@ -1,6 +1,6 @@
 """What a latent class model has learned of a table."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -212,22 +212,38 @@ class LatentClassRecord(IndependentRecord):
 
         def means(block: np.ndarray) -> np.ndarray:
             posterior = posterior_of(block).T
-            codes = coding.codes(block)
-            rows = coding.rows(np.nan_to_num(codes))  # which fills the columns that follow a leader
+            # This fills the columns that follow a leader.
+            rows = coding.rows(np.nan_to_num(coding.codes(block)))
             rows[:, gaussian_columns(self.schema)] = posterior @ np.asarray(self.means)
-            found = {evidence.unit: evidence for evidence in coding.evidence(block)}
-            for unit in np.flatnonzero(np.isnan(codes).any(axis=0) & (coding.n_codes > 0)).tolist():
-                table = mixture.probabilities[:, mixture.place(unit)]
-                index = np.flatnonzero(np.isnan(codes[:, unit]))
-                for part in row_slices(len(index), table.shape[1]):
-                    coding.write_expected(unit, posterior[index[part]] @ table, rows, index[part])
-                if evidence := found.get(unit):
-                    likelihoods, sums, _ = mixture.weighed(evidence)
-                    chances = posterior[evidence.rows] / sums @ table * likelihoods
-                    coding.write_expected(unit, chances, rows, evidence.rows)
+            for unit, index, chances in self._open_units(block, posterior, mixture):
+                coding.write_expected(unit, chances, rows, index)
             return rows
 
         return means
+
+    def open_units(self, block: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+        """Yield a discrete unit, rows whose gaps leave it open, and its states' chances there."""
+        return self._open_units(block, self._posterior()(block).T, self.mixture())
+
+    def _open_units(
+        self, block: np.ndarray, posterior: np.ndarray, mixture: IndependentColumns
+    ) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+        coding = self.schema.coding
+        is_open = np.isnan(coding.codes(block)) & (coding.n_codes > 0)
+        for evidence in coding.evidence(block):
+            table = mixture.probabilities[:, mixture.place(evidence.unit)]
+            likelihoods, sums, _ = mixture.weighed(evidence)
+            yield (
+                evidence.unit,
+                evidence.rows,
+                posterior[evidence.rows] / sums @ table * likelihoods,
+            )
+            is_open[evidence.rows, evidence.unit] = False
+        for unit in np.flatnonzero(is_open.any(axis=0)).tolist():
+            table = mixture.probabilities[:, mixture.place(unit)]
+            index = np.flatnonzero(is_open[:, unit])
+            for part in row_slices(len(index), table.shape[1]):
+                yield unit, index[part], posterior[index[part]] @ table
 
     def drawn_rows(self, n_draws: int, rng: np.random.Generator) -> BlockMap:
         coding = self.schema.coding

@@ -35,6 +35,7 @@ class Mixture(Baseline):
 
     impute = imputing.impute
     sample_missing = imputing.sample_missing
+    column_proba = imputing.column_proba
 
     def __init__(
         self,

@@ -14,6 +14,9 @@ import numpy as np
 from skdbn._data.schema import Batch, Schema
 from skdbn._estimator.attributes import probabilities
 from skdbn._estimator.base import Model
+from skdbn._inference.results import LikelihoodEstimate
+from skdbn._inference.scores import without_sampling
+from skdbn._mixtures.em import to_posterior
 from skdbn._runtime.blocks import dense, map_rows, row_slices
 from skdbn._runtime.gaps import Answers, SomeRows, gap_counts
 from skdbn._runtime.records import Record
@@ -89,6 +92,11 @@ class FittedMixture(Model):
     def read(self, X: Any, *, scoring: bool = False) -> Batch:
         """Rows of bits are rounded whatever is asked of them."""
         return super().read(X, scoring=True)
+
+    def relative_likelihood(self, values: np.ndarray) -> LikelihoodEstimate:
+        log_joint = self.record.log_joint()
+        scores = self.record.map_blocks(lambda block: to_posterior(log_joint(block)), values)
+        return without_sampling(scores, values.shape[1])
 
     def conditional_means(self, values: Any) -> Answers:
         return self._answers(self.record.mean_rows(), values, 1)

@@ -122,6 +122,7 @@ class AutoregressiveNet(DensityModel):
 
     impute = imputing.impute
     sample_missing = imputing.sample_missing
+    column_proba = imputing.column_proba
 
     def __init__(
         self,

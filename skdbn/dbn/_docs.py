@@ -10,7 +10,7 @@ _PARTS = {
         For a binary first layer, each feature's range, less outliers, is mapped to [0, 1]. With
         a `GaussianRBM` first, sizes mean what they do in `DeepBeliefNet`.
 
-        A `DeepBeliefNet` reads `X` as it would alone. If it is fitted, say on unlabelled rows,
+        A `DeepBeliefNet` reads numbers as it would alone. If it is fitted, say on unlabelled rows,
         it is neither retrained nor changed, and it survives `clone`. As a value in a parameter
         grid it must be wrapped in `FrozenEstimator`.
     pretrain : bool, default=True
@@ -36,9 +36,12 @@ _PARTS = {
         The fine-tuned weights, bottom first, with the output layer last.
     intercepts_ : list of ndarray of shape (n_outputs,)
         Their biases.
-    input_offset_, input_gain_ : ndarray of shape (n_features,)
+    input_offset_, input_gain_ : ndarray of shape (n_inputs,)
         The network reads ``(X - input_offset_) * input_gain_``, clipped unless the first layer is
-        Gaussian: to [0, 1] in the classifier, and to their training range in the regressor.""",
+        Gaussian: to [0, 1] in the classifier, and to their training range in the regressor. Of a
+        table with text or dates, it reads the numbers, up to 8 tents over each one's range, and a
+        flag for each of a column's 100 commonest labels. A gap takes its inputs' training means,
+        and sets a flag if its column had gaps in `fit`.""",
     "counts": """
     n_iter_ : int
         Epochs of fine-tuning run.

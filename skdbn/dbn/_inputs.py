@@ -32,9 +32,11 @@ class Scaling(Record):
         with np.errstate(over="ignore"):
             return np.clip((rows - self.offset) * self.gain, low, high)
 
-    def rows(self, X: Any) -> Rows:
+    def rows(self, X: Any, weight: np.ndarray | None) -> Rows:
         """Return the scaled rows for training. Sparse ones are scaled as they are read."""
-        return Rows.of(X).then(lambda block: self(dense(block)).astype(np.float32)).converted()
+        return (
+            Rows.of(X, weight).then(lambda block: self(dense(block)).astype(np.float32)).converted()
+        )
 
 
 def unit_range(X: Any) -> Scaling:

@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from skdbn._data.checks import check_complete
 from skdbn._data.schema import Schema
 from skdbn._estimator.attributes import finite_array
 from skdbn._runtime.blocks import map_rows
 from skdbn._runtime.records import Record
 from skdbn.dbn._backprop import Network
+from skdbn.dbn._features import Features
 from skdbn.dbn._inputs import Scaling
 
 
@@ -23,6 +25,8 @@ class PredictorRecord(Record):
     n_iter: int
     curve: dict[str, np.ndarray]
 
+    features: Features | None = None  # None in a model of an earlier format
+
     # What the outputs stand for: classes, or standardised targets
     classes: np.ndarray | None = None
     target_offset: np.ndarray | None = None
@@ -34,5 +38,11 @@ class PredictorRecord(Record):
             [finite_array("coefs_", np.transpose(weights)) for weights in self.coefs],
             [finite_array("intercepts_", bias) for bias in self.intercepts],
         )
-        width = max(network.widths)
-        return map_rows(lambda rows: network.outputs(self.scaling(rows)), values, width)
+        if not self.features:
+            check_complete(values, "a model saved by version 0.1.0", "Fit it anew.")
+
+        def outputs(rows: np.ndarray) -> np.ndarray:
+            features = self.features.of_rows(rows) if self.features else rows
+            return network.outputs(self.scaling(features))
+
+        return map_rows(outputs, values, max(network.widths))

@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 from sklearn.utils import Tags, get_tags
+from sklearn.utils.validation import check_consistent_length
 
-from skdbn._data.checks import check_rows, warn_if_not_probabilities
+from skdbn._data.checks import check_rows, unchecked_names, warn_if_not_probabilities
+from skdbn._data.readable import ReadableColumns
 from skdbn._data.schema import BitSchema, Schema
 from skdbn._data.summaries import is_binary
+from skdbn._data.table_schema import TableSchema, schema_type
 from skdbn._estimator.attributes import fitted
 from skdbn._estimator.base import record_of
 from skdbn._estimator.floors import ignoring_variance_floor
@@ -27,6 +30,7 @@ from skdbn._estimator.parameters import (
 from skdbn._runtime.blas import single_threaded_blas
 from skdbn._runtime.limits import check_fits_in_memory, check_job_fits
 from skdbn.dbn._backprop import Network
+from skdbn.dbn._features import Features
 from skdbn.dbn._inputs import Scaling, unit_range
 from skdbn.dbn._layers import (
     LayeredEstimator,
@@ -118,6 +122,7 @@ class FineTunedNet(LayeredEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = True
         return tags
 
     def __sklearn_clone__(self) -> "FineTunedNet":
@@ -154,11 +159,24 @@ class FineTunedNet(LayeredEstimator):
         if self._has_net() and self.layer_params:
             raise ValueError("layer_params is for a sequence of layers, not for a DeepBeliefNet.")
 
-    def _read_training(self, X: Any) -> Any:
-        return Schema.learn(self, X, None)[1].values
+    def _read_training(self, X: Any) -> tuple[Schema, Features, Any]:
+        """Return how rows are read, and these rows' features. A net reads only numbers."""
+        if not self._has_net() and schema_type(self, X) is TableSchema:
+            table, batch = ReadableColumns.learn(self, X)
+            features = Features.of_table(batch.values, table.n_labels)
+            return table, features, features.of_rows(batch.values)
+        values = check_rows(self, X, reset=True)
+        features = Features.of_numbers(values, flags_gaps=not self._has_net())
+        return Schema(values.shape[1], names=unchecked_names(X)), features, features.of_rows(values)
 
-    def _fit(self, given: Any, X: Any, targets: np.ndarray, task: Task) -> PredictorRecord:
-        """Pretrain and fine-tune. `X` holds the `given` rows, checked."""
+    def _fit(
+        self, given: Any, targets: np.ndarray, weight: np.ndarray | None, task: Task
+    ) -> PredictorRecord:
+        """Pretrain on all the `given` rows, and fine-tune on those that have a target."""
+        schema, features, X = self._read_training(given)
+        check_consistent_length(X, targets)
+        if weight is not None:  # or large weights would lengthen the epochs
+            weight = weight / weight.mean()
         n_outputs = len(task.first_biases(targets))
         self._check_parameters()
         rng = make_rng(self.random_state)
@@ -171,15 +189,17 @@ class FineTunedNet(LayeredEstimator):
                 warn_if_not_probabilities(X, scoring=False)
         else:
             with ignoring_variance_floor():
-                net, scaling = self._pretrained(X, n_outputs, rng)
-            if hasattr(self, "feature_names_in_"):
+                net, scaling = self._pretrained(X, weight, n_outputs, rng)
+            if hasattr(self, "feature_names_in_") and features.is_plain(self.n_features_in_):
                 net.feature_names_in_ = self.feature_names_in_
         if scaling.binary and not self._has_net():
             scaling = replace(scaling, limits=self._input_limits(scaling, X))
-        tuned = self._fine_tune(unrolled(net), Labelled(scaling.rows(X), targets, task), rng)
+        rows = scaling.rows(X, weight).only(np.flatnonzero(task.is_labelled(targets)))
+        tuned = self._fine_tune(unrolled(net), Labelled(rows, targets, task), rng)
         expects_probabilities = scaling.binary and self._has_net()
         return PredictorRecord(
-            schema=(BitSchema if expects_probabilities else Schema)(X.shape[1]),
+            schema=BitSchema(X.shape[1]) if expects_probabilities else schema,
+            features=features,
             scaling=scaling,
             net=net if self.pretrain else None,
             coefs=[weights.T for weights in tuned.network.weights],
@@ -207,7 +227,7 @@ class FineTunedNet(LayeredEstimator):
         check_fits_in_memory(n_rows * max(*widths, n_outputs), "A batch", "Lower batch_size.")
 
     def _pretrained(
-        self, X: Any, n_outputs: int, rng: np.random.Generator
+        self, X: Any, weight: np.ndarray | None, n_outputs: int, rng: np.random.Generator
     ) -> tuple[DeepBeliefNet, Scaling]:
         """Return a net and how it reads rows. Without `pretrain` it only sets the sizes."""
         is_net = self._has_net()
@@ -224,13 +244,13 @@ class FineTunedNet(LayeredEstimator):
             layers = [layer.set_params(n_iter=0, validation_fraction=0) for layer in layers]
             net.set_params(layers=layers, layer_params=None, fine_tune_iter=0)
         if is_net or not is_binary_layer(layers[0]):
-            return net.fit(X), input_scaling(net)
+            return net.fit(X, sample_weight=weight), input_scaling(net)
         for k, layer in enumerate(layers):
             pass_down(net, layer, net.n_iter, rng)
             if not isinstance(self.layers[k], BaseRBM):
                 use_feature_recipe(layer, k, self.layer_params)
         scaling = unit_range(X)
-        return fit_binary_layers(layers, scaling.rows(X)), scaling
+        return fit_binary_layers(layers, scaling.rows(X, weight)), scaling
 
     def _net_of_layers(self, n_rows: int) -> DeepBeliefNet:
         usual = int(np.clip(_PRETRAINING_ROWS // n_rows, *_PRETRAINING_EPOCHS))

@@ -14,8 +14,11 @@ class Task(Protocol):
     def loss(self, outputs: np.ndarray, targets: np.ndarray) -> float:
         """Return the mean loss, and overwrite `outputs` with the derivative of minus that."""
 
-    def measures(self, outputs: np.ndarray, targets: np.ndarray) -> dict[str, float]:
-        """Return sums over the rows, for the learning curve. Early stopping lowers the first."""
+    def measures(self, outputs: np.ndarray, targets: np.ndarray) -> dict[str, np.ndarray]:
+        """Return a value for each row, for the learning curve. Early stopping lowers the first."""
+
+    def is_labelled(self, targets: np.ndarray) -> np.ndarray:
+        """Tell which rows have any target."""
 
     def is_better(self, score: float, best: float) -> bool: ...
 
@@ -27,7 +30,7 @@ class Task(Protocol):
 
 
 class Classes:
-    """The outputs are the logits of a softmax, and the targets class numbers."""
+    """The outputs are the logits of a softmax, and the targets class numbers, or -1."""
 
     def loss(self, outputs: np.ndarray, targets: np.ndarray) -> float:
         right = (np.arange(len(targets)), targets)
@@ -39,12 +42,15 @@ class Classes:
         outputs[right] += 1 / len(targets)
         return float((np.log(total) - logits).mean())
 
-    def measures(self, outputs: np.ndarray, targets: np.ndarray) -> dict[str, float]:
+    def measures(self, outputs: np.ndarray, targets: np.ndarray) -> dict[str, np.ndarray]:
         """Cross-entropy would stop too soon: a few confident mistakes raise it as errors fall."""
         residual = np.exp(log_softmax(outputs, axis=1))
-        hits = float((residual.argmax(axis=1) == targets).sum())
+        hits = residual.argmax(axis=1) == targets
         residual[np.arange(len(targets)), targets] -= 1
-        return {"validation_brier": float(np.square(residual).sum()), "validation_accuracy": hits}
+        return {"validation_brier": np.square(residual).sum(axis=1), "validation_accuracy": hits}
+
+    def is_labelled(self, targets: np.ndarray) -> np.ndarray:
+        return targets >= 0
 
     def is_better(self, score: float, best: float) -> bool:
         return score < best - _MIN_BRIER_GAIN
@@ -53,20 +59,28 @@ class Classes:
         return targets
 
     def first_biases(self, targets: np.ndarray) -> np.ndarray:
-        return np.log(np.bincount(targets) / len(targets))
+        return np.log(np.bincount(targets[targets >= 0]) / np.sum(targets >= 0))
 
 
 class Values:
-    """The outputs are the means of standardised targets. The loss is half the squared error."""
+    """The outputs are the means of standardised targets. The loss is half the squared error.
+
+    A target that is NaN has no error.
+    """
 
     def loss(self, outputs: np.ndarray, targets: np.ndarray) -> float:
         np.subtract(targets, outputs, out=outputs)
+        outputs[np.isnan(targets)] = 0
         loss = float(np.square(outputs).mean()) / 2
         outputs /= outputs.size
         return loss
 
-    def measures(self, outputs: np.ndarray, targets: np.ndarray) -> dict[str, float]:
-        return {"validation_squared_error": float(np.square(targets - outputs).mean(axis=1).sum())}
+    def measures(self, outputs: np.ndarray, targets: np.ndarray) -> dict[str, np.ndarray]:
+        errors = np.where(np.isnan(targets), 0, targets - outputs)
+        return {"validation_squared_error": np.square(errors).mean(axis=1)}
+
+    def is_labelled(self, targets: np.ndarray) -> np.ndarray:
+        return ~np.isnan(targets).all(axis=1)
 
     def is_better(self, score: float, best: float) -> bool:
         return score < best * (1 - _MIN_RELATIVE_GAIN)

@@ -37,7 +37,7 @@ class Plan:
 
 @dataclass(frozen=True)
 class Labelled:
-    """Rows with their targets, which cover all of `rows.data`."""
+    """Weighted rows with their targets, which cover all of `rows.data`."""
 
     rows: Rows
     targets: np.ndarray
@@ -53,7 +53,8 @@ class Labelled:
         return self._only(order[is_held]), self._only(order[~is_held])
 
     def thinned(self, most: int) -> "Labelled":
-        return self._only(np.arange(0, len(self.rows), -(-len(self.rows) // most)))
+        n_rows = len(self.rows.index)
+        return self._only(np.arange(0, n_rows, -(-n_rows // most)))
 
     def _only(self, entries: np.ndarray) -> "Labelled":
         return replace(self, rows=self.rows.only(entries))
@@ -64,7 +65,7 @@ class Labelled:
     def batches(self, batch_size: int, rng: np.random.Generator) -> Batches:
         """Yield epoch after epoch, in batches of nearly equal size."""
         while True:
-            order = rng.permutation(self.rows.index)
+            order = self.rows.pick(len(self.rows), rng)
             yield from map(self.read, np.array_split(order, self.rows.n_batches(batch_size)))
 
 
@@ -91,7 +92,7 @@ def tune(
     with training("Fine-tuning", plan.max_epochs, n_jobs, verbose) as tick:
         run = _Run(network, data.task, plan, rng, tick)
         n_left = plan.max_epochs
-        if len(held_out.rows) >= _MIN_HELD_OUT and plan.max_epochs > 1:
+        if len(held_out.rows.index) >= _MIN_HELD_OUT and plan.max_epochs > 1:
             n_left = run.search(rest, held_out)
         run.finish(data, n_left)
     _warn_if_astray(network, run.trainer.network, data, plan)
@@ -169,13 +170,14 @@ class _Run:
 
 def _assess(network: Network, data: Labelled) -> dict[str, float]:
     """Return the means of the task's measures."""
-    n_rows = len(data.rows)
-    totals: dict[str, float] = {}
-    for block in row_slices(n_rows, max(network.widths), BLOCK_ELEMENTS):
-        states, targets = data.read(data.rows.index[block])
-        for name, value in data.task.measures(network.outputs(states), targets).items():
-            totals[name] = totals.get(name, 0.0) + value
-    return {name: total / n_rows for name, total in totals.items()}
+    rows = data.rows
+    shares = (np.ones(len(rows.index)) if rows.weight is None else rows.weight) / rows.total_weight
+    means: dict[str, float] = {}
+    for block in row_slices(len(shares), max(network.widths), BLOCK_ELEMENTS):
+        states, targets = data.read(rows.index[block])
+        for name, values in data.task.measures(network.outputs(states), targets).items():
+            means[name] = means.get(name, 0.0) + float(shares[block] @ values)
+    return means
 
 
 def _warn_if_astray(start: Network, end: Network, data: Labelled, plan: Plan) -> None:

@@ -7,13 +7,14 @@ import numpy as np
 from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_consistent_length, validate_data
+from sklearn.utils.validation import column_or_1d
 
-from skdbn._data.checks import check_not_masked
+from skdbn._data.columns import Column, built_in, label_array
 from skdbn._estimator.attributes import fitted
 from skdbn._estimator.base import all_or_nothing
 from skdbn.dbn._docs import fill_docstring
 from skdbn.dbn._predictor import FineTunedNet
+from skdbn.dbn._targets import counted_targets
 from skdbn.dbn._tasks import Classes
 
 
@@ -69,29 +70,37 @@ class DBNClassifier(ClassifierMixin, FineTunedNet):
     classes_ = fitted("classes")
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any) -> "DBNClassifier":
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "DBNClassifier":
         """Pretrain the layers, unless they are a fitted net, and fine-tune them on the labels.
 
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Training rows. Sparse and memory-mapped input is read a chunk at a time.
+            Training rows: numbers, or a frame as read, with text, dates and gaps. Identifiers and
+            free text are skipped. Sparse and memory-mapped numbers without gaps are read a chunk
+            at a time.
         y : array-like of shape (n_samples,)
-            Class labels.
+            Class labels. A row whose label is a gap (NaN or None) serves pretraining only.
+        sample_weight : array-like of shape (n_samples,), optional
+            How much each row counts beside the others. A row of weight 0 is not read.
 
         Returns
         -------
         self
         """
-        check_not_masked(y, "y")
-        y = validate_data(self, y=y)
-        rows = self._read_training(X)
-        check_consistent_length(rows, y)
-        check_classification_targets(y)
-        classes, labels = np.unique(y, return_inverse=True)
-        if len(classes) < 2:
-            raise ValueError(f"y must hold at least 2 classes; got 1 class: {classes[0]}.")
-        self.record_ = replace(self._fit(X, rows, labels, Classes()), classes=classes)
+        with counted_targets(self, X, y, sample_weight) as (rows, y, weight):
+            y = column_or_1d(y, warn=True)
+            is_labelled = ~Column("y", y).gaps()
+            known = y[is_labelled]
+            if y.dtype == object and not all(isinstance(label, str) for label in known):
+                known = label_array(list(map(built_in, known)))
+            check_classification_targets(known)
+            labels = np.full(len(y), -1)
+            classes, labels[is_labelled] = np.unique(known, return_inverse=True)
+            if len(classes) < 2:
+                found = f"1 class: {classes[0]}" if len(classes) else "nothing but gaps"
+                raise ValueError(f"y must hold at least 2 classes; got {found}.")
+            self.record_ = replace(self._fit(rows, labels, weight, Classes()), classes=classes)
         return self
 
     def predict_log_proba(self, X: Any) -> np.ndarray:

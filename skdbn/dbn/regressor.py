@@ -5,16 +5,15 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
-from sklearn.utils.validation import check_consistent_length, validate_data
 
-from skdbn._data.checks import check_equal_rows, check_not_masked
+from skdbn._data.frames import with_nan_for_na
 from skdbn._estimator.attributes import finite_array, fitted
 from skdbn._estimator.base import all_or_nothing
 from skdbn._estimator.parameters import RandomState
-from skdbn._runtime.blocks import dense
 from skdbn.dbn._docs import fill_docstring
 from skdbn.dbn._inputs import Scaling, training_limits
 from skdbn.dbn._predictor import FineTunedNet
+from skdbn.dbn._targets import counted_targets
 from skdbn.dbn._tasks import Values
 
 
@@ -94,27 +93,28 @@ class DBNRegressor(MultiOutputMixin, RegressorMixin, FineTunedNet):
         self._keep_arguments(locals())
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any) -> "DBNRegressor":
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "DBNRegressor":
         """Pretrain the layers, unless they are a fitted net, and fine-tune them on the targets.
 
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Training rows. Sparse and memory-mapped input is read a chunk at a time.
+            Training rows: numbers, or a frame as read, with text, dates and gaps. Identifiers and
+            free text are skipped. Sparse and memory-mapped numbers without gaps are read a chunk
+            at a time.
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
-            Finite numbers, in any units.
+            Numbers, in any units. A gap (NaN or None) is left out of the error, and a row with
+            nothing but gaps serves pretraining only.
+        sample_weight : array-like of shape (n_samples,), optional
+            How much each row counts beside the others. A row of weight 0 is not read.
 
         Returns
         -------
         self
         """
-        check_equal_rows(y, "y")
-        check_not_masked(y, "y")
-        y = _checked_targets(dense(validate_data(self, y=y, multi_output=True), None))
-        rows = self._read_training(X)
-        check_consistent_length(rows, y)
-        targets, offset, scale = _standardised(y)
-        record = self._fit(X, rows, targets.reshape(len(y), -1), Values())
+        with counted_targets(self, X, y, sample_weight) as (rows, y, weight):
+            targets, offset, scale = _standardised(_checked_targets(y))
+            record = self._fit(rows, targets.reshape(len(y), -1), weight, Values())
         self.record_ = replace(record, target_offset=offset, target_scale=scale)
         return self
 
@@ -142,10 +142,12 @@ class DBNRegressor(MultiOutputMixin, RegressorMixin, FineTunedNet):
 
 def _standardised(y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return z-scores, means and deviations. A constant target has 0, and so is exact."""
-    unit = np.maximum(np.abs(y).max(axis=0), np.finfo(float).tiny)  # keeps the squares finite
+    unit = np.maximum(
+        np.nanmax(np.abs(y), axis=0), np.finfo(float).tiny
+    )  # keeps the squares finite
     shrunk = y / unit
-    mean = shrunk.mean(axis=0)
-    deviation = shrunk.std(axis=0)
+    mean = np.nanmean(shrunk, axis=0)
+    deviation = np.nanstd(shrunk, axis=0)
     scores = ((shrunk - mean) / np.where(deviation, deviation, 1)).astype(np.float32)
     return scores, np.asarray(unit * mean), np.asarray(unit * deviation)
 
@@ -154,9 +156,13 @@ def _checked_targets(y: np.ndarray) -> np.ndarray:
     if y.dtype.kind in "mM":
         raise ValueError(f"y must hold numbers, not {y.dtype}. Convert it to a unit, such as days.")
     try:
-        numbers = y.astype(np.float64)
+        numbers = with_nan_for_na(y).astype(np.float64)
     except ValueError as error:
         raise ValueError(
             f"y must hold numbers, but {error}. For labels use DBNClassifier."
         ) from error
-    return finite_array("y", numbers)
+    if np.isinf(numbers).any():
+        raise ValueError("y contains infinity. Drop those rows or, if it marks a gap, make it NaN.")
+    if (is_empty := np.isnan(numbers).all(axis=0)).any():
+        raise ValueError(f"y holds nothing but gaps (NaN) in target {np.argmax(is_empty)}.")
+    return numbers

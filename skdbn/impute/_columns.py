@@ -10,16 +10,7 @@ from skdbn._data.frames import split_columns, with_gaps, with_numbers
 from skdbn._data.labels import as_number
 from skdbn._data.summaries import value_range
 from skdbn._runtime.records import Record
-from skdbn.baselines.mog import MoG
-from skdbn.rbm.bernoulli import BernoulliRBM
-from skdbn.rbm.mean_covariance import MeanCovarianceRBM
-from skdbn.rbm.mixed import MixedRBM
-
-_N_HIDDEN = 100
-_FEWEST_ROWS = 50  # from fewer, hidden units learn nothing
-# A full covariance needs this many rows for each column, and its cost grows as their cube.
-_ROWS_PER_COLUMN = 5
-_MOST_CORRELATED_COLUMNS = 50
+from skdbn.impute._blend import Blend
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -31,20 +22,12 @@ class ImputerRecord(Record):
     is_numeric: np.ndarray  # whether any text or objects in it are read as numbers
     is_modelled: np.ndarray
     is_kept: np.ndarray  # in the output
-    constants: np.ndarray  # which fill the columns that are kept but not modelled
+    constants: np.ndarray  # which fill the columns that are kept but not modelled; NaN fills none
     has_labels: bool
     seed: int
+    blend: Blend | None = None  # which fills in place of the estimator, a part of it
+    limits: np.ndarray | None = None  # (2, columns), of the fills
     n_draws: list[int] = field(default_factory=lambda: [0])  # which changes in place, on use
-
-
-def suitable_model(columns: list[Column], n_rows: int) -> Any:
-    if any(column.holds_labels() for column in columns):
-        return MixedRBM(_N_HIDDEN)
-    if all(np.isin(np.nan_to_num(column.numbers()), (0, 1)).all() for column in columns):
-        return BernoulliRBM(_N_HIDDEN)
-    if len(columns) > min(_MOST_CORRELATED_COLUMNS, n_rows / _ROWS_PER_COLUMN):
-        return MixedRBM(_N_HIDDEN)
-    return MeanCovarianceRBM(_N_HIDDEN) if n_rows >= _FEWEST_ROWS else MoG()
 
 
 def with_marker_as_gap(table: Any, marker: Any) -> Any:
@@ -71,7 +54,7 @@ def _is_marker(column: Column, marker: Any) -> np.ndarray:
 def holds_numbers(column: Column, *, reads_text: bool) -> bool:
     """With `reads_text`, numbers that a marker has turned into text count too."""
     if not column.holds_labels():
-        return True
+        return not column.clock()
     if not reads_text or column.declared_labels is not None:
         return False
     return all(isinstance(x, str) and as_number(x) is not None for x in column.factorised()[0])
@@ -88,7 +71,39 @@ def parsed(table: Any, is_numeric: np.ndarray) -> tuple[Any, np.ndarray]:
 
 def constant_of(column: Column) -> float:
     """Return the one number that a column holds, or NaN if it holds anything else."""
-    if column.holds_labels():
+    if column.holds_labels() or column.clock():
         return np.nan
     lowest, highest = value_range(column.numbers())
     return lowest if lowest == highest else np.nan
+
+
+def checked_limits(min_value: Any, max_value: Any, n_columns: int) -> np.ndarray:
+    """Return the least and the greatest fill of each column, of shape (2, columns)."""
+    limits = np.empty((2, n_columns))
+    given = ("min_value", min_value, -np.inf), ("max_value", max_value, np.inf)
+    for own, (name, value, default) in zip(limits, given, strict=True):
+        if np.shape(value) not in ((), (n_columns,)):
+            raise ValueError(
+                f"{name} must be a number or have shape ({n_columns},), one for each feature; got "
+                f"shape {np.shape(value)}."
+            )
+        try:
+            own[:] = np.asarray(value, float)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{name} must hold numbers: {error}.") from error
+        own[np.isnan(own)] = default
+    if (is_empty := limits[0] >= limits[1]).any():
+        raise ValueError(f"min_value is not below max_value for feature {is_empty.argmax()}.")
+    return limits
+
+
+def within(table: Any, is_filled: np.ndarray, limits: np.ndarray) -> Any:
+    """Return the table with its filled numbers clipped to these limits."""
+    clipped = {}
+    for k, column in enumerate(split_columns(table) if np.isfinite(limits).any() else ()):
+        if is_filled[:, k].any() and not (column.holds_labels() or column.clock()):
+            numbers = column.numbers()
+            inside = np.where(is_filled[:, k], np.clip(numbers, *limits[:, k]), numbers)
+            if (inside != numbers).any():
+                clipped[k] = inside
+    return with_numbers(table, clipped) if clipped else table

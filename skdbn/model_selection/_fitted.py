@@ -15,6 +15,7 @@ from skdbn._estimator.base import DensityModel, Model, model_of
 from skdbn._estimator.draw import draw
 from skdbn._estimator.imputing import with_draws, with_means
 from skdbn._estimator.wrappers import call, is_passthrough, is_transformed_density, unwrap
+from skdbn._inference.results import LikelihoodEstimate
 from skdbn._runtime.blocks import dense, map_rows, row_slices
 from skdbn._runtime.gaps import Answers, gap_counts
 from skdbn._runtime.records import Record
@@ -154,6 +155,19 @@ class FittedTransformed(Model):
         if layout is None:
             return np.ones(width, bool)
         return ~layout.inner_is_label(width - layout.is_label.sum())
+
+    def reader_of(self, column: int) -> tuple[Model, int]:
+        """Only labels pass the transformer as they are."""
+        layout = self.record.layout
+        if layout is None or not layout.is_label[column]:
+            raise ValueError(
+                "That column passes through the transformer, so it is not discrete. Use "
+                "sample_missing for its distribution."
+            )
+        return self._inner, int(np.flatnonzero(~self._is_output)[layout.is_label[:column].sum()])
+
+    def relative_likelihood(self, values: np.ndarray) -> LikelihoodEstimate:
+        return self._inner.relative_likelihood(values)
 
     def _originals(self, rows: np.ndarray) -> np.ndarray:
         """Return the real columns that inner rows, of any leading shape, stand for; or NaN."""

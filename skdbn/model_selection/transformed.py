@@ -122,6 +122,7 @@ class TransformedDensity(DensityModel):
 
     impute = imputing.impute
     sample_missing = imputing.sample_missing
+    column_proba = imputing.column_proba
 
     def __init__(self, transformer: Any, estimator: Any) -> None:
         self.transformer = transformer

@@ -158,6 +158,9 @@ class FittedBoltzmann(Model):
         solver = self.solver(replace(self.target(), is_scoring=True))
         return solver.likelihood(values, weight, self.complete_scorer())
 
+    def relative_likelihood(self, values: np.ndarray) -> LikelihoodEstimate:
+        return self.unnormalised(values)
+
     def conditional_means(self, values: Any) -> Answers:
         return self.solver(self.target(for_drawing=True)).row_means(values)
 

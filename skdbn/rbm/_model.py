@@ -42,6 +42,7 @@ class BoltzmannModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityM
 
     impute = imputing.impute
     sample_missing = imputing.sample_missing
+    column_proba = imputing.column_proba
 
     @property
     @abstractmethod

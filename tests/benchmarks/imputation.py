@@ -4,7 +4,9 @@ Usage, from the project's root: python -m tests.benchmarks.imputation FOLDER [TA
 
 FOLDER holds `penguins.csv`, `crx.data`, `house-votes-84.data` and `adult-test.csv`. scikit-learn's
 imputers take numbers, so they get standardised real columns and one-hot labels, and the largest
-entry is their label. Exits 1 unless `DensityImputer` is best or level on three tables.
+entry is their label.
+The forest is missForest's method (Stekhoven and Buehlmann, 2012), with extra trees, and takes
+labels as they are. Exits 1 unless `DensityImputer` is best or level on three tables.
 """
 
 import sys
@@ -15,6 +17,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
+from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer, SimpleImputer
@@ -22,6 +25,7 @@ from sklearn.impute import IterativeImputer, KNNImputer, SimpleImputer
 from skdbn import DensityImputer
 
 HIDDEN_SHARE = 0.2
+FOREST_ROUNDS = 4
 FILES = {
     "penguins": "penguins.csv",
     "credit": "crx.data",
@@ -70,6 +74,18 @@ def through_one_hot(imputer, holed):
     return pd.DataFrame(filled)[holed.columns]
 
 
+def by_forests(holed, seed):
+    is_real = holed.columns.isin(holed.select_dtypes("number"))
+    filled = holed.fillna(holed.mean(numeric_only=True)).fillna(holed.mode().iloc[0])
+    for _ in range(FOREST_ROUNDS):
+        for name, real in zip(holed, is_real, strict=True):
+            gaps, X = holed[name].isna(), pd.get_dummies(filled.drop(columns=name), dtype=float)
+            kind = ExtraTreesRegressor if real else ExtraTreesClassifier
+            forest = kind(max_features=0.5, min_samples_leaf=3, random_state=seed)
+            filled.loc[gaps, name] = forest.fit(X[~gaps], filled[name][~gaps]).predict(X[gaps])
+    return filled
+
+
 def losses(table, holed, filled):
     """Return the hidden real cells' squared errors in standard units, and the labels' misses."""
     is_hidden = holed.isna() & table.notna()
@@ -95,13 +111,15 @@ def is_level(ours, theirs):
 def holds(folder, name):
     table = read(folder, name)
     pooled = {}
-    for imputer in ["DensityImputer", *RIVALS]:
+    for imputer in ["DensityImputer", "Forest", *RIVALS]:
         runs = []
         start = time.perf_counter()
         for seed in range(N_MASKS[name]):
             holed = hidden(table, seed)
             if imputer in RIVALS:
                 filled = through_one_hot(RIVALS[imputer], holed)
+            elif imputer == "Forest":
+                filled = by_forests(holed, seed)
             else:
                 filled = DensityImputer(random_state=seed).fit_transform(holed)
             runs.append(losses(table, holed, filled))

@@ -15,6 +15,7 @@ from skdbn import AIS, BernoulliRBM, log_likelihood
 from tests.benchmarks.fit import timed_fit
 
 N_SAMPLES = 2000
+TUNED = {"weight_decay": 0.009, "decay_scale": 100.0, "n_gibbs_steps": 10}
 
 
 def read(folder, name, part):
@@ -32,11 +33,12 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("sets", nargs="*", default=["silhouettes", "mnist"])
     parser.add_argument("--budget", type=float, help="for annealing, in place of the default")
+    parser.add_argument("--tuned", action="store_true", help="as on the silhouettes' valid rows")
     args = parser.parse_args()
     partition = AIS(tol=0.1, budget=args.budget) if args.budget else "auto"
     for name in args.sets:
         train, test = (read(args.folder, name, part) for part in ("train", "test"))
-        model = BernoulliRBM(500, partition=partition)
+        model = BernoulliRBM(500, partition=partition, **(TUNED if args.tuned else {}))
         seconds = timed_fit(model, train)
         print(f"{name}: {seconds:.0f} s", log_likelihood(model, test), flush=True)
         print(model.log_partition(), flush=True)

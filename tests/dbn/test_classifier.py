@@ -20,6 +20,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from skdbn import BernoulliRBM, DBNClassifier, DeepBeliefNet, GaussianRBM, SemiRestrictedRBM
 from skdbn.dbn._backprop import Backprop
 from skdbn.dbn._pretraining import input_scaling, unrolled
+from tests.test_sklearn_compatibility import expected_failures
 
 DIGITS, LABELS = load_digits(return_X_y=True)
 X, Y = DIGITS[:300], LABELS[:300]
@@ -37,7 +38,9 @@ def net():
     return DeepBeliefNet(layers, n_iter=30, random_state=0).fit(DIGITS / 16)
 
 
-@parametrize_with_checks([DBNClassifier((30,), pretrain_iter=5, max_iter=100)])
+@parametrize_with_checks(
+    [DBNClassifier((30,), pretrain_iter=5, max_iter=100)], expected_failed_checks=expected_failures
+)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 

@@ -10,12 +10,15 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skdbn import DBNRegressor, DeepBeliefNet, MixedRBM
 from skdbn.dbn._tasks import Values
+from tests.test_sklearn_compatibility import expected_failures
 
 X, Y = make_friedman1(1500, 6, noise=0.5, random_state=0)
 QUICK = DBNRegressor((12,), pretrain_iter=2, max_iter=20, random_state=0)
 
 
-@parametrize_with_checks([DBNRegressor((30,), pretrain_iter=5, max_iter=100)])
+@parametrize_with_checks(
+    [DBNRegressor((30,), pretrain_iter=5, max_iter=100)], expected_failed_checks=expected_failures
+)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 

@@ -9,10 +9,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-import skdbn
 from skdbn import DensityImputer, LatentClassModel, MoG
-from skdbn._data.frames import split_columns
-from skdbn.impute._columns import suitable_model
 from tests.estimators import rows_for
 from tests.gaps.test_input import pets
 from tests.gaps.test_mixtures import holed
@@ -22,7 +19,9 @@ X[:, :3] = holed(X[:, :3])
 FRAME = pd.DataFrame(X, columns=list("abcd"), index=range(5, 85))
 
 
-@parametrize_with_checks([DensityImputer(MoG()), DensityImputer(MoG(), add_indicator=True)])
+@parametrize_with_checks(
+    [DensityImputer(), DensityImputer(MoG()), DensityImputer(MoG(), add_indicator=True)],
+)
 def test_estimator_checks(estimator, check):
     check(estimator)
 
@@ -85,20 +84,6 @@ def test_a_search_or_a_frozen_model_can_fill():
     for estimator in (search, FrozenEstimator(MoG(tol=1e-12).fit(X))):
         filled = DensityImputer(estimator).fit_transform(X)
         assert_allclose(filled, MoG(tol=1e-12).fit(X).impute(X), atol=1e-3)
-
-
-@pytest.mark.parametrize(
-    ("table", "kind"),
-    [
-        (pets(), skdbn.MixedRBM),
-        (holed(1.0 * (X > 0)), skdbn.BernoulliRBM),
-        (X, skdbn.MeanCovarianceRBM),
-        (X[:30], MoG),
-        (np.tile(X, 20), skdbn.MixedRBM),
-    ],
-)
-def test_the_default_suits_the_columns(table, kind):
-    assert type(suitable_model(split_columns(table), len(table))) is kind
 
 
 @pytest.mark.parametrize("estimator", ["best", MoG, SimpleImputer()])

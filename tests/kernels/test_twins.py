@@ -76,6 +76,7 @@ def arguments(n_rows, width, n_groups, seed):
         gated.solve_gaussians: (packed.T.astype(f32, "C"), field.T.copy(), means.T.copy(), total),
         categorical.draw_one_hot: (field, 0.7, bias, edges, streams, out),
         categorical.add_log_softmax_sums: (field, edges, total),
+        categorical.write_softmaxes: (field, edges, out),
         gather.gather_plainly: (coupling, states * means, out),
         random.write_uniforms: (streams, out),
         random.draw_bits: (means[:n_groups], streams, out),
@@ -192,6 +193,7 @@ def test_float64_softplus_sums_of_what_is_not_finite():
         logistic.add_softplus,
         categorical.draw_one_hot,
         categorical.add_log_softmax_sums,
+        categorical.write_softmaxes,
     ],
 )
 def test_huge_logits(kernel):

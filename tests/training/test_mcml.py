@@ -94,12 +94,11 @@ def test_a_fit_warns_if_its_last_check_still_found_the_shares_far_off(monkeypatc
     tilt_biases = run.Run._tilt_biases
 
     def upset(self, layer, *arguments, **options):
-        layer.machine.visible_bias += 0.6 * layer.machine.weights.sum(axis=0)
+        layer.machine.visible_bias += 0.15 * layer.machine.weights.sum(axis=0)
         tilt_biases(self, layer, *arguments, **options)
 
     monkeypatch.setattr(run.Run, "_tilt_biases", upset)
-    monkeypatch.setattr(mcml, "_QUICK_ROUNDS", (1, 0))
-    monkeypatch.setattr(mcml, "_SEARCHED_ROUNDS", (1, 0))
+    monkeypatch.setattr(mcml, "_MOST_OVERREACH", 0.001)  # so that no tilt mends it
     with pytest.warns(ConvergenceWarning, match="out of equilibrium"):
         model.fit(X)
 

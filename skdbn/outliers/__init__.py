@@ -1,0 +1,1 @@
+"""Find odd rows, and their odd cells, with density models."""
