@@ -49,7 +49,7 @@ def rbm():
 # The advice, with a call that draws it and a call that follows it
 CASES = {
     r"MixedRBM\(categories=...\), which can be .* an imputer's estimator": (
-        lambda: DensityImputer().fit(NAMED),
+        lambda: DensityImputer(MixedRBM(2)).fit(NAMED),
         lambda: DensityImputer(MixedRBM(2, categories={"name": NAMES}, **QUICK)).fit(NAMED),
     ),
     "fit anew with the labels stated": (
@@ -87,7 +87,7 @@ CASES = {
         ),
     ),
     "For labels put a OneHotEncoder before it": (
-        lambda: DBNClassifier().fit(FRAME[["kind"]], Y),
+        lambda: DBNClassifier(DeepBeliefNet([2])).fit(FRAME[["kind"]], Y),
         lambda: make_pipeline(OneHotEncoder(), DBNClassifier([2], **BRIEF)).fit(FRAME[["kind"]], Y),
     ),
     "Give sizes as the layers and put a OneHotEncoder before the regressor": (

@@ -38,6 +38,7 @@ def likeness(model, rows):
     parts = [a[:, :width] for a in arrays if a.ndim == 2 and a.shape[1] >= width]
     parts += [a.reshape(-1, width) for a in arrays if a.size % width == 0]
     saved = np.vstack(parts)
+    saved = saved[np.isfinite(saved).all(axis=1)]
     saved = saved[np.ptp(saved, axis=1) > 1e-6]
     saved, rows = (a - a.mean(axis=1, keepdims=True) for a in (saved, rows))
     saved, rows = (a / np.linalg.norm(a, axis=1, keepdims=True) for a in (saved, rows))

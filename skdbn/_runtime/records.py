@@ -18,6 +18,9 @@ class Record:
     _by_name: ClassVar[dict[str, type["Record"]]] = {}
 
     def __init_subclass__(cls) -> None:
+        other = Record._by_name.get(cls.__name__, cls)
+        if other.__module__ != cls.__module__:
+            raise TypeError(f"{other.__module__} has a record named {cls.__name__} already.")
         Record._by_name[cls.__name__] = cls
 
     def to_plain(self) -> dict[str, Any]:

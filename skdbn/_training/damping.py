@@ -14,7 +14,7 @@ from sklearn.utils.extmath import randomized_svd
 from skdbn._machines.samples import Arrays
 
 _MOST_AXES = 24
-_PLAIN_VARIANCE = 1.0  # up to which steps stay whole: that of four copies of a fair bit
+_PLAIN_VARIANCE = 0.5  # up to which steps stay whole: that of two copies of a fair bit
 
 
 class Damping(NamedTuple):

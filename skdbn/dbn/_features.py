@@ -17,7 +17,7 @@ _ROWS_PER_TENT = 250
 
 
 @dataclass(frozen=True, eq=False)
-class Features(Record):
+class InputFeatures(Record):
     """The numeric columns, their tents, a flag for each label, and one for each column with gaps.
 
     A tent is 1 at a knot of its column and 0 at the next ones; the last stays at 1. Sigmoid units
@@ -32,7 +32,7 @@ class Features(Record):
     means: np.ndarray  # of all features but the last kind
 
     @classmethod
-    def of_numbers(cls, values: Any, *, flags_gaps: bool) -> "Features":
+    def of_numbers(cls, values: Any, *, flags_gaps: bool) -> "InputFeatures":
         is_holed = np.zeros(values.shape[1], bool)
         for block in dense_blocks(values) if flags_gaps and has_gaps(values) else ():
             is_holed |= np.isnan(block).any(axis=0)
@@ -41,7 +41,7 @@ class Features(Record):
         return cls(np.arange(len(means)), *nothing, np.flatnonzero(is_holed), means)
 
     @classmethod
-    def of_table(cls, values: np.ndarray, n_labels: np.ndarray) -> "Features":
+    def of_table(cls, values: np.ndarray, n_labels: np.ndarray) -> "InputFeatures":
         """`values` are rows of numbers and codes, and `n_labels` is 0 for a numeric column."""
         tents, labels = [np.empty((4, 0))], [np.empty((2, 0), int)]
         for k, column in enumerate(values.T):
@@ -56,24 +56,24 @@ class Features(Record):
         holed = np.flatnonzero(np.isnan(values).any(axis=0))
         numeric = np.flatnonzero(n_labels == 0)
         features = cls(numeric, np.hstack(tents), np.hstack(labels), holed, np.empty(0))
-        blocks = map(features._with_gaps, dense_blocks(values, features.width))
-        n_seen = np.sum(~np.isnan(values), axis=0)[features._columns]
+        blocks = map(features.with_gaps, dense_blocks(values, features.width))
+        n_seen = np.sum(~np.isnan(values), axis=0)[features.columns]
         return replace(features, means=sum(np.nansum(own, axis=0) for own in blocks) / n_seen)
 
     @property
-    def _columns(self) -> np.ndarray:
+    def columns(self) -> np.ndarray:
         return np.concatenate([self.numeric, self.tents[0], self.labels[0]]).astype(np.intp)
 
     @property
     def width(self) -> int:
-        return len(self._columns) + len(self.holed)
+        return len(self.columns) + len(self.holed)
 
     def is_plain(self, n_columns: int) -> bool:
         """Tell whether the features are just these columns."""
         return self.width == len(self.numeric) == n_columns
 
-    def _with_gaps(self, rows: np.ndarray) -> np.ndarray:
-        features = rows[:, self._columns]
+    def with_gaps(self, rows: np.ndarray) -> np.ndarray:
+        features = rows[:, self.columns]
         first, last = len(self.numeric), len(self.numeric) + self.tents.shape[1]
         _, low, peak, high = self.tents
         numbers = np.clip(features[:, first:last], low, high)
@@ -84,7 +84,7 @@ class Features(Record):
         return features
 
     def of_block(self, rows: np.ndarray) -> np.ndarray:
-        features = self._with_gaps(rows)
+        features = self.with_gaps(rows)
         filled = np.where(np.isnan(features), self.means, features)
         return np.hstack([filled, np.isnan(rows[:, self.holed])])
 

@@ -11,7 +11,7 @@ from skdbn._estimator.attributes import finite_array
 from skdbn._runtime.blocks import map_rows
 from skdbn._runtime.records import Record
 from skdbn.dbn._backprop import Network
-from skdbn.dbn._features import Features
+from skdbn.dbn._features import InputFeatures
 from skdbn.dbn._inputs import Scaling
 
 
@@ -25,7 +25,7 @@ class PredictorRecord(Record):
     n_iter: int
     curve: dict[str, np.ndarray]
 
-    features: Features | None = None  # None in a model of an earlier format
+    features: InputFeatures | None = None  # None in a model of an earlier format
 
     # What the outputs stand for: classes, or standardised targets
     classes: np.ndarray | None = None

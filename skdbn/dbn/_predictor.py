@@ -30,7 +30,7 @@ from skdbn._estimator.parameters import (
 from skdbn._runtime.blas import single_threaded_blas
 from skdbn._runtime.limits import check_fits_in_memory, check_job_fits
 from skdbn.dbn._backprop import Network
-from skdbn.dbn._features import Features
+from skdbn.dbn._features import InputFeatures
 from skdbn.dbn._inputs import Scaling, unit_range
 from skdbn.dbn._layers import (
     LayeredEstimator,
@@ -159,14 +159,14 @@ class FineTunedNet(LayeredEstimator):
         if self._has_net() and self.layer_params:
             raise ValueError("layer_params is for a sequence of layers, not for a DeepBeliefNet.")
 
-    def _read_training(self, X: Any) -> tuple[Schema, Features, Any]:
+    def _read_training(self, X: Any) -> tuple[Schema, InputFeatures, Any]:
         """Return how rows are read, and these rows' features. A net reads only numbers."""
         if not self._has_net() and schema_type(self, X) is TableSchema:
             table, batch = ReadableColumns.learn(self, X)
-            features = Features.of_table(batch.values, table.n_labels)
+            features = InputFeatures.of_table(batch.values, table.n_labels)
             return table, features, features.of_rows(batch.values)
         values = check_rows(self, X, reset=True)
-        features = Features.of_numbers(values, flags_gaps=not self._has_net())
+        features = InputFeatures.of_numbers(values, flags_gaps=not self._has_net())
         return Schema(values.shape[1], names=unchecked_names(X)), features, features.of_rows(values)
 
     def _fit(

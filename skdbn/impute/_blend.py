@@ -24,7 +24,7 @@ _FAVOUR = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Scales(Record):
+class ColumnFacts(Record):
     """What the training rows show of the columns. The arrays are of the numeric ones."""
 
     n_labels: np.ndarray  # of every column; 0 if it is numeric
@@ -48,9 +48,9 @@ class Scales(Record):
     def standard(self, rows: np.ndarray) -> np.ndarray:
         return (rows[:, self.entries.numeric] - self.centre) / self.scale
 
-    def for_gaussians(self, rows: np.ndarray, guess: np.ndarray) -> np.ndarray:
-        """Return standardised numbers with their gaps, and the `guess` of the common labels."""
-        return np.hstack([self.standard(rows), guess[:, self.indicators]])
+    def for_gaussians(self, rows: np.ndarray) -> np.ndarray:
+        """Return the standardised numbers, and then the indicators."""
+        return np.hstack([self.standard(rows), self.entries.of(rows)[:, self.indicators]])
 
     def numbers(self, standard: np.ndarray) -> np.ndarray:
         return standard[:, : len(self.centre)] * self.scale + self.centre
@@ -63,48 +63,55 @@ class Team(Record):
     of_cells: list[Any]  # estimators
     gaussians: list[GaussianFiller]
 
-    def guesses(self, rows: np.ndarray, scales: Scales) -> np.ndarray:
-        """Return the shape (kinds, rows, entries). The Gaussians take the others' labels."""
-        guesses = [guess_of(model, rows, scales.entries) for model in self.of_cells]
-        mean = np.mean(guesses, axis=0)
-        for gaussian in self.gaussians:
-            guesses.append(with_numbers_of(gaussian, rows, mean, scales))
-        return np.array(guesses)
+    def guesses(self, rows: np.ndarray, facts: ColumnFacts) -> np.ndarray:
+        """Return an array of shape (kinds, rows, entries)."""
+        guesses = [guess_of(model, rows, facts.entries) for model in self.of_cells]
+        given = facts.for_gaussians(rows)
+        return np.array(
+            guesses + [_guess(g.filled(given), guesses[0], facts) for g in self.gaussians]
+        )
 
 
-def with_numbers_of(
-    gaussian: GaussianFiller, rows: np.ndarray, guess: np.ndarray, scales: Scales
-) -> np.ndarray:
-    numbers = scales.numbers(gaussian.filled(scales.for_gaussians(rows, guess)))
-    guess = guess.copy()
-    guess[:, scales.entries.firsts[scales.entries.numeric]] = np.clip(numbers, *scales.extremes)
+def _guess(filled: np.ndarray, other: np.ndarray, facts: ColumnFacts) -> np.ndarray:
+    """Return a Gaussian's guess. Labels without an indicator share the rest as in the `other`."""
+    entries = facts.entries
+
+    def totals(values: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(values, entries.firsts, axis=1)[:, entries.columns]
+
+    guess, rest = np.zeros_like(other), np.abs(other) + np.finfo(np.float32).tiny
+    guess[:, facts.indicators] = np.clip(filled[:, len(facts.centre) :], 0, 1)
+    rest[:, facts.indicators] = 0
+    guess += rest / totals(rest) * np.maximum(1 - totals(guess), 0)
+    guess /= totals(guess)
+    guess[:, entries.firsts[entries.numeric]] = np.clip(facts.numbers(filled), *facts.extremes)
     return guess
 
 
 @dataclass(frozen=True, eq=False)
 class Blend(Record):
-    scales: Scales
+    facts: ColumnFacts
     teams: list[Team]  # which count alike
     weights: np.ndarray  # (kinds, columns)
     relations: Relations | None
 
     def means(self, values: np.ndarray) -> np.ndarray:
         """Return the rows with means, or likeliest labels, in their gaps."""
-        entries = self.scales.entries
+        entries = self.facts.entries
         weights = self.weights[:, None, entries.columns] / len(self.teams)
         filled = values.copy()
         index = np.flatnonzero(np.isnan(values).any(axis=1))
         n_states = int(self.teams[0].of_cells[0].record_.schema.coding.n_codes.sum())
         for part in row_slices(len(index), N_CHAINS * n_states):
-            rows = self.scales.trusted(values[index[part]])
-            guess = sum(np.sum(weights * t.guesses(rows, self.scales), axis=0) for t in self.teams)
+            rows = self.facts.trusted(values[index[part]])
+            guess = sum(np.sum(weights * t.guesses(rows, self.facts), axis=0) for t in self.teams)
             filled[index[part]] = self.related(rows, entries.rows(np.asarray(guess)))
         return np.where(np.isnan(values), filled, values)
 
     def draws(self, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Draw each row's gaps together, from one model that is picked by the gaps' weights."""
-        scales = self.scales
-        rows = scales.trusted(values)
+        facts = self.facts
+        rows = facts.trusted(values)
         index = np.flatnonzero(np.isnan(values).any(axis=1))
         shares = (np.isnan(rows[index]) @ self.weights.T) ** _FAVOUR
         kinds = picks(shares / shares.sum(axis=1, keepdims=True), rng.random((len(index), 1)))[:, 0]
@@ -116,11 +123,12 @@ class Blend(Record):
             model = team.of_cells[kind if kind < n_cell_kinds else 0]
             drawn = with_draws(model_of(model), rows[own], 1, rng)[0]
             if kind >= n_cell_kinds:
-                given = scales.for_gaussians(rows[own], scales.entries.of(drawn))
-                numbers = scales.numbers(team.gaussians[kind - n_cell_kinds].filled(given, rng))
-                drawn[:, scales.entries.numeric] = np.clip(numbers, *scales.extremes)
+                is_number = facts.n_labels == 0
+                given = facts.for_gaussians(np.where(is_number, rows[own], drawn))
+                numbers = facts.numbers(team.gaussians[kind - n_cell_kinds].filled(given, rng))
+                drawn[:, facts.entries.numeric] = np.clip(numbers, *facts.extremes)
             filled[own] = self.related(rows[own], drawn, rng)
-        for column, grid in zip(scales.entries.numeric, scales.grids, strict=True):
+        for column, grid in zip(facts.entries.numeric, facts.grids, strict=True):
             filled[index, column] = grid.values(grid.index(filled[index, column]))
         return np.where(np.isnan(values), filled, values)
 
@@ -128,14 +136,14 @@ class Blend(Record):
         self, rows: np.ndarray, filled: np.ndarray, rng: np.random.Generator | None = None
     ) -> np.ndarray:
         """Keep the fills within their columns' ranges, which only a relation may overrule."""
-        scales, numeric = self.scales, self.scales.entries.numeric
+        facts, numeric = self.facts, self.facts.entries.numeric
         filled = np.where(np.isnan(rows), filled, rows)
         is_gap = np.isnan(rows[:, numeric])
         numbers = filled[:, numeric]
-        filled[:, numeric] = np.where(is_gap, np.clip(numbers, *scales.extremes), numbers)
+        filled[:, numeric] = np.where(is_gap, np.clip(numbers, *facts.extremes), numbers)
         if self.relations:
-            moved = scales.numbers(self.relations.obeyed(scales.standard(filled), is_gap, rng))
-            low, high = scales.extremes
+            moved = facts.numbers(self.relations.obeyed(facts.standard(filled), is_gap, rng))
+            low, high = facts.extremes
             signs = np.where(low < 0, -np.inf, 0), np.where(high > 0, np.inf, 0)
             filled[:, numeric] = np.where(is_gap, np.clip(moved, *signs), numbers)
         return filled

@@ -23,9 +23,9 @@ from skdbn._runtime.blas import single_threaded_blas
 from skdbn._runtime.blocks import dense, row_slices
 from skdbn._runtime.rows import Rows, as_counts
 from skdbn.baselines.latent_class import LatentClassModel
-from skdbn.impute._blend import Blend, Scales, Team
+from skdbn.impute._blend import Blend, ColumnFacts, Team
 from skdbn.impute._gaussians import GaussianFiller, Relations
-from skdbn.impute._guesses import Entries
+from skdbn.impute._guesses import Entries, guess_of
 from skdbn.rbm.mixed import MixedRBM
 
 _HIDDEN_SHARE = 0.15  # of the cells
@@ -63,24 +63,24 @@ def fit_blend(table: Any, weight: np.ndarray | None, rng: np.random.Generator) -
         reader = model_of(LatentClassModel(max_iter=1, tol=0).fit(table, sample_weight=weight))
         values = dense(reader.read(table).values)
     alphabets = [own.alphabet or () for own in reader.record.schema.types]
-    scales = _scales(values, np.array(list(map(len, alphabets))), weight)
-    rows = scales.trusted(values)
+    facts = _facts(values, np.array(list(map(len, alphabets))), weight)
+    rows = facts.trusted(values)
     if (is_stray := np.isnan(rows) & ~np.isnan(values)).any():
         table = with_gaps(table, is_stray)
 
     first = _rbm(len(Rows.of(rows, weight)), rng).fit(table, sample_weight=weight)
-    teams = [_team(rows, weight, scales, rng, first)]
+    teams = [_team(rows, weight, facts, rng, first)]
     tests = []
     n_tests = _HIDDEN_SHARE * min(len(rows), _TESTED_ROWS)
     for _ in range(min(int(np.ceil(_ENOUGH_TESTS / n_tests)), _MOST_TESTED_TEAMS)):
         index, is_hidden = _hidden_cells(rows, rng)
         holed = rows.copy()
         holed[index] = np.where(is_hidden, np.nan, rows[index])
-        teams.append(_team(holed, weight, scales, rng))
+        teams.append(_team(holed, weight, facts, rng))
         tests.append((teams[-1], holed[index], rows[index], _some(weight, index)))
 
     with single_threaded_blas():
-        blend = Blend(scales, teams, _stacking_weights(tests, scales), None)
+        blend = Blend(facts, teams, _stacking_weights(tests, facts), None)
         return _with_relations(blend, rows, weight, tests[0], rng)
 
 
@@ -88,7 +88,7 @@ def _some(weight: np.ndarray | None, index: np.ndarray) -> np.ndarray:
     return np.ones(len(index)) if weight is None else weight[index]
 
 
-def _scales(values: np.ndarray, n_labels: np.ndarray, weight: np.ndarray | None) -> Scales:
+def _facts(values: np.ndarray, n_labels: np.ndarray, weight: np.ndarray | None) -> ColumnFacts:
     entries = Entries(n_labels)
     numbers = values[:, entries.numeric]
     fences = stray_fences(numbers)
@@ -103,7 +103,9 @@ def _scales(values: np.ndarray, n_labels: np.ndarray, weight: np.ndarray | None)
         shares[entries.place(column)] = counts / len(codes)
     common = np.argsort(-shares, kind="stable")[:_MOST_INDICATORS]
     common = common[shares[common] > _COMMON_SHARE]
-    return Scales(n_labels, centre, scale, extremes, fences, column_grids(numbers, weight), common)
+    return ColumnFacts(
+        n_labels, centre, scale, extremes, fences, column_grids(numbers, weight), common
+    )
 
 
 def _hidden_cells(rows: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -133,11 +135,11 @@ def _rbm(n_rows: int, rng: np.random.Generator) -> MixedRBM:
 def _team(
     rows: np.ndarray,
     weight: np.ndarray | None,
-    scales: Scales,
+    facts: ColumnFacts,
     rng: np.random.Generator,
     rbm: MixedRBM | None = None,
 ) -> Team:
-    n_labels = scales.n_labels
+    n_labels = facts.n_labels
     stated = {k: range(n_labels[k]) for k in np.flatnonzero(n_labels).tolist()}
     coded: dict[str, Any] = {"categorical_features": n_labels > 0, "categories": stated or "auto"}
     n_rows = len(Rows.of(rows, weight))
@@ -148,16 +150,16 @@ def _team(
         model = clone(blank).set_params(n_components=n_classes, random_state=draw_seed(rng))
         models.append(_without_lone_classes(model.fit(rows, sample_weight=weight), len(rows)))
     team = Team(models, [])
-    n_numeric = len(scales.centre)
+    n_numeric = len(facts.centre)
     if not 0 < n_numeric <= _MOST_GAUSSIAN_COLUMNS:
         return team
 
     index = rng.permutation(len(rows))[:_TESTED_ROWS]
     with single_threaded_blas():
-        guess = Team(models[2:], []).guesses(rows[index], scales).mean(axis=0)
-        holed = scales.for_gaussians(rows[index], guess)
-        rough = scales.for_gaussians(scales.entries.rows(guess), guess)
-        floors = np.repeat(_FLOORS, [n_numeric, len(scales.indicators)])
+        guess = guess_of(models[2], rows[index], facts.entries)
+        holed = facts.for_gaussians(rows[index])
+        rough = np.hstack([facts.standard(facts.entries.rows(guess)), guess[:, facts.indicators]])
+        floors = np.repeat(_FLOORS, [n_numeric, len(facts.indicators)])
         counts = _some(weight, index)
         gaussians = [
             GaussianFiller.fit(holed, rough, counts, k, _EM_STEPS, len(floors), floors, rng)
@@ -183,18 +185,18 @@ def _without_lone_classes(model: LatentClassModel, n_rows: int) -> LatentClassMo
 Test = tuple[Team, np.ndarray, np.ndarray, np.ndarray]  # rows without and with cells, and weights
 
 
-def _stacking_weights(tests: list[Test], scales: Scales) -> np.ndarray:
+def _stacking_weights(tests: list[Test], facts: ColumnFacts) -> np.ndarray:
     """Return the weights under which the mean of the kinds has the least squared error."""
-    entries = scales.entries
+    entries = facts.entries
     n_kinds = len(tests[0][0].of_cells) + len(tests[0][0].gaussians)
     products = np.zeros((len(entries.sizes), n_kinds, n_kinds))  # of the kinds' errors
     counts = np.zeros(len(entries.sizes))
     units = np.ones(entries.width)
-    units[entries.firsts[entries.numeric]] = scales.scale
+    units[entries.firsts[entries.numeric]] = facts.scale
     for team, holed, whole, weight in tests:
         for part in row_slices(len(holed), n_kinds * entries.width):
             is_hidden = np.isnan(holed[part]) & ~np.isnan(whole[part])
-            errors = (team.guesses(holed[part], scales) - entries.of(whole[part])) / units
+            errors = (team.guesses(holed[part], facts) - entries.of(whole[part])) / units
             errors *= np.sqrt(weight[part, None] / weight.mean())
             for column, hidden in enumerate(is_hidden.T):
                 own = errors[:, hidden, entries.place(column)].reshape(n_kinds, -1)
@@ -227,15 +229,15 @@ def _with_relations(
     some that are not there.
     """
     team, holed, whole, counts = test
-    scales = blend.scales
+    facts = blend.facts
     if not team.gaussians or not _may_be_related(team.gaussians[0], len(holed)):
         return blend
     plain = replace(blend, teams=[team]).means(holed)
-    given, rough, truth = map(scales.standard, (holed, plain, whole))
+    given, rough, truth = map(facts.standard, (holed, plain, whole))
     gaussian = GaussianFiller.fit(given, rough, counts, 1, _RELATION_STEPS, 0, None, rng)
     related = replace(blend, relations=Relations.of(gaussian))
     before, after = (
-        np.sqrt(counts @ np.nan_to_num(np.square(scales.standard(filled) - truth))).sum()
+        np.sqrt(counts @ np.nan_to_num(np.square(facts.standard(filled) - truth))).sum()
         for filled in (plain, related.related(holed, plain))
     )
     return related if after < before else blend

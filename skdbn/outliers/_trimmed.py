@@ -108,7 +108,8 @@ def fit_trimmed(
         moments = weighted_moments(with_ones(points, np.float64), posterior * is_plain)
         if sliced:
             moments += sliced.moments(posterior[:, is_holed], posterior[:, is_holed])
-        is_kept = are_crowded(moments[:, -1, -1])
+        sizes = moments[:, -1, -1]  # one below the trimmed share might be all outliers
+        is_kept = are_crowded(sizes) & (sizes >= min(trimmed_share * len(rows), sizes.max()))
         posterior = posterior[is_kept]
         counts, means, scatter = centred(moments[is_kept], True)
         variances, axes = np.linalg.eigh(_covariances(counts, scatter) + np.diag(floors))

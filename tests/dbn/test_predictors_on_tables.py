@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skdbn import DBNClassifier, DBNRegressor
-from skdbn.dbn._features import Features
+from skdbn.dbn._features import InputFeatures
 
 QUICK = {"layers": (20,), "pretrain_iter": 5, "random_state": 0}
 
@@ -43,7 +43,7 @@ def test_a_frame_is_taken_as_read():
 def test_features_are_as_documented():
     values = np.column_stack([np.arange(751.0), np.arange(751) % 2])
     values[0, 1] = np.nan
-    features = Features.of_table(values, np.array([0, 2]))  # knots at 0, 250, 500 and 750
+    features = InputFeatures.of_table(values, np.array([0, 2]))  # knots at 0, 250, 500 and 750
     expected = [[125, 0.5, 0, 0, 0, 1, 0], [550, 0, 0.8, 0.2, 0.5, 0.5, 1], [900, 0, 0, 1, 0, 0, 0]]
     assert_allclose(features.of_block(np.array([[125, 1], [550, np.nan], [900, 2]])), expected)
 
@@ -71,11 +71,14 @@ def test_a_row_without_weight_is_not_read():
     assert_array_equal(model.predict(X), DBNRegressor(**QUICK).fit(X[1:], y[1:]).predict(X))
 
 
-def test_each_target_is_learned_from_the_rows_that_have_it():
+@pytest.mark.parametrize(
+    "form", [np.asarray, np.ma.masked_invalid, lambda y: np.where(np.isnan(y), None, y)]
+)
+def test_each_target_is_learned_from_the_rows_that_have_it(form):
     X = np.random.default_rng(0).random((600, 2))
     truth = X @ [[1, 5], [1, -5]] + [10, 0]
     y = np.where(np.arange(600)[:, None] % 3 == [0, 1], truth, np.nan)
-    assert DBNRegressor(**QUICK).fit(X, y).score(X, truth) > 0.97
+    assert DBNRegressor(**QUICK).fit(X, form(y)).score(X, truth) > 0.97
 
 
 @pytest.mark.parametrize("form", [list, pd.Series, lambda y: pd.Series(y, dtype="category")])

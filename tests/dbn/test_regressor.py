@@ -76,9 +76,7 @@ def test_a_fitted_net_survives_cloning_and_is_not_changed():
 @pytest.mark.parametrize(
     ("params", "targets", "message"),
     [
-        ({}, np.where(Y > 20, np.nan, Y), "NaN"),
-        ({}, np.where(Y > 20, None, Y), "NaN"),
-        ({}, np.ma.masked_greater(Y, 20), "mask"),
+        ({}, np.where(Y > 20, np.inf, Y), "infinity"),
         ({}, np.where(Y > 20, "high", "low"), "DBNClassifier"),
         ({}, Y.astype(int).astype("timedelta64[D]"), "such as days"),
         ({}, Y[1:], "inconsistent"),

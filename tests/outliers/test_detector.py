@@ -16,7 +16,9 @@ from skdbn import DensityOutlierDetector, LatentClassModel, MoG
 from skdbn.outliers._trimmed import fit_trimmed
 
 
-@parametrize_with_checks([DensityOutlierDetector(), DensityOutlierDetector(MoG())])
+@parametrize_with_checks(
+    [DensityOutlierDetector(), DensityOutlierDetector(MoG(), contamination=0.1)]
+)
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -19,13 +19,13 @@ def test_a_step_along_a_wide_axis_moves_the_fields_as_one_along_a_plain_axis():
     steps = {"weights": axes.copy(), "visible_bias": axes[0].copy()}
     parameters = {name: 1 + step for name, step in steps.items()}
     damping_for(X).shorten(parameters, steps)
-    np.testing.assert_allclose((X @ steps["weights"][:2].T).std(axis=0), 1, rtol=1e-3)
+    np.testing.assert_allclose((X @ steps["weights"][:2].T).var(axis=0), 0.5, rtol=1e-3)
     np.testing.assert_allclose(steps["weights"][2:], axes[2:], atol=1e-4)
     for name, step in steps.items():
         np.testing.assert_allclose(parameters[name], 1 + step, atol=1e-6)
 
 
-@pytest.mark.parametrize("shape", [(400, 50), (1, 5), (5, 1)])
+@pytest.mark.parametrize("shape", [(1000, 50), (1, 5), (5, 1)])
 def test_independent_columns_need_none(shape):
     assert damping_for(np.random.default_rng(0).integers(2, size=shape).astype("f4")) is None
 

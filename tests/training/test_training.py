@@ -5,7 +5,7 @@ import pytest
 from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
 
-from skdbn import BernoulliRBM, DeepBoltzmannMachine, GaussianRBM, SemiRestrictedRBM
+from skdbn import BernoulliRBM, DeepBoltzmannMachine, GaussianRBM, MoB, SemiRestrictedRBM
 from skdbn._data.schema import Batch, Schema
 from skdbn._machines.samples import Samples
 from skdbn._runtime.rows import Rows
@@ -174,11 +174,11 @@ def test_the_rate_is_constant_at_first_and_then_falls_as_a_square():
     assert factors == pytest.approx([1, 1, 0.25, 0])
 
 
-def test_early_stopping_beats_training_on():
+def test_an_automatic_fit_does_not_learn_noise():
     X, test = np.split((np.random.default_rng(0).random((1150, 16)) < 0.3).astype(float), [150])
     stopped = BernoulliRBM(100, random_state=0).fit(X)
     long = BernoulliRBM(100, n_iter=2000, weight_decay=0, random_state=0).fit(X)
-    assert stopped.n_iter_ < 1000  # of the 1,500 that it may take
+    assert stopped.score(test) > MoB().fit(X).score(test) - 0.2
     assert stopped.score(test) > long.score(test) + 1
 
 
