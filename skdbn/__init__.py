@@ -14,6 +14,7 @@ from skdbn.baselines.mob import MoB
 from skdbn.baselines.moec import MoEC
 from skdbn.baselines.mog import MoG
 from skdbn.baselines.moig import MoIG
+from skdbn.conditional.rbm import ConditionalRBM
 from skdbn.dbm.deep_boltzmann_machine import DeepBoltzmannMachine
 from skdbn.dbn.classifier import DBNClassifier
 from skdbn.dbn.deep_belief_net import DeepBeliefNet
@@ -43,6 +44,7 @@ __all__ = [
     "AutoregressiveNet",
     "BernoulliRBM",
     "CategoricalRBM",
+    "ConditionalRBM",
     "CustomRBM",
     "DBNClassifier",
     "DBNRegressor",

@@ -37,6 +37,7 @@ REAL_MODELS = {
 BINARY_MODELS = {
     "BernoulliRBM": skdbn.BernoulliRBM(3, **QUICK),
     "AnnealedRBM": skdbn.BernoulliRBM(3, partition=skdbn.AIS(50, 50), **QUICK),
+    "RectifiedRBM": skdbn.BernoulliRBM(3, hidden_units="relu", **QUICK),
     "SemiRestrictedRBM": skdbn.SemiRestrictedRBM(2, **QUICK),
     "BinaryDeepBeliefNet": skdbn.DeepBeliefNet([skdbn.BernoulliRBM(3), 2], **QUICK),
     "SampledDBM": skdbn.DeepBoltzmannMachine(
@@ -47,6 +48,7 @@ BINARY_MODELS = {
 }
 LABEL_MODELS = {
     "CategoricalRBM": skdbn.CategoricalRBM(3, **QUICK),
+    "Potts": skdbn.CategoricalRBM(1, lateral=True, **QUICK),
     "CategoricalNet": skdbn.DeepBeliefNet([skdbn.CategoricalRBM(3), 2], fine_tune_iter=1, **QUICK),
     "CategoricalDBM": skdbn.DeepBoltzmannMachine(
         [skdbn.CategoricalRBM(3), 2], lateral=True, **QUICK

@@ -9,12 +9,14 @@ from functools import partial
 
 import numpy as np
 from scipy.special import logit
+from sklearn.base import clone
 from sklearn.datasets import load_digits, load_sample_images
 
 from skdbn import (
     AIS,
     BernoulliRBM,
     CategoricalRBM,
+    ConditionalRBM,
     DeepBeliefNet,
     DeepBoltzmannMachine,
     GaussianRBM,
@@ -23,7 +25,7 @@ from skdbn import (
     SemiRestrictedRBM,
 )
 from skdbn.images import PatchPreprocessor, sample_patches
-from tests import deep_oracles, oracles
+from tests import deep_oracles, discrete_oracles, oracles
 from tests.tables.kinds import KINDS, log_p_by_hidden_states, rows_of
 
 N_ROWS = 100
@@ -179,6 +181,24 @@ def table(n_hidden, gap_share, seed=0):
     return model, X[1000:], log_p_by_hidden_states(model, X[1000:])
 
 
+def listed_blocks(read, width, blank, seed=0):
+    """Return trained blocks as one fitted machine, their training rows, and those rows' log p."""
+    parts = [read(width, own) for own in block_seeds(seed)]
+    models = [clone(blank).set_params(random_state=seed).fit(X) for X in parts]
+    X = np.hstack([part[:N_ROWS] for part in parts])
+    log_p = sum(
+        discrete_oracles.log_p(m, part[:N_ROWS]) for m, part in zip(models, parts, strict=True)
+    )
+    return discrete_oracles.side_by_side(models, X, random_state=seed), X, log_p
+
+
+def conditional(hidden_units, seed=0):
+    """Return a model of 15 pixels given 16 others, some rows of both, and their log p."""
+    X, Y = np.hsplit(digit_bits(31, seed), [16])
+    model = ConditionalRBM(40, hidden_units=hidden_units, n_iter=60, random_state=seed).fit(X, Y)
+    return model, (X[:20], Y[:20]), discrete_oracles.conditional_log_p(model, X[:20], Y[:20])
+
+
 def catalogue():
     """Return each recipe's kind of training, and its function of a `seed`, by name."""
     B, G, S = BernoulliRBM, GaussianRBM, SemiRestrictedRBM
@@ -214,6 +234,18 @@ def catalogue():
         "Gated, 2 layers": reals([M(8, **WELL), S(8, **WELL)]),
         "Table of every kind": partial(table, 16, 0),
         "Table of every kind, with gaps": partial(table, 16, 0.3),
+        "Gaussian hidden units": partial(
+            listed_blocks, digit_bits, 14, B(8, hidden_units="gaussian", **WELL)
+        ),
+        "Rectified hidden units": partial(
+            listed_blocks, digit_bits, 14, B(8, hidden_units="relu", **WELL)
+        ),
+        "Rectified, on clusters": partial(
+            listed_blocks, clustered_bits, 14, B(4, hidden_units="relu", **WELL)
+        ),
+        "Potts": partial(listed_blocks, digit_greys, 7, C(0, lateral=True, **WELL)),
+        "Conditional": partial(conditional, "bernoulli"),
+        "Conditional, rectified": partial(conditional, "relu"),
         "Gamma gates": partial(trained, patches, 2, [M(6, gates="gamma", **WELL)]),
     }
     hard = {**BADLY, "n_iter": 400}

@@ -14,6 +14,7 @@ import pytest
 import skdbn
 import skdbn.images
 import skdbn.plotting
+import skdbn.sequences
 
 PACKAGE = Path(skdbn.__file__).parent
 LEVELS = [
@@ -26,8 +27,8 @@ LEVELS = [
     {"_training"},
     {"_estimator"},
     {"likelihood"},
-    {"rbm", "dbn", "dbm", "baselines"},
-    {"model_selection", "plotting", "images", "impute", "outliers"},
+    {"rbm", "dbn", "dbm", "baselines", "conditional"},
+    {"model_selection", "plotting", "images", "impute", "outliers", "sequences"},
 ]
 LEVEL = {folder: k for k, folders in enumerate(LEVELS) for folder in folders}
 ALGORITHMS = {"_inference", "_training"}
@@ -35,7 +36,11 @@ PARTICULAR = {
     *(f"skdbn._machines.{name}" for name in ("bipartite", "lateral", "ising")),
     *(f"skdbn._units.{name}" for name in ("binary", "gaussian", "categorical", "elementwise")),
 }
-PUBLIC = [getattr(m, name) for m in (skdbn, skdbn.images, skdbn.plotting) for name in m.__all__]
+PUBLIC = [
+    getattr(m, name)
+    for m in (skdbn, skdbn.images, skdbn.plotting, skdbn.sequences)
+    for name in m.__all__
+]
 ESTIMATORS = [item for item in PUBLIC if inspect.isclass(item) and hasattr(item, "fit")]
 
 
@@ -118,10 +123,10 @@ def test_it_runs_without_numba_and_the_extras():
 import sys
 class Absent:
     def find_spec(self, name, *_):
-        if name in "numba llvmlite matplotlib PIL tifffile imagecodecs pandas dask".split():
+        if name in "numba llvmlite matplotlib PIL tifffile imagecodecs pandas dask Bio".split():
             raise ModuleNotFoundError(name=name)
 sys.meta_path.insert(0, Absent())
-import numpy as np, skdbn, skdbn.images, skdbn.plotting
+import numpy as np, skdbn, skdbn.images, skdbn.plotting, skdbn.sequences
 X = np.random.default_rng(0).normal(size=(100, 2))
 net = skdbn.DeepBeliefNet((3, 3, 2), n_iter=2, random_state=0).fit(X)
 exact = net.score(X)

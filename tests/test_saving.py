@@ -28,6 +28,7 @@ NAMES = [
     "DBNClassifier",
     "DBNRegressor",
     "ResumableRBM",
+    "ConditionalRBM",
     "PatchPreprocessor",
     *TOOLS,
 ]
@@ -37,6 +38,8 @@ def fitted(name):
     X = rows_for(name, np.random.default_rng(0))
     if name == "ResumableRBM":
         return fresh("GaussianRBM").partial_fit(X), X[:5]
+    if name == "ConditionalRBM":
+        return skdbn.ConditionalRBM(3, n_iter=3, random_state=0).fit(X, X > 0), X[:5]
     if name in TOOLS:
         X[::3, 1] = np.nan
         return clone(TOOLS[name]).fit(X), X[:5]
@@ -49,6 +52,7 @@ def fitted(name):
 
 def output(model, X):
     methods = "score_samples", "predict_proba", "transform", "predict"
+    methods = methods[isinstance(model, skdbn.ConditionalRBM) :]  # whose scores need Y
     method = next(name for name in methods if hasattr(model, name))
     return getattr(model, method)(X)
 
@@ -94,7 +98,11 @@ def test_models_of_every_format_open_whole(path):
     )
     np.testing.assert_allclose(output(model, X), expected, atol=tolerance)
     assert model.get_params().keys() == fitted(name)[0].get_params().keys()
-    for method, argument in [("sample", 2), ("transform", X), ("partial_fit", X)]:
+    for method, argument in [
+        ("sample", X if name == "ConditionalRBM" else 2),
+        ("transform", X),
+        ("partial_fit", X),
+    ]:
         if hasattr(model, method):
             getattr(model, method)(argument)
 

@@ -41,6 +41,9 @@ CHECKED = [
     skdbn.SemiRestrictedRBM(4, n_iter=5),
     skdbn.SemiRestrictedRBM(0, n_iter=5),
     skdbn.CategoricalRBM(4, n_iter=3),
+    skdbn.CategoricalRBM(0, lateral=True, n_iter=2),
+    skdbn.BernoulliRBM(3, hidden_units="gaussian", n_iter=2),
+    skdbn.BernoulliRBM(3, hidden_units="relu", n_iter=2),
     skdbn.MixedRBM(4, n_iter=3),
     skdbn.CustomRBM(Normal(), 3, n_iter=2),
     skdbn.DeepBeliefNet([skdbn.MixedRBM(4), 3], n_iter=2),
@@ -55,6 +58,7 @@ CHECKED = [
 ]
 # These have their checks beside their own tests.
 CHECKED_ELSEWHERE = {
+    skdbn.ConditionalRBM,
     skdbn.DBNClassifier,
     skdbn.DBNRegressor,
     skdbn.DensityImputer,

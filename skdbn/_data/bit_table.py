@@ -51,6 +51,7 @@ class TiedBits(BitSchema):
         return Batch(values, None, map_rows(self.coding.log_shares, values) if is_shared else 0.0)
 
     def decode(self, values: np.ndarray) -> Any:
+        values = super().decode(values)
         is_label = np.zeros(self.n_features, bool)
         return self.frame.build(list(values.T), is_label) if self.frame else values
 

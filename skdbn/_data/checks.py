@@ -218,14 +218,24 @@ def check_each_column_is_observed(X: Any, names: np.ndarray) -> None:
         )
 
 
-def warn_if_not_probabilities(X: Any, *, scoring: bool) -> None:
-    """Say what a binary model will do to `X`: clip it to [0, 1] and, to score, round it."""
+def warn_if_not_probabilities(
+    X: Any, *, scoring: bool, pair: tuple[float, float] | None = None
+) -> None:
+    """Say what a binary model will do to `X`: clip it to [0, 1] and, to score, round it.
+
+    `pair` holds the user's values, if those are other than 0 and 1.
+    """
     low, high = value_range(X)
-    if low < 0 or high > 1:
+    if pair and (low < 0 or high > 1 or (scoring and not is_binary(X))):
+        warn(
+            f"The model was fitted to the values {pair[0]:g} and {pair[1]:g}, but X holds others, "
+            f"which are clipped{' and rounded' if scoring else ''}.",
+            DataConversionWarning,
+        )
+    elif low < 0 or high > 1:
         warn(
             f"A binary model needs values in [0, 1], but X ranges from {low:g} to {high:g} and "
-            f"is clipped{' and rounded' if scoring else ''}. That reads -1/+1 spins and 0/255 "
-            "pixels as 0/1; pass X > 0 to do so without this warning. Scale other data to "
+            f"is clipped{' and rounded' if scoring else ''}. Scale the data to "
             "[0, 1] (MinMaxScaler), threshold it (Binarizer), or use a model of real values "
             "such as GaussianRBM or MoG.",
             DataConversionWarning,

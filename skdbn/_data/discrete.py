@@ -15,7 +15,7 @@ def discrete_values(schema: Schema, place: int, name: Any) -> tuple[list[Any], n
     """Return a column's values in order: as the user writes them, and as a `Batch` holds them."""
     own = schema.column_types[place]
     if schema.is_binary:
-        return [0, 1], np.arange(2)
+        return schema.decode(np.arange(2)).tolist(), np.arange(2)
     if alphabet := own.alphabet:
         codes = sorted(range(len(alphabet)), key=lambda code: sort_key(alphabet[code]))
         return [alphabet[code] for code in codes], np.array(codes)

@@ -212,6 +212,22 @@ def side_by_side(
     return np.hstack([cells, flags.astype(np.float32)]) if flags.size else cells
 
 
+def as_columns(y: Any) -> Any:
+    """Return a vector as a table of one column, and anything else as it is."""
+    if hasattr(y, "to_frame"):
+        return y.to_frame()
+    if is_frame(y) or sparse.issparse(y):
+        return y
+    cells = np.asanyarray(y, object if isinstance(y, list | tuple) else None)
+    if cells.ndim != 1:
+        return y if isinstance(y, list | tuple) else cells
+    return [[cell] for cell in y] if isinstance(y, list | tuple) else cells[:, None]
+
+
+def with_index_of(table: Any, X: Any) -> Any:
+    return table.set_axis(X.index) if stays_a_frame(table) and stays_a_frame(X) else table
+
+
 def floats_like(X: Any, values: np.ndarray, names: list[Any] | None = None) -> Any:
     """Return a matrix as the kind of table that `X` is, with its index and these or its names."""
     if stays_a_frame(X):

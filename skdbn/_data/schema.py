@@ -4,7 +4,7 @@
 it, its tags say whether it takes gaps and sparse rows, and messages name it.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -22,9 +22,10 @@ from skdbn._data.checks import (
 from skdbn._data.column_types import ColumnType, Numbers
 from skdbn._data.columns import joined_columns, label_array
 from skdbn._data.frame_types import filled_frame, filled_narwhals_frame
-from skdbn._data.frames import is_frame, stays_a_frame, unframed
+from skdbn._data.frames import is_frame, split_columns, stays_a_frame, unframed
+from skdbn._data.summaries import other_pair
 from skdbn._data.weights import informative_rows
-from skdbn._runtime.blocks import dense
+from skdbn._runtime.blocks import dense, map_rows
 from skdbn._runtime.records import Record
 from skdbn._runtime.rows import Rows
 
@@ -49,6 +50,7 @@ class Schema(Record):
 
     n_features: int
     names: list[Any] | None = field(default=None, kw_only=True)  # as from `unchecked_names`
+    pair: tuple[float, float] | None = field(default=None, kw_only=True)  # in place of 0 and 1
 
     is_binary = False  # whether the numbers are bits, or their probabilities
     keeps_any_frame = False  # whether `fill` returns frames of libraries other than pandas
@@ -64,22 +66,26 @@ class Schema(Record):
         values, weight = informative_rows(check_rows(estimator, X, reset=True), sample_weight)
         check_each_column_is_observed(values, feature_names(estimator))
         schema = cls(values.shape[1], *args, **kwargs, names=unchecked_names(X))
-        schema.check_values(values, scoring=False)
-        return schema, Batch(values, weight)
+        schema = schema.adapted(values)
+        return schema, Batch(schema.checked(values, scoring=False), weight)
 
     def encode(self, estimator: Any, X: Any, *, scoring: bool = False) -> Batch:
         """Return all rows of `X`. Only rows for `scoring` get their `log_share`."""
         values = check_rows(estimator, X, reset=False)
         check_names(self.names, X)
-        self.check_values(values, scoring=scoring)
-        return Batch(values)
+        return Batch(self.checked(values, scoring=scoring))
 
     def encode_training(self, estimator: Any, X: Any, sample_weight: Any) -> Batch:
         """Return the rows of `X` that say anything, with their weights."""
         return Batch(*informative_rows(self.encode(estimator, X).values, sample_weight))
 
-    def check_values(self, values: Any, *, scoring: bool) -> None:
-        """Refuse or warn of numbers that these columns cannot hold."""
+    def adapted(self, values: Any) -> "Schema":
+        """Return the schema, with what it has to learn from the training values."""
+        return self
+
+    def checked(self, values: Any, *, scoring: bool) -> Any:
+        """Return numbers as a model takes them. Refuse or warn of any that it cannot hold."""
+        return values
 
     def log_shares(self, values: Any) -> np.ndarray | float:
         """Return what the rows' cells and ties add to the log probability of their units."""
@@ -157,9 +163,32 @@ class Schema(Record):
 
 
 class BitSchema(Schema):
-    """Columns of 0 and 1, or of the probabilities of a 1."""
+    """Columns of 0 and 1, or of the probabilities of a 1; or of two other values throughout."""
 
     is_binary = True
 
-    def check_values(self, values: Any, *, scoring: bool) -> None:
-        warn_if_not_probabilities(values, scoring=scoring)
+    def adapted(self, values: Any) -> "BitSchema":
+        return replace(self, pair=other_pair(values))
+
+    def checked(self, values: Any, *, scoring: bool) -> Any:
+        if self.pair:
+            low, high = self.pair
+            if sparse.issparse(values) and not low:
+                values = values.astype(np.float64) / high
+            else:
+                dtype = np.float64 if values.dtype == np.float64 else np.float32
+                values = map_rows(lambda rows: ((rows - low) / (high - low)).astype(dtype), values)
+        warn_if_not_probabilities(values, scoring=scoring, pair=self.pair)
+        return values
+
+    def decode(self, values: np.ndarray) -> Any:
+        return self.pair[0] * (1 - values) + self.pair[1] * values if self.pair else values
+
+    def decode_means(self, values: np.ndarray) -> Any:
+        return self.decode(values)
+
+    def fill(self, X: Any, values: Any, completed: np.ndarray) -> Any:
+        if self.pair:
+            is_whole = stays_a_frame(X) and [column.kind in "iu" for column in split_columns(X)]
+            completed = self.decode(np.where(is_whole, np.rint(completed), completed))
+        return super().fill(X, values, completed)

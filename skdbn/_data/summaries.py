@@ -25,12 +25,20 @@ def value_range(X: Any) -> tuple[float, float]:
     return float(np.fmin.reduce(ends, axis=None)), float(np.fmax.reduce(ends, axis=None))
 
 
-def is_binary(X: Any) -> bool:
-    """Tell whether every cell is 0, 1 or a gap."""
+def is_binary(X: Any, low: float = 0, high: float = 1) -> bool:
+    """Tell whether every stored cell is one of these two values, or a gap."""
     values = X.data[:, None] if sparse.issparse(X) else X
     blocks = (values[rows] for rows in row_slices(*values.shape))
-    is_bit = ((block, (block == 0) | (block == 1)) for block in blocks)
+    is_bit = ((block, (block == low) | (block == high)) for block in blocks)
     return all(own.all() or np.isnan(block[~own]).all() for block, own in is_bit)
+
+
+def other_pair(X: Any) -> tuple[float, float] | None:
+    """Return the only two values in `X`, such as -1 and 1, unless they could be probabilities."""
+    low, high = value_range(X)
+    hides_zeros = sparse.issparse(X) and X.nnz < math.prod(X.shape) and low and high
+    is_other = low < high and (low < 0 or high > 1) and not hides_zeros
+    return (low, high) if is_other and is_binary(X, low, high) else None
 
 
 def column_moments(

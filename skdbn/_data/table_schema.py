@@ -41,7 +41,7 @@ from skdbn._data.labels import describe_strangers, warn_of_unseen
 from skdbn._data.numeric import NumericColumns, Wish, evidence_weights, wishes_of, with_ties
 from skdbn._data.revision import revised
 from skdbn._data.schema import Batch, BitSchema, Schema
-from skdbn._data.summaries import is_binary
+from skdbn._data.summaries import is_binary, other_pair
 from skdbn._data.ties import Tie
 from skdbn._data.weights import check_weights, informative_rows
 from skdbn._runtime.blocks import map_rows
@@ -230,4 +230,5 @@ def schema_type(estimator: Any, X: Any) -> type[Schema]:
         has_labels = any(not isinstance(label, bool | np.bool_) for label in labels)
         if has_labels or any(column.clock() for column in columns):
             return TableSchema
-    return BitSchema if is_binary(check_rows(estimator, X, reset=True)) else Schema
+    values = check_rows(estimator, X, reset=True)
+    return BitSchema if is_binary(values) or other_pair(values) else Schema

@@ -62,6 +62,8 @@ class LabelMoves:
 
     def finish(self, machine: Machine, couplings: np.ndarray) -> np.ndarray:
         """In the zero-sum gauge, the labels from which the moves began no longer matter."""
+        if (lateral := machine.conditional.pairs) is not None:
+            couplings = couplings + lateral[np.ix_(self.states, self.states)]
         columns = np.arange(len(self.sizes)).repeat(self.sizes)
         couplings[columns[:, None] == columns] = 0
         for _ in range(2):
@@ -83,7 +85,9 @@ def summed_couplings(
     ):
         changes, signs = moves.of(machine.weights, state)
         changes = np.ascontiguousarray(changes)
-        if log_tilts is None:
+        if not machine.has_hidden_bits:
+            singles = _rises(machine, field, changes, pairs)
+        elif log_tilts is None:
             is_modest = np.abs(changes).max() < LARGEST_MOVE
             (write_pair_sums if is_modest else write_pair_sums.twin)(field, changes, pairs)
             singles = (
@@ -93,6 +97,15 @@ def summed_couplings(
             singles = _listed_rises(machine, log_tilts, field, changes, pairs)
         total += (pairs - singles - singles[:, None]) * (signs * signs[:, None])
     return np.tril(total, -1)
+
+
+def _rises(machine: Machine, field: np.ndarray, changes: np.ndarray, out: np.ndarray) -> np.ndarray:
+    """Do `write_pair_sums` for any hidden units, and return the rises from single moves."""
+    log_partition = machine.hidden.log_partition
+    moved, before = field + changes.T, log_partition(field)
+    for s in range(1, len(out)):
+        out[s, :s] = log_partition(moved[:s] + changes[:, s]) - before
+    return log_partition(moved) - before
 
 
 def _listed_rises(
@@ -115,3 +128,13 @@ def column_norms(couplings: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 
 def _column_sums(values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     return np.add.reduceat(values, np.cumsum(sizes) - sizes, axis=1)
+
+
+def average_product_corrected(norms: np.ndarray) -> np.ndarray:
+    """Take off what a variable column shares with all others (Dunn, Wahl and Gloor, 2008)."""
+    if not norms.any():
+        return norms
+    totals = norms.sum(axis=0)
+    corrected = norms - np.outer(totals, totals) / totals.sum() * len(totals) / (len(totals) - 1)
+    np.fill_diagonal(corrected, 0)
+    return corrected

@@ -11,8 +11,8 @@ from skdbn._machines.machine import Chains, Machine
 
 
 def can_flip(machine: Machine) -> bool:
-    """Tell whether the machine has hidden units, and a closed marginal of them."""
-    return machine.n_hidden > 0 and machine.conditional.n_terms == 1
+    """Tell whether the machine has hidden bits, and a closed marginal of them."""
+    return machine.n_hidden > 0 and machine.has_hidden_bits and machine.conditional.n_terms == 1
 
 
 def flip_hidden(

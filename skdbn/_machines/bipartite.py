@@ -8,7 +8,7 @@ import numpy as np
 from skdbn._machines.conditional import Independent
 from skdbn._machines.machine import Chains, Machine, Side
 from skdbn._units.base import Units, draw_under
-from skdbn._units.binary import Binary
+from skdbn._units.hidden import HIDDEN_UNITS
 
 
 @dataclass(eq=False)
@@ -17,16 +17,22 @@ class Bipartite(Machine):
 
     @classmethod
     def of(
-        cls, visible: Units, weights: np.ndarray, visible_bias: np.ndarray, hidden_bias: np.ndarray
+        cls,
+        visible: Units,
+        weights: np.ndarray,
+        visible_bias: np.ndarray,
+        hidden_bias: np.ndarray,
+        *,
+        kind: str = "bernoulli",
     ) -> "Bipartite":
-        """Return the machine with binary hidden units."""
-        return cls(visible, Binary(len(weights)), weights, visible_bias, hidden_bias)
+        """Return the machine with hidden units of this kind."""
+        return cls(visible, HIDDEN_UNITS[kind](len(weights)), weights, visible_bias, hidden_bias)
 
     @classmethod
-    def blank(cls, visible: Units, n_hidden: int) -> "Bipartite":
+    def blank(cls, visible: Units, n_hidden: int, kind: str = "bernoulli") -> "Bipartite":
         """Return the machine whose parameters are all zero."""
         weights = np.zeros((n_hidden, visible.width))
-        return cls.of(visible, weights, np.zeros(visible.width), np.zeros(n_hidden))
+        return cls.of(visible, weights, np.zeros(visible.width), np.zeros(n_hidden), kind=kind)
 
     @cached_property
     def conditional(self) -> Independent:

@@ -21,6 +21,10 @@ class Lateral(Machine):
 
     lateral: np.ndarray  # L: symmetric, and zero on the diagonal
 
+    @classmethod
+    def added_to(cls, machine: Machine, lateral: np.ndarray) -> "Lateral":
+        return cls(machine.visible, machine.hidden, lateral=lateral, **machine.parameters())
+
     @cached_property
     def conditional(self) -> Pairwise:
         return pairwise_units(self.visible, self.lateral)

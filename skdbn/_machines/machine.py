@@ -67,6 +67,10 @@ class Machine(ABC):
     def n_visible(self) -> int:
         return self.weights.shape[1]
 
+    @property
+    def has_hidden_bits(self) -> bool:
+        return bool(np.all(self.hidden.choices == 2))
+
     def parameters(self) -> Arrays:
         """Return the arrays that training changes, by field name."""
         return {name: getattr(self, name) for name in ("weights", "visible_bias", "hidden_bias")}

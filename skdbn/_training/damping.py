@@ -20,6 +20,7 @@ _PLAIN_VARIANCE = 0.5  # up to which steps stay whole: that of two copies of a f
 class Damping(NamedTuple):
     axes: np.ndarray  # (visible, axes), orthonormal
     cuts: np.ndarray  # (axes, visible): each axis, times the share of a step that it loses
+    shrinkage: float  # of the root mean square change of a hidden field, under random steps
 
     def shorten(self, parameters: Arrays, steps: Arrays) -> None:
         """Take back part of the `steps` that the `parameters` have just taken, in both."""
@@ -39,4 +40,6 @@ def damping_for(states: np.ndarray) -> Damping | None:
     if not is_wide.any():
         return None
     cuts = (1 - np.sqrt(plain / variances[is_wide]))[:, None] * axes[is_wide]
-    return Damping(axes[is_wide].T.astype(np.float32, order="C"), cuts.astype(np.float32))
+    lost = np.sum(variances[is_wide] - plain) / centred.var(axis=0, dtype=float).sum()
+    wide = axes[is_wide].T.astype(np.float32, order="C")
+    return Damping(wide, cuts.astype(np.float32), float(np.sqrt(1 - lost)))

@@ -33,7 +33,7 @@ def warn_if_astray(learner: Learner, curve: Curve) -> None:
     scores = [point.get("train_log_likelihood", 0.0) for point in curve.points]
     logits = machine.hidden_field(states)
     always = (logits.min(axis=0) > _PINNED_LOGIT) | (logits.max(axis=0) < -_PINNED_LOGIT)
-    is_pinned = logits.size and always.all()
+    is_pinned = logits.size and machine.has_hidden_bits and always.all()
     spreads = np.maximum(states.std(axis=0), 1)
     is_huge = np.any(abs(machine.weights) > learner.recipe.saturated_weight * spreads)
     sound_error = _ERROR_FACTOR * max(rows.var(axis=0).mean(), errors[0]) + _ERROR_MARGIN
@@ -66,6 +66,8 @@ def warn_if_units_died(learner: Learner, rows: np.ndarray) -> None:
     """Warn if many hidden units respond to none of the standardised rows."""
     recipe = learner.recipe
     if len(rows) < _MIN_ROWS or learner.optimiser.n_updates < _MIN_UPDATES:
+        return
+    if not learner.layer.machine.has_hidden_bits:
         return
     logits = learner.layer.machine.hidden_field(learner.layer.scales.encode(rows))
     least = expit(logits.min(axis=0))

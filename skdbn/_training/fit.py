@@ -9,7 +9,7 @@ from skdbn._machines.layer import Layer
 from skdbn._mixtures.of_units import MAX_CLUSTERED_ROWS
 from skdbn._runtime.rows import Rows
 from skdbn._training.curve import Curve
-from skdbn._training.damping import damping_for
+from skdbn._training.damping import Damping, damping_for
 from skdbn._training.diagnosis import warn_if_astray, warn_if_out_of_equilibrium
 from skdbn._training.gaps import Watched
 from skdbn._training.jumping import IndependenceSampler
@@ -18,7 +18,7 @@ from skdbn._training.length import (
     held_out_count,
 )
 from skdbn._training.loop import training
-from skdbn._training.recipe import Recipe
+from skdbn._training.recipe import HIGHEST_USUAL_RATE, Recipe
 from skdbn._training.run import Run
 from skdbn._training.stopping import stop_early
 from skdbn._training.trainer import Trainer
@@ -66,7 +66,7 @@ def train(
             rows.missing.find_guide(rest)
         curve = _blank_curve(rest, held_out, Annealer(rng, n_jobs))
         if recipe.may_damp and total:
-            recipe = replace(recipe, damping=damping_for(layer.scales.encode(curve.train)))
+            recipe = _damped(recipe, damping_for(layer.scales.encode(curve.train)))
         jumping = None
         if recipe.jumps and total:
             jumping = IndependenceSampler.among(rows.sample(MAX_CLUSTERED_ROWS, rng), layer, rng)
@@ -78,6 +78,14 @@ def train(
     warn_if_astray(run.trainer, curve)
     warn_if_out_of_equilibrium(run.tilter.last_gain)
     return Fit(run.trainer, int(np.ceil(round(run.epoch, 6))), curve.as_arrays())
+
+
+def _damped(recipe: Recipe, damping: Damping | None) -> Recipe:
+    """The usual rate aims at a size of step in the hidden fields, so it makes up for damping."""
+    if damping and recipe.learning_rate == recipe.usual_rate:
+        rate = min(recipe.usual_rate / damping.shrinkage, HIGHEST_USUAL_RATE)
+        recipe = replace(recipe, learning_rate=rate, usual_rate=rate)
+    return replace(recipe, damping=damping)
 
 
 def _for_gaps(recipe: Recipe, share: float) -> Recipe:

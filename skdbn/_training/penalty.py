@@ -48,7 +48,9 @@ def next_decay(first: Recipe, recipe: Recipe, layer: Layer, optimism: float) -> 
     is_enough = wanted <= first.weight_decay * pull(first.decay_scale)
     if not squares.any() or (is_enough and not recipe.is_decay_raised):
         return recipe
-    scale = first.decay_scale or _DECAY_SCALE * float(np.sqrt(squares.mean()))
+    scale = first.decay_scale
+    if scale is None and first.may_spare_large:
+        scale = _DECAY_SCALE * float(np.sqrt(squares.mean()))
     now = recipe.weight_decay * pull(recipe.decay_scale)
     decay = max((now + _STEP * (wanted - now)) / pull(scale), first.weight_decay)
     return replace(recipe, weight_decay=decay, decay_scale=scale, is_decay_raised=True)

@@ -11,6 +11,8 @@ from skdbn._machines.machine import Chains, Machine
 from skdbn._machines.samples import Arrays, Centres, Samples
 from skdbn._training.damping import Damping
 
+HIGHEST_USUAL_RATE = 0.01  # of Adam
+
 
 class Coordinates(Protocol):
     """The arrays in which a float32 layer takes its steps. A `Layer` is its own."""
@@ -46,6 +48,7 @@ class Recipe:
     momentum: float
     weight_decay: float
     decay_scale: float | None = None
+    weight_sparsity: float = 0.0
     unseen_noise: np.ndarray | None = None  # that new rows may have, for the learned scales
     own_rates: Mapping[str, float] = field(default_factory=dict)  # of some parameters, by name
     gradient_factors: Mapping[str, np.ndarray] = field(default_factory=dict)  # likewise
@@ -54,6 +57,7 @@ class Recipe:
     coordinates: Callable[[Layer], Coordinates] = own_coordinates
     priced: Callable[[Layer], Arrays] = Layer.parameters  # the couplings, as decay sees them
     may_raise_decay: bool = False  # once the held-out rows show overfitting
+    may_spare_large: bool = True  # weights, from a decay that is raised
     is_decay_raised: bool = False
     has_wide_start: bool = False  # whether the first weights are random and large
     may_damp: bool = False  # the steps along the rows' principal axes

@@ -37,7 +37,7 @@ class Start:
 
     def with_weights(self, blank: Layer, rows: Rows, rng: np.random.Generator) -> Layer:
         """Return the layer from which a fit starts, after `set_biases`."""
-        if self.ties_pairs and not blank.machine.weights.any():
+        if self.ties_pairs and blank.machine.has_hidden_bits and not blank.machine.weights.any():
             blank = with_tied_pairs(blank, rows, rng)
         return self.with_symmetry_broken(blank, rng)
 
@@ -50,6 +50,6 @@ class Start:
         machine = layer.machine
         noise = self.spread * rng.standard_normal((is_blank.sum(), machine.n_visible))
         machine.weights[is_blank] = noise
-        machine.hidden_bias[is_blank] = logit(self.activity)
-        machine.visible_bias -= self.activity * noise.sum(axis=0)
+        machine.hidden_bias[is_blank] = logit(self.activity) if machine.has_hidden_bits else 0
+        machine.visible_bias -= machine.hidden.mean(machine.hidden_bias)[is_blank] @ noise
         return layer

@@ -43,6 +43,10 @@ class Learner:
         self._coordinates.gradient(samples, centres, gradient)
         if self.recipe.unseen_noise is not None:
             self.layer.scales.add_noise_gradient(self.recipe.unseen_noise, gradient)
+        if self.recipe.weight_sparsity:  # Tubiana, Cocco and Monasson (2019)
+            weights = self._coordinates.parameters()["weights"]
+            pulls = self.recipe.weight_sparsity * np.abs(weights).mean(axis=1, keepdims=True)
+            gradient["weights"] -= pulls * np.sign(weights)
         for name, factor in self.recipe.gradient_factors.items():
             gradient[name] *= factor
         self.optimiser.step(self._rates, rate_factor)

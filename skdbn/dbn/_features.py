@@ -5,7 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from skdbn._data.checks import check_rows, unchecked_names
+from skdbn._data.readable import ReadableColumns
+from skdbn._data.schema import Schema
 from skdbn._data.summaries import column_moments
+from skdbn._data.table_schema import TableSchema, schema_type
 from skdbn._runtime.blocks import dense_blocks, map_rows
 from skdbn._runtime.gaps import has_gaps
 from skdbn._runtime.records import Record
@@ -101,3 +105,16 @@ def _knots(values: np.ndarray) -> np.ndarray:
     ranks = np.cumsum(np.sqrt(counts))
     n_tents = min(_MOST_TENTS, len(values) // _ROWS_PER_TENT)
     return np.unique(distinct[np.searchsorted(ranks, np.linspace(0, ranks[-1], n_tents + 1))])
+
+
+def read_features(
+    estimator: Any, X: Any, *, numbers_only: bool = False
+) -> tuple[Schema, InputFeatures, Any]:
+    """Learn how to read rows, and return these rows' features too."""
+    if not numbers_only and schema_type(estimator, X) is TableSchema:
+        table, batch = ReadableColumns.learn(estimator, X)
+        features = InputFeatures.of_table(batch.values, table.n_labels)
+        return table, features, features.of_rows(batch.values)
+    values = check_rows(estimator, X, reset=True)
+    features = InputFeatures.of_numbers(values, flags_gaps=not numbers_only)
+    return Schema(values.shape[1], names=unchecked_names(X)), features, features.of_rows(values)

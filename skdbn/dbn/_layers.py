@@ -145,6 +145,11 @@ def check_stackable(layers: list[BaseRBM]) -> None:
                 f"Layer {k} is a {type(layer).__name__}, which can only be the first: "
                 "the layers above it model binary hidden states."
             )
+        if layer.hidden_units != "bernoulli" or getattr(layer, "lateral", False):
+            raise ValueError(
+                f"Layer {k} has real-valued hidden_units or lateral=True, which only an RBM on its "
+                "own can have. A DeepBoltzmannMachine takes lateral=True itself."
+            )
         if k < len(layers) - 1 and layer.n_components == 0:
             raise ValueError(f"Layer {k} has n_components=0, so no layer can go above it.")
 

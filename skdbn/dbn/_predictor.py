@@ -10,11 +10,9 @@ from sklearn.base import clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_consistent_length
 
-from skdbn._data.checks import check_rows, unchecked_names, warn_if_not_probabilities
-from skdbn._data.readable import ReadableColumns
+from skdbn._data.checks import check_rows
 from skdbn._data.schema import BitSchema, Schema
-from skdbn._data.summaries import is_binary
-from skdbn._data.table_schema import TableSchema, schema_type
+from skdbn._data.summaries import is_binary, other_pair
 from skdbn._estimator.attributes import fitted
 from skdbn._estimator.base import record_of
 from skdbn._estimator.floors import ignoring_variance_floor
@@ -30,7 +28,7 @@ from skdbn._estimator.parameters import (
 from skdbn._runtime.blas import single_threaded_blas
 from skdbn._runtime.limits import check_fits_in_memory, check_job_fits
 from skdbn.dbn._backprop import Network
-from skdbn.dbn._features import InputFeatures
+from skdbn.dbn._features import read_features
 from skdbn.dbn._inputs import Scaling, unit_range
 from skdbn.dbn._layers import (
     LayeredEstimator,
@@ -159,21 +157,11 @@ class FineTunedNet(LayeredEstimator):
         if self._has_net() and self.layer_params:
             raise ValueError("layer_params is for a sequence of layers, not for a DeepBeliefNet.")
 
-    def _read_training(self, X: Any) -> tuple[Schema, InputFeatures, Any]:
-        """Return how rows are read, and these rows' features. A net reads only numbers."""
-        if not self._has_net() and schema_type(self, X) is TableSchema:
-            table, batch = ReadableColumns.learn(self, X)
-            features = InputFeatures.of_table(batch.values, table.n_labels)
-            return table, features, features.of_rows(batch.values)
-        values = check_rows(self, X, reset=True)
-        features = InputFeatures.of_numbers(values, flags_gaps=not self._has_net())
-        return Schema(values.shape[1], names=unchecked_names(X)), features, features.of_rows(values)
-
     def _fit(
         self, given: Any, targets: np.ndarray, weight: np.ndarray | None, task: Task
     ) -> PredictorRecord:
         """Pretrain on all the `given` rows, and fine-tune on those that have a target."""
-        schema, features, X = self._read_training(given)
+        schema, features, X = read_features(self, given, numbers_only=self._has_net())
         check_consistent_length(X, targets)
         if weight is not None:  # or large weights would lengthen the epochs
             weight = weight / weight.mean()
@@ -186,7 +174,7 @@ class FineTunedNet(LayeredEstimator):
             net = deepcopy(net)
             scaling = input_scaling(net)
             if scaling.binary:
-                warn_if_not_probabilities(X, scoring=False)
+                net.record_.schema.checked(X, scoring=False)
         else:
             with ignoring_variance_floor():
                 net, scaling = self._pretrained(X, weight, n_outputs, rng)
@@ -196,7 +184,7 @@ class FineTunedNet(LayeredEstimator):
             scaling = replace(scaling, limits=self._input_limits(scaling, X))
         rows = scaling.rows(X, weight).only(np.flatnonzero(task.is_labelled(targets)))
         tuned = self._fine_tune(unrolled(net), Labelled(rows, targets, task), rng)
-        expects_probabilities = scaling.binary and self._has_net()
+        expects_probabilities = scaling.binary and self._has_net() and not net.record_.schema.pair
         return PredictorRecord(
             schema=BitSchema(X.shape[1]) if expects_probabilities else schema,
             features=features,
@@ -236,7 +224,7 @@ class FineTunedNet(LayeredEstimator):
         net.random_state = seed if net.random_state is None else net.random_state
         net.n_jobs = self.n_jobs if net.n_jobs is None else net.n_jobs
         net.verbose = net.verbose or self.verbose * self.pretrain
-        first_schema = Schema if is_net and not is_binary(X) else BitSchema
+        first_schema = BitSchema if not is_net or is_binary(X) or other_pair(X) else Schema
         layers = build_layers(net.layers, net.layer_params, lambda: first_schema)
         check_stackable(layers)
         self._check_widths(X, layers, n_outputs)

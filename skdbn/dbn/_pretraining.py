@@ -71,7 +71,9 @@ def input_scaling(net: DeepBeliefNet) -> Scaling:
     standardiser = net.record_.first.layer().standardiser
     if isinstance(standardiser, Diagonal | Whitener):
         return Scaling(standardiser.centre, 1 / standardiser.unit, False)
-    return Scaling(np.zeros(net.n_features_in_), np.ones(net.n_features_in_), True)
+    low, high = net.record_.schema.pair or (0, 1)
+    ones = np.ones(net.n_features_in_)
+    return Scaling(low * ones, ones / (high - low), True)
 
 
 def unrolled(net: DeepBeliefNet) -> Network:

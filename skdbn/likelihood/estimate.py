@@ -7,7 +7,9 @@ from skdbn._inference.scores import warn_if_unreliable
 from skdbn.likelihood._any_model import estimate_quietly
 
 
-def log_likelihood(model: Any, X: Any, *, sample_weight: Any = None) -> LikelihoodEstimate:
+def log_likelihood(
+    model: Any, X: Any, *, y: Any = None, sample_weight: Any = None
+) -> LikelihoodEstimate:
     """Score rows, and say how far the score can be trusted.
 
     Parameters
@@ -19,6 +21,8 @@ def log_likelihood(model: Any, X: Any, *, sample_weight: Any = None) -> Likeliho
         `BayesianGaussianMixture` are scored from their parameters, which normalises them.
     X : array-like of shape (n_samples, n_features)
         Rows to score.
+    y : array-like of shape (n_samples, n_targets) or (n_samples,), optional
+        For a `ConditionalRBM`: the rows to score, given those of `X`.
     sample_weight : array-like of shape (n_samples,), optional
         How many copies each row counts as in the mean and its errors. A row of weight 0 is not
         read, and its `per_sample` is NaN.
@@ -41,6 +45,6 @@ def log_likelihood(model: Any, X: Any, *, sample_weight: Any = None) -> Likeliho
     >>> round(log_likelihood(GaussianMixture().fit(X), X).mean, 3)
     -1.419
     """
-    estimate = estimate_quietly(model, X, sample_weight)
+    estimate = estimate_quietly(model, X, sample_weight, y)
     warn_if_unreliable(estimate)
     return estimate

@@ -10,7 +10,7 @@ from sklearn import config_context
 from skdbn._data.columns import numbered_as
 from skdbn._estimator.wrappers import unwrap
 from skdbn._inference.results import LikelihoodEstimate
-from skdbn.likelihood._any_model import estimate_quietly
+from skdbn.likelihood._any_model import estimate_quietly, is_conditional
 from skdbn.model_selection._recorder import recorded_warnings
 from skdbn.model_selection._routing import check_takes_weights, consumes, fitted_clone
 from skdbn.model_selection._spaces import Space
@@ -62,7 +62,8 @@ def _fit(model: Any, data: Data) -> Any:
 def _score(model: Any, data: Data) -> tuple[LikelihoodEstimate, Space]:
     inner = unwrap(model)
     X = inner.transform(data.X)
-    estimate = estimate_quietly(inner.model, X, data.weight)
+    y = data.y if is_conditional(model) else None
+    estimate = estimate_quietly(inner.model, X, data.weight, y)
     if estimate.per_sample.shape != data.X.shape[:1] or (estimate.per_sample == np.inf).any():
         raise ValueError("score_samples must return one log-likelihood below infinity a row.")
-    return estimate, Space.of(inner, X)
+    return estimate, Space.of(inner, X) if y is None else Space.of_targets(inner.model, y)

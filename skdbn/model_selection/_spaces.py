@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from skdbn._data.checks import as_table
-from skdbn._data.frames import take_rows
+from skdbn._data.frames import as_columns, take_rows
 from skdbn._estimator.base import DensityModel
 from skdbn._estimator.wrappers import Unwrapped, is_discrete, unwrap
 from skdbn._runtime.blocks import row_slices
@@ -33,6 +33,7 @@ class Space:
     recipe: str | None
     is_discrete: np.ndarray  # for each column
     is_either: np.ndarray  # cells of whole steps, whose density is a probability too
+    is_conditional: bool = False
 
     @classmethod
     def of(cls, fitted: Unwrapped, X: Any) -> "Space":
@@ -47,6 +48,16 @@ class Space:
             discrete_columns(fitted.model, X.shape[1]),
             _whole_step_columns(fitted.model, X.shape[1]),
         )
+
+    @classmethod
+    def of_targets(cls, model: Any, y: Any) -> "Space":
+        """Describe a conditional model. However its covariates are made, it scores `y` as given."""
+        schema = model.record_.parameters.schema
+        is_whole = [
+            getattr(own, "grid", None) and own.grid.step == 1 for own in schema.column_types
+        ]
+        rows = np.array(take_rows(as_table(as_columns(y)), slice(_MAX_ROWS)))
+        return cls(rows, "y", np.isfinite(schema.n_values), np.array(is_whole, bool), True)
 
     def kind(self, others: list["Space"]) -> str:
         """Say which columns have a probability. Those that can be either follow the `others`."""
@@ -104,6 +115,12 @@ def caveats(spaces: dict[str, list[Space]]) -> tuple[str, ...]:
     """Say why the models' scores do not compare, given each model's space in each fold."""
     found = []
     every = [space for folds in spaces.values() for space in folds]
+    conditional = [name for name, folds in spaces.items() if folds[0].is_conditional]
+    if conditional and (joint := [name for name in spaces if name not in conditional]):
+        raise ValueError(
+            f"Models of y given X ({_listed(conditional)}) and models of X ({_listed(joint)}) are "
+            "never ranked together. Compare each kind on its own."
+        )
     kinds = {name: [space.kind(every) for space in folds] for name, folds in spaces.items()}
     if len({kind for folds in kinds.values() for kind in folds}) > 1:
         found.append(_describe_kinds(kinds))

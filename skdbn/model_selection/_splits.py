@@ -8,7 +8,7 @@ from sklearn.model_selection import GroupKFold, KFold, check_cv
 from sklearn.utils import check_consistent_length
 
 from skdbn._data.checks import as_table, check_not_masked
-from skdbn._data.frames import take_rows
+from skdbn._data.frames import is_frame, take_rows
 from skdbn._data.weights import check_weights
 from skdbn._estimator.draw import draw_seed
 from skdbn._estimator.parameters import RandomState, check_integer, make_rng
@@ -21,7 +21,7 @@ class Data(NamedTuple):
     """Rows, and what is known about each."""
 
     X: Any
-    y: np.ndarray | None
+    y: Any
     groups: np.ndarray | None
     weight: np.ndarray | None
 
@@ -41,7 +41,7 @@ class Split(NamedTuple):
 def check_data(X: Any, y: Any, groups: Any, sample_weight: Any) -> Data:
     """Make the data indexable by row."""
     X = as_table(X)
-    y = _as_column(y, "y")
+    y = y if is_frame(y) else _as_column(y, "y")
     groups = _as_column(groups, "groups")
     check_consistent_length(X, y, groups)
     return Data(X, y, groups, check_weights(sample_weight, X.shape[0]))

@@ -41,8 +41,9 @@ def compare_models(
         cloned for each fold; a `FrozenEstimator` is scored as it is.
     X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
         The data, which may hold labels if the models take them.
-    y : array-like of shape (n_samples,), default=None
-        Labels, for stratified splitters and supervised transformers.
+    y : array-like of shape (n_samples,) or (n_samples, n_targets), default=None
+        What conditional models score, given `X`; they are never ranked with other models.
+        Otherwise labels, for stratified splitters and supervised transformers.
     groups : array-like of shape (n_samples,), default=None
         Marks rows that depend on each other, such as patches of one image. An integer `cv` keeps
         each group in one fold, and the standard errors count groups instead of rows. A search

@@ -1,6 +1,7 @@
 """Figures in the style of scikit-learn's Display classes. Drawing needs matplotlib."""
 
 from skdbn.plotting._comparison import ComparisonDisplay
+from skdbn.plotting._contacts import ContactMapDisplay
 from skdbn.plotting._diagnostics import AnnealingDisplay, EffectiveSampleSizeDisplay
 from skdbn.plotting._discrete import CouplingsDisplay, LabelWeightsDisplay
 from skdbn.plotting._learning import LearningCurveDisplay
@@ -12,6 +13,7 @@ from skdbn.plotting._tiles import FilterDisplay, SampleDisplay
 __all__ = [
     "AnnealingDisplay",
     "ComparisonDisplay",
+    "ContactMapDisplay",
     "CouplingsDisplay",
     "EffectiveSampleSizeDisplay",
     "FilterDisplay",

@@ -8,6 +8,7 @@ from skdbn._data.checks import feature_names
 from skdbn._estimator.attributes import finite_array
 from skdbn._estimator.parameters import check_integer, check_option
 from skdbn._estimator.wrappers import unwrap
+from skdbn._inference.couplings import average_product_corrected
 from skdbn.plotting._display import Display
 from skdbn.plotting._models import innermost, layers_of
 
@@ -81,10 +82,8 @@ class CouplingsDisplay(Display):
         names = feature_names(model)[model.is_categorical_ if has_labels else slice(None)]
         is_known = ~np.isnan(couplings.diagonal())  # a column that follows a tie has none
         couplings, names = couplings[np.ix_(is_known, is_known)], names[is_known]
-        if apc and couplings.any():
-            totals = couplings.sum(axis=0)
-            couplings -= np.outer(totals, totals) / totals.sum() * len(totals) / (len(totals) - 1)
-            np.fill_diagonal(couplings, 0)
+        if apc:
+            couplings = average_product_corrected(couplings)
         return cls(couplings, names).plot(ax)
 
     def plot(self, ax: Any = None) -> "CouplingsDisplay":

@@ -38,6 +38,9 @@ class BaseRBM(BoltzmannModel):
     optimizer: str
     partition: Any
     random_state: RandomState
+    # For the families, and the saved models, that have no such argument
+    hidden_units = "bernoulli"
+    weight_sparsity = 0.0
 
     components_ = fitted("parameters.weights")
     intercept_visible_ = fitted("parameters.visible_bias")
@@ -51,6 +54,7 @@ class BaseRBM(BoltzmannModel):
         self,
         n_components: int = 256,
         *,
+        hidden_units: str = "bernoulli",
         n_iter: int | str = "auto",
         learning_rate: float | str = "auto",
         batch_size: int | str = "auto",
@@ -61,6 +65,7 @@ class BaseRBM(BoltzmannModel):
         momentum: float | str = "auto",
         weight_decay: float | str = "auto",
         decay_scale: float | None = None,
+        weight_sparsity: float = 0.0,
         validation_fraction: float | str = "auto",
         partition: Any = "auto",
         n_jobs: int | None = None,
@@ -125,7 +130,7 @@ class BaseRBM(BoltzmannModel):
         return self
 
     def transform(self, X: Any) -> np.ndarray:
-        """Return the probability that each hidden unit is on.
+        """Return each hidden unit's mean: for a bit, the probability that it is on.
 
         Parameters
         ----------
@@ -182,13 +187,13 @@ class BaseRBM(BoltzmannModel):
             raise ValueError(f"n_components must match the {n_hidden} rows of components.")
         hint = f", since components is {weights.shape}, hidden x visible"
         model = cls(**params)
-        arrays = {
+        arrays: dict[str, Any] = {
             "weights": weights,
             "visible_bias": finite_array("intercept_visible", visible, (n_visible,), hint).copy(),
             "hidden_bias": finite_array("intercept_hidden", hidden, (n_hidden,), hint).copy(),
         }
         cls._family.check_arguments(model, n_visible)
-        return model, arrays
+        return model, arrays | {"hidden_units": model.hidden_units}
 
     def _given_parameters(self, arrays: dict[str, Any]) -> Parameters:
         return self._family(schema=self._family.schema_type(len(arrays["visible_bias"])), **arrays)

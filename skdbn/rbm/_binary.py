@@ -35,16 +35,16 @@ class BernoulliParameters(Parameters):
     schema_type = BitSchema
 
     def layer(self) -> Layer:
-        n_visible = self.schema.n_features
-        return Layer(Bipartite.of(Binary(n_visible), *self.checked_arrays(n_visible)), Bits())
+        return Layer(_bipartite(self), Bits())
 
     def moves(self) -> BitMoves:
         return BitMoves(self.schema.n_features)
 
     @classmethod
     def blank(cls, options: Any, schema: Any, batch: Any) -> tuple[Parameters, Layer]:
-        machine = Bipartite.blank(Binary(schema.n_features), options.n_components)
-        return cls(schema=schema, **no_weights()), Layer(machine, Bits())
+        kind = options.hidden_units
+        machine = Bipartite.blank(Binary(schema.n_features), options.n_components, kind)
+        return cls(schema=schema, hidden_units=kind, **no_weights()), Layer(machine, Bits())
 
     def start(self, options: Any, layer: Layer) -> Start:
         start = super().start(options, layer)
@@ -63,6 +63,11 @@ class BernoulliParameters(Parameters):
         return replace(recipe, learning_rate=_HIGHEST_AUTO_RATE) if is_too_high else recipe
 
 
+def _bipartite(own: Parameters) -> Bipartite:
+    n_visible = own.schema.n_features
+    return Bipartite.of(Binary(n_visible), *own.checked_arrays(n_visible), kind=own.hidden_units)
+
+
 def _excess_rate(options: Any) -> float:
     excess = unless_auto(options.learning_rate, 0) - _HIGHEST_AUTO_RATE
     return max(float(excess), 0.0) if options.optimizer == "auto" else 0.0
@@ -79,7 +84,7 @@ class SemiRestrictedParameters(Parameters):
 
     def layer(self) -> Layer:
         lateral = checked_lateral("lateral_", self.lateral, self.schema.n_features)
-        return _lateral_layer(*self.checked_arrays(self.schema.n_features), lateral)
+        return Layer(Lateral.added_to(_bipartite(self), lateral), Bits())
 
     def with_layer(self, layer: Layer) -> "SemiRestrictedParameters":
         lateral = layer.parameters()["lateral"]  # whose halves rounding lets drift apart
@@ -109,11 +114,11 @@ class SemiRestrictedParameters(Parameters):
 
     @classmethod
     def blank(cls, options: Any, schema: Any, batch: Any) -> tuple[Parameters, Layer]:
-        n_hidden, n_visible = options.n_components, schema.n_features
-        shapes = [(n_hidden, n_visible), (n_visible,), (n_hidden,), (n_visible, n_visible)]
-        models_data = batch is not None
-        blank = cls(schema=schema, **no_weights(), lateral=np.empty(0), models_data=models_data)
-        return blank, _lateral_layer(*map(np.zeros, shapes))
+        kind, n_visible = options.hidden_units, schema.n_features
+        own = {"hidden_units": kind, "lateral": np.empty(0), "models_data": batch is not None}
+        machine = Bipartite.blank(Binary(n_visible), options.n_components, kind)
+        layer = Layer(Lateral.added_to(machine, np.zeros((n_visible, n_visible))), Bits())
+        return cls(schema=schema, **no_weights(), **own), layer
 
     def start(self, options: Any, layer: Layer) -> Start:
         # The lateral weights leave so weak a gradient that, without Adam's scaling, weight decay
@@ -139,11 +144,6 @@ class SemiRestrictedParameters(Parameters):
             # Hidden units that learned faster would take the pairs' work, and do it worse.
             return {"lateral": rate, "weights": rate}
         return {"lateral": _LATERAL_RATE_SHARE * share * rate}
-
-
-def _lateral_layer(weights: np.ndarray, *others: np.ndarray) -> Layer:
-    n_hidden, n_visible = weights.shape
-    return Layer(Lateral(Binary(n_visible), Binary(n_hidden), weights, *others), Bits())
 
 
 def checked_lateral(name: str, values: Any, n_visible: int) -> np.ndarray:

@@ -26,7 +26,7 @@ class UnitSchema(Schema):
     def is_discrete(self) -> bool:
         return self.unit_type.is_discrete
 
-    def check_values(self, values: Any, *, scoring: bool) -> None:
+    def checked(self, values: Any, *, scoring: bool) -> Any:
         kind = self.unit_type
         for block in dense_blocks(values):
             is_foreign = ~np.isnan(block)
@@ -37,6 +37,7 @@ class UnitSchema(Schema):
                     f"Column {column} holds {block[row, column]:g}, which a unit of the type "
                     f"{type(kind).__name__} cannot take."
                 )
+        return values
 
 
 class CustomParameters(Parameters):

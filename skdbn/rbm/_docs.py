@@ -3,6 +3,14 @@
 from skdbn._estimator import docstrings
 
 _PARTS = {
+    "hidden_units": """
+    hidden_units : {"bernoulli", "gaussian", "relu"}, default="bernoulli"
+        Bits; real values, which add ``y'y/2`` to the energy; or such values cut off below zero. A
+        real unit's scale is learned in its weights, and its threshold in its bias. Real units are
+        refused over Gaussian columns, where Z can be infinite, and in deep models.
+    weight_sparsity : float, default=0.0
+        Strength, per row, of the penalty ``sum(abs(w))**2 / (2 * len(w))`` on each hidden unit's
+        weights w (Tubiana, Cocco and Monasson, 2019). At about 0.1 a unit uses few columns.""",
     "training_parameters": """
     n_iter : int or "auto", default="auto"
         Epochs. "auto" trains for up to about 200 (more on small data, fewer on large), and

@@ -122,7 +122,7 @@ class MachineRecord(Record):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class RBMRecord(MachineRecord):
-    hidden_samples: np.ndarray | None = None  # (chains, hidden) of booleans
+    hidden_samples: np.ndarray | None = None  # (chains, hidden); booleans for bits
 
     @property
     def h_samples(self) -> np.ndarray:

@@ -143,7 +143,10 @@ def _with_modes(record: RBMRecord, trainer: Trainer, rng: np.random.Generator) -
     states = states[np.arange(len(trainer.sampler.chains.hidden)) % len(states)]
     with single_threaded_blas():
         hidden = trainer.layer.machine.draw_hidden(states, new_streams(rng, len(states)))
-    return replace(record, hidden_samples=hidden.astype(bool))
+    return replace(
+        record,
+        hidden_samples=hidden.astype(bool) if trainer.layer.machine.has_hidden_bits else hidden,
+    )
 
 
 def recoded(states: np.ndarray, old: Parameters, new: Parameters) -> np.ndarray:

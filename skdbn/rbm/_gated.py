@@ -153,7 +153,9 @@ class GatedParameters(Parameters):
         shapes = np.ones(n_hidden if options.gates == "gamma" else 0)
         biases = np.zeros(2 * n_filters), np.zeros(n_hidden)
         machine = _machine(filters, zeros, zeros.copy(), shapes, *biases)
-        untrained = dict.fromkeys(["filters", "pooling", "base_precision", "gate_shapes"], zeros)
+        untrained: dict[str, Any] = dict.fromkeys(
+            ["filters", "pooling", "base_precision", "gate_shapes"], zeros
+        )
         blank = cls(
             schema=schema, space=space, gains=np.ones(n_filters), **untrained | no_weights()
         )

@@ -19,7 +19,7 @@ from skdbn._training.recipe import Recipe
 from skdbn._training.start import Start
 from skdbn._units.gaussian import Gaussian
 from skdbn.rbm._filter_starts import AxisStart
-from skdbn.rbm._parameters import Parameters, no_weights
+from skdbn.rbm._parameters import Parameters, check_is_finite, no_weights
 from skdbn.rbm._real import RealParameters, checked_sigma, given_columns, measured_columns
 from skdbn.rbm._tails import tail_lengths, unseen_deviations
 from skdbn.rbm._whitened import WhiteSpace
@@ -54,6 +54,7 @@ class GaussianParameters(RealParameters):
     @classmethod
     def check_arguments(cls, options: Any, n_visible: int) -> None:
         super().check_arguments(options, n_visible)
+        check_is_finite(options.hidden_units, "Gaussian visible units")
         check_option("covariance_type", options.covariance_type, ["diag", "full"])
         if learns_sigma(options):
             return

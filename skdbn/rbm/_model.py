@@ -226,7 +226,8 @@ class BoltzmannModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityM
                 f"X must have a column for each of the {n_hidden} hidden units, as "
                 f"transform gives; got {hidden.shape[1]}."
             )
-        if hidden.min(initial=0) < 0 or hidden.max(initial=0) > 1:
+        are_bits = getattr(self, "hidden_units", "bernoulli") == "bernoulli"
+        if are_bits and (hidden.min(initial=0) < 0 or hidden.max(initial=0) > 1):
             raise ValueError("X must hold hidden states or their probabilities, from 0 to 1.")
         means = model.mean_rows(hidden).astype(feature_type(hidden), copy=False)
         return model.record.schema.decode_means(means)

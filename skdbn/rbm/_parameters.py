@@ -27,9 +27,10 @@ from skdbn._runtime.limits import check_fits_in_memory, check_job_fits
 from skdbn._runtime.records import Record
 from skdbn._runtime.rows import Rows
 from skdbn._training.negative import N_REPLICAS, SAMPLERS
-from skdbn._training.recipe import Recipe
+from skdbn._training.recipe import HIGHEST_USUAL_RATE, Recipe
 from skdbn._training.start import Start
 from skdbn._units.base import Units
+from skdbn._units.hidden import HIDDEN_UNITS
 
 SMALL_SPREAD = 0.01  # of the first weights, as Hinton (2012) advises
 # Hidden units that start mostly off give models that mix and anneal better.
@@ -43,7 +44,7 @@ MOMENTUM = {"adam": 0.3, "sgd": 0.9}
 _ADAM_GIBBS_STEPS = 3
 # Adam moves every weight by its rate, and so a hidden field by that times the root of their number.
 _ADAM_FIELD_STEP = 0.1
-_ADAM_RATES = 1e-4, 0.01
+_ADAM_RATES = 1e-4, HIGHEST_USUAL_RATE
 _MIN_PRIOR_ROWS = 1000  # on fewer, a stronger prior would keep the weights from ever growing
 _LEAST_DECAY_SCALE = 1e-6  # a weight's square in such units must fit in float32
 
@@ -64,6 +65,7 @@ class Parameters(Record, ABC):
     weights: np.ndarray  # (hidden, visible)
     visible_bias: np.ndarray
     hidden_bias: np.ndarray
+    hidden_units: str = "bernoulli"
 
     schema_type: ClassVar[type[Schema]] = Schema
     min_components: ClassVar[int] = 1
@@ -132,6 +134,8 @@ class Parameters(Record, ABC):
     @classmethod
     def check_arguments(cls, options: Any, n_visible: int) -> None:
         check_integer("n_components", options.n_components, cls.min_components)
+        check_option("hidden_units", options.hidden_units, list(HIDDEN_UNITS))
+        check_number("weight_sparsity", options.weight_sparsity)
         check_integer("n_iter", options.n_iter, 0, also=["auto"])
         check_number("learning_rate", options.learning_rate, above=True, also=["auto"])
         check_integer("batch_size", options.batch_size, 1, also=["auto"])
@@ -206,6 +210,7 @@ class Parameters(Record, ABC):
             momentum=float(unless_auto(options.momentum, MOMENTUM[optimizer])),
             weight_decay=float(unless_auto(options.weight_decay, prior)),
             decay_scale=options.decay_scale,
+            weight_sparsity=float(options.weight_sparsity),
             may_raise_decay=is_adam and options.weight_decay == "auto",
             jumps=options.algorithm == "auto",
             usual_rate=usual_rate if is_adam else np.inf,
@@ -248,6 +253,11 @@ class Parameters(Record, ABC):
                 f"n_components is {options.n_components}, but the fitted model has "
                 f"{len(self.weights)}. partial_fit cannot change that; call fit."
             )
+        if options.hidden_units != self.hidden_units:
+            raise ValueError(
+                f"hidden_units is {options.hidden_units!r}, but the fitted model has "
+                f"{self.hidden_units!r}. partial_fit cannot change that; call fit."
+            )
         return self.under(options)
 
     def under(self: Self, options: Any) -> Self:
@@ -262,6 +272,16 @@ class Parameters(Record, ABC):
 def no_weights() -> dict[str, Any]:
     """Return the arrays of parameters that are yet to be trained."""
     return {"weights": np.empty((0, 0)), "visible_bias": np.empty(0), "hidden_bias": np.empty(0)}
+
+
+def check_is_finite(hidden_units: str, real_units: str) -> None:
+    """Refuse real-valued hidden units over these real-valued visible ones."""
+    if hidden_units != "bernoulli":
+        raise ValueError(
+            f"hidden_units={hidden_units!r} cannot be paired with {real_units}, since Z is "
+            "infinite once their weights are large. Use 'bernoulli', or a MixedRBM with "
+            "numeric='auto', which cuts numbers into cells."
+        )
 
 
 def log_z_offset(layer: Layer) -> float:

@@ -88,11 +88,15 @@ class TableLayout:
         under every hidden state. With q near the labels' frequencies, it says little about them.
         """
         is_open = self.coding.is_open
-        all_weights = np.empty((len(weights), self.units.width))
         all_biases = np.empty(self.units.width)
-        all_weights[:, self.public_states] = weights
         all_biases[self.public_states] = bias
-        all_weights[:, self.rare_states] = self.entries.sums(shares * weights)[:, is_open]
         bounds = self.entries.sums(shares * (bias - np.log(shares)))[is_open]
         all_biases[self.rare_states] = bounds + logit(rare_share)
-        return all_weights, all_biases
+        return self.by_state(weights, shares), all_biases
+
+    def by_state(self, weights: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """Do `with_rare_states` for the weights alone."""
+        result = np.empty((len(weights), self.units.width))
+        result[:, self.public_states] = weights
+        result[:, self.rare_states] = self.entries.sums(shares * weights)[:, self.coding.is_open]
+        return result

@@ -17,7 +17,7 @@ from skdbn._machines.bipartite import Bipartite
 from skdbn._machines.layer import Layer
 from skdbn._training.recipe import Recipe
 from skdbn._training.start import Start
-from skdbn.rbm._parameters import Parameters, no_weights
+from skdbn.rbm._parameters import Parameters, check_is_finite, no_weights
 from skdbn.rbm._real import RealParameters, given_columns, measured_columns
 from skdbn.rbm._smooth_steps import SmoothBlock, SmoothSteps, smooth_parameters
 from skdbn.rbm._table_layout import TableLayout
@@ -44,8 +44,8 @@ class TableParameters(Parameters):
     # Between the public arrays and a layer
 
     def layer(self) -> Layer:
-        layout = self.layout
-        return Layer(Bipartite.of(layout.units, *self._by_state()), layout.codec(Identity()))
+        machine = Bipartite.of(self.layout.units, *self._by_state(), kind=self.hidden_units)
+        return Layer(machine, self.layout.codec(Identity()))
 
     def _by_state(self) -> Arrays:
         """Return the arrays in the order of a state, with the rare states."""
@@ -117,8 +117,8 @@ class TableParameters(Parameters):
 
     @classmethod
     def blank(cls, options: Any, schema: Any, batch: Any) -> tuple[Parameters, Layer]:
-        blank = cls(**_table_fields(schema, batch), **no_weights())
-        machine = Bipartite.blank(blank.layout.units, options.n_components)
+        blank = cls(**_table_fields(options, schema, batch), **no_weights())
+        machine = Bipartite.blank(blank.layout.units, options.n_components, blank.hidden_units)
         return blank, Layer(machine, blank.layout.codec(Identity()))
 
     def start(self, options: Any, layer: Layer) -> Start:
@@ -144,15 +144,6 @@ class TableParameters(Parameters):
         return has_same_cells and np.array_equal(coding.n_codes, before.n_codes)
 
 
-class CategoricalParameters(TableParameters):
-    prior_precision = 5.0  # chosen on held-out sequences of a protein family
-
-    @property
-    def sigma(self) -> np.ndarray:
-        """Of no column, as in a mixed table that holds only labels."""
-        return np.empty(0)
-
-
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MixedParameters(RealParameters, TableParameters):
     schema: TableSchema
@@ -163,7 +154,8 @@ class MixedParameters(RealParameters, TableParameters):
 
     def layer(self) -> Layer:
         standardiser, scales = self._codecs()
-        machine = Bipartite.of(self.layout.units, *self._standardised(*self._by_state()))
+        arrays = self._standardised(*self._by_state())
+        machine = Bipartite.of(self.layout.units, *arrays, kind=self.hidden_units)
         return Layer(machine, self.layout.codec(standardiser), scales)
 
     def with_layer(self, layer: Layer) -> "MixedParameters":
@@ -175,8 +167,8 @@ class MixedParameters(RealParameters, TableParameters):
         columns, scales = measured_columns(
             batch.values[:, TableLayout(schema.coding).real_columns], batch.weight
         )
-        blank = cls(**_table_fields(schema, batch), **no_weights(), **columns)
-        machine = Bipartite.blank(blank.layout.units, options.n_components)
+        blank = cls(**_table_fields(options, schema, batch), **no_weights(), **columns)
+        machine = Bipartite.blank(blank.layout.units, options.n_components, blank.hidden_units)
         codec = blank.layout.codec(Diagonal(blank.centre, blank.unit))
         return blank.with_tails(batch.values), Layer(machine, codec, scales)
 
@@ -204,9 +196,12 @@ def _count(batch: Batch) -> float:
     return max(batch.values.shape[0], 0 if batch.weight is None else float(batch.weight.sum()))
 
 
-def _table_fields(schema: TableSchema, batch: Batch | None) -> dict[str, Any]:
+def _table_fields(options: Any, schema: TableSchema, batch: Batch | None) -> dict[str, Any]:
+    if not schema.coding.n_codes.all():
+        check_is_finite(options.hidden_units, "Gaussian columns")
     return {
         "schema": schema,
+        "hidden_units": options.hidden_units,
         "label_shares": _label_shares(TableLayout(schema.coding)),
         "n_rows_read": _count(batch) if batch else 1,
     }
@@ -256,7 +251,11 @@ def given_table(options: Any, arrays: dict[str, Any], X: Any) -> dict[str, Any]:
             f"{layout.entries.width}: one for each label, and one for each real column."
         )
     weights, hidden_bias = layout.in_zero_sum_gauge(arrays["weights"], arrays["hidden_bias"])
-    return arrays | {"weights": weights, "hidden_bias": hidden_bias} | _table_fields(schema, batch)
+    return (
+        arrays
+        | {"weights": weights, "hidden_bias": hidden_bias}
+        | _table_fields(options, schema, batch)
+    )
 
 
 def given_mixed(options: Any, arrays: dict[str, Any], X: Any, sigma: Any) -> MixedParameters:

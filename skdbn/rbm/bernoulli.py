@@ -25,6 +25,7 @@ class BernoulliRBM(BaseRBM):
     ----------
     n_components : int, default=256
         Hidden units.
+    {hidden_units}
     {training_parameters}
 
     Attributes

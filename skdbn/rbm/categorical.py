@@ -1,19 +1,22 @@
 """The RBM for categorical data."""
 
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from sklearn.utils import Tags
 
 from skdbn._estimator.attributes import fitted
 from skdbn._estimator.parameters import RandomState
 from skdbn.rbm._base import BaseRBM
 from skdbn.rbm._docs import fill_docstring
-from skdbn.rbm._tabular import CategoricalParameters, given_table
+from skdbn.rbm._potts import CategoricalParameters
+from skdbn.rbm._tabular import given_table
 
 
 @fill_docstring
 class CategoricalRBM(BaseRBM):
-    """Restricted Boltzmann machine with a Potts unit for each column, and binary hidden units.
+    """Restricted Boltzmann machine with a Potts unit for each column.
 
     The energy is ``-y'Wx - b'x - c'y``, where x is one-hot in each column. `X` holds labels:
     strings, integers or pandas categoricals, in a frame, an array or a list of rows.
@@ -23,11 +26,18 @@ class CategoricalRBM(BaseRBM):
     n_components : int, default=100
         Hidden units.
     {categories}
+    lateral : bool, default=False
+        Couple the columns in pairs too, which adds ``-x'Lx/2``. With ``n_components=0`` that is
+        the Potts model. Its cost grows with the square of all columns' labels.
+    {hidden_units}
     {training_parameters}
 
     Attributes
     ----------
     {table_attributes}
+    lateral_ : ndarray of shape (n_states, n_states) or None
+        Couplings L, if `lateral`: symmetric, zero within a column, and in the zero-sum gauge.
+        `from_parameters` leaves them at zero, to be set.
     {fitted_attributes}
 
     Examples
@@ -43,8 +53,11 @@ class CategoricalRBM(BaseRBM):
     (8, 16)
     """
 
+    lateral: bool
+
     _family = CategoricalParameters
 
+    lateral_ = fitted("parameters.lateral")
     sigma_ = fitted("parameters.sigma", editable=False)
     categories_ = fitted("schema.categories", editable=False)
     is_categorical_ = fitted("schema.is_categorical", editable=False)
@@ -54,6 +67,8 @@ class CategoricalRBM(BaseRBM):
         n_components: int = 100,
         *,
         categories: Any = "auto",
+        lateral: bool = False,
+        hidden_units: str = "bernoulli",
         n_iter: int | str = "auto",
         learning_rate: float | str = "auto",
         batch_size: int | str = "auto",
@@ -64,6 +79,7 @@ class CategoricalRBM(BaseRBM):
         momentum: float | str = "auto",
         weight_decay: float | str = "auto",
         decay_scale: float | None = None,
+        weight_sparsity: float = 0.0,
         validation_fraction: float | str = "auto",
         partition: Any = "auto",
         n_jobs: int | None = None,
@@ -110,4 +126,6 @@ class CategoricalRBM(BaseRBM):
             raise ValueError(
                 "categories must give every column labels. Use MixedRBM for real ones."
             )
+        if model.lateral:
+            parameters = replace(parameters, lateral=np.zeros((len(parameters.visible_bias),) * 2))
         return model._holding(parameters, X)

@@ -32,6 +32,7 @@ class GaussianRBM(BaseRBM):
     covariance_type : {"diag", "full"}, default="diag"
         "full" learns the features' correlations given the hidden units too, and starts from the
         data's own Gaussian. It needs ``sigma="learn"``.
+    {hidden_units}
     {training_parameters}
 
     Attributes
@@ -66,6 +67,7 @@ class GaussianRBM(BaseRBM):
         *,
         sigma: Any = "learn",
         covariance_type: str = "diag",
+        hidden_units: str = "bernoulli",
         n_iter: int | str = "auto",
         learning_rate: float | str = "auto",
         batch_size: int | str = "auto",
@@ -76,6 +78,7 @@ class GaussianRBM(BaseRBM):
         momentum: float | str = "auto",
         weight_decay: float | str = "auto",
         decay_scale: float | None = None,
+        weight_sparsity: float = 0.0,
         validation_fraction: float | str = "auto",
         partition: Any = "auto",
         n_jobs: int | None = None,

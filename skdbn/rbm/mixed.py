@@ -30,6 +30,7 @@ class MixedRBM(BaseRBM):
         text, booleans and pandas categoricals; None takes none. The others are numeric.
     {categories}
     {numeric}
+    {hidden_units}
     {training_parameters}
 
     Attributes
@@ -70,6 +71,7 @@ class MixedRBM(BaseRBM):
         categorical_features: Any = "from_dtype",
         categories: Any = "auto",
         numeric: Any = "auto",
+        hidden_units: str = "bernoulli",
         n_iter: int | str = "auto",
         learning_rate: float | str = "auto",
         batch_size: int | str = "auto",
@@ -80,6 +82,7 @@ class MixedRBM(BaseRBM):
         momentum: float | str = "auto",
         weight_decay: float | str = "auto",
         decay_scale: float | None = None,
+        weight_sparsity: float = 0.0,
         validation_fraction: float | str = "auto",
         partition: Any = "auto",
         n_jobs: int | None = None,

@@ -34,6 +34,7 @@ class SemiRestrictedRBM(BaseRBM):
         Mean-field updates for one draw.
     damping : float, default=0.2
         Share of the old mean that a mean-field update keeps.
+    {hidden_units}
     {training_parameters}
 
     Attributes
@@ -64,6 +65,7 @@ class SemiRestrictedRBM(BaseRBM):
         lateral_sampler: str = "gibbs",
         n_mean_field_steps: int = 20,
         damping: float = 0.2,
+        hidden_units: str = "bernoulli",
         n_iter: int | str = "auto",
         learning_rate: float | str = "auto",
         batch_size: int | str = "auto",
@@ -74,6 +76,7 @@ class SemiRestrictedRBM(BaseRBM):
         momentum: float | str = "auto",
         weight_decay: float | str = "auto",
         decay_scale: float | None = None,
+        weight_sparsity: float = 0.0,
         validation_fraction: float | str = "auto",
         partition: Any = "auto",
         n_jobs: int | None = None,

@@ -30,7 +30,8 @@ def one_run(name, seed):
         net, X, log_p = catalogue()[name][1](seed=seed)
         build = deep_oracles.build if isinstance(net, dict) else oracles.build
         saved = pickle.dumps(net if hasattr(net, "fit") else build(net, X, seed))
-        estimate = skdbn.log_likelihood(pickle.loads(saved), X)
+        X, y = X if isinstance(X, tuple) else (X, None)
+        estimate = skdbn.log_likelihood(pickle.loads(saved), X, y=y)
     return estimate.mean - log_p.mean(), estimate.mc_error, estimate.reliable
 
 

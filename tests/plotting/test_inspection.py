@@ -8,7 +8,12 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import MinMaxScaler
 
 from skdbn import LatentClassModel, MoB, MoG
-from skdbn.plotting import CouplingsDisplay, LabelWeightsDisplay, StatisticsDisplay
+from skdbn.plotting import (
+    ContactMapDisplay,
+    CouplingsDisplay,
+    LabelWeightsDisplay,
+    StatisticsDisplay,
+)
 from tests import oracles
 from tests.estimators import rows_for
 from tests.gaps.test_input import pets
@@ -74,3 +79,12 @@ def test_each_letter_is_as_tall_as_its_weight():
         assert box.height * np.sign(box.y0 + box.y1) == pytest.approx(weights[key])
     with pytest.raises(ValueError, match="weights on labels"):
         LabelWeightsDisplay.from_estimator(oracles.build(oracles.random_layer("bernoulli", 2, 2)))
+
+
+def test_a_contact_map_marks_the_best_far_pairs_as_right_or_wrong():
+    scores = np.zeros((8, 8))
+    scores[[0, 0, 1], [1, 6, 7]] = 9, 2, 1
+    display = ContactMapDisplay(scores + scores.T, scores == 2, n_pairs=2).plot()
+    assert display.pairs_.tolist() == [[0, 6], [1, 7]] and display.precision_ == 0.5
+    right, wrong = (points.get_offsets().tolist() for points in display.ax_.collections)
+    assert (right, wrong) == ([[0, 6], [6, 0]], [[1, 7], [7, 1]])

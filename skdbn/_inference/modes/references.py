@@ -64,7 +64,8 @@ def states_like(machine: Machine, rows: np.ndarray, rng: np.random.Generator) ->
             fields = machine.visible.field_for_mean(means, neighbours.shape[1])
             chains = machine.chains(draw_under(machine.visible, fields, streams), streams)
             chains.draw_hidden()  # and any gates
-            chains.hidden[:] = rng.random(chains.hidden.shape) < hidden[part]
+            if machine.has_hidden_bits:
+                chains.hidden[:] = rng.random(chains.hidden.shape) < hidden[part]
             chains.draw_visible()
             chains.run(_GIBBS_STEPS)
             return chains.visible

@@ -12,6 +12,7 @@ _MAX_SINGLE_UNITS = 2048
 _POWER_ITERATIONS = 6
 _HELD_STEPS = 3
 _FLIPPED_SHARES = 0.01, 0.5  # of the hidden units, from the nearest start to the farthest
+_FAR_DEVIATIONS = 5  # of a real hidden unit from its mean
 _RANDOM_FIELDS = -5, 5  # from nearly all binary units off to nearly all on
 _SMOOTHING_ROWS = 25  # the slightest noise changes one discrete unit in about twice this many
 _NOISE_SCALES = 1, 100  # on real units, in their standard deviations
@@ -36,12 +37,12 @@ def overdispersed_starts(
     random, nearby, patterns, single = np.split(np.arange(sum(counts)), np.cumsum(counts[:-1]))
     visible = reference[rng.integers(len(reference), size=sum(counts))]
     hidden = machine.draw_hidden(visible, new_streams(rng, len(visible)))
-    rarer_state = hidden.mean(axis=0) < 1 / 2
+    low, high, rarer_state = _far_states(machine, hidden, rng)
     held = np.ones(hidden.shape, bool)
 
     visible[random] = of_every_density(machine.visible, _N_EACH, rng)
     hidden[random] = of_every_density(machine.hidden, _N_EACH, rng)
-    hidden[patterns] = _strong_patterns(machine.weights, rng)
+    hidden[patterns] = np.where(_strong_patterns(machine.weights, rng), high, low)
     shares = np.geomspace(*_FLIPPED_SHARES, _N_EACH)[:, None]
     held[nearby] = rng.random((_N_EACH, n_hidden)) < shares
     held[single] = False
@@ -52,6 +53,19 @@ def overdispersed_starts(
     states = _hold(machine.chains(visible, new_streams(rng, len(visible))), hidden, held)
     others = [make(machine.visible, reference, rng) for make in (_scrambled, _pushed_alone)]
     return np.concatenate([states, *others])
+
+
+def _far_states(
+    machine: Machine, hidden: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray | int, np.ndarray | int, np.ndarray]:
+    """Return each hidden unit's low state, its high one, and one of them that is rare."""
+    mean = hidden.mean(axis=0)
+    if machine.has_hidden_bits:
+        return 0, 1, mean < 1 / 2
+    field = machine.hidden.field_for_mean(mean, len(hidden))
+    reach = _FAR_DEVIATIONS * np.maximum(hidden.std(axis=0), 1)
+    low, high = machine.hidden.mean(field - reach), mean + reach
+    return low, high, np.where(rng.random(len(mean)) < 1 / 2, low, high)
 
 
 def of_every_density(units: Units, count: int, rng: np.random.Generator) -> np.ndarray:

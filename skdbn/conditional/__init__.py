@@ -1,0 +1,1 @@
+"""The conditional RBM: a model of some columns given others."""
