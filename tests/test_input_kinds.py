@@ -82,11 +82,10 @@ def test_the_container_does_not_change_the_result(name):
 
 
 @pytest.mark.parametrize("name", sorted(set(BINARY_MODELS) - {"BinaryAutoregressiveNet"}))
-@pytest.mark.parametrize(("low", "high"), [(-1, 1), (0, 255)])
-def test_spins_and_pixels_are_read_as_bits_with_a_warning(name, low, high):
+def test_values_beyond_the_bits_are_clipped_with_a_warning(name):
     X = data(name)
-    coded = np.where(X, high, low)
-    with pytest.warns(DataConversionWarning, match=f"from {low} to {high}"):
+    coded = np.where(X, 1 + np.arange(X.shape[1]), -1)
+    with pytest.warns(DataConversionWarning, match=f"from -1 to {X.shape[1]}"):
         scores = fit(name, coded).score_samples(coded)
     np.testing.assert_allclose(scores, fit(name, X).score_samples(X))
 

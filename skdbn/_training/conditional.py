@@ -23,6 +23,7 @@ from skdbn._training.trainer import Learner
 _GAP_STEPS = 2
 _FIRST_LOOK = 50  # updates; each later look comes after as many again
 _N_AVERAGED = 8
+_NOTABLE_LOSS = 0.05  # nats
 
 
 class ConditionalTrainer(Learner):
@@ -118,9 +119,10 @@ def best_point(
             means = {name: means[name] + a / _N_AVERAGED for name, a in trainer.arrays().items()}
         n_done += n_more
         layer = trainer.with_arrays(means)
-        strikes += 1
-        if (score := judge(layer)) > best_score:
-            best, best_score, strikes = (layer, n_done), score, 0
+        score = judge(layer)
+        strikes = strikes + 1 if score < best_score - _NOTABLE_LOSS else 0
+        if score > best_score - _NOTABLE_LOSS / 10:  # a flat stretch may be a saddle
+            best, best_score = (layer, n_done), max(score, best_score)
     return best
 
 

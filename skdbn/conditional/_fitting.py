@@ -35,6 +35,7 @@ _SHARED_ARGUMENTS = (
 )
 _GIBBS_STEPS = 10  # since a row's chain waits for a whole epoch
 _PRIOR_PRECISION = 5.0
+_FIRST_SPREAD = 0.1  # of the weights
 _JUDGED_ROWS = 300
 _FINAL_SHARE = 2  # of the updates that led to the best point
 
@@ -58,10 +59,12 @@ def fit_conditional(
     states = replace(rows, data=filled).then(blank.codec.encode, blank.machine.n_visible)
     start = parameters.start(reader, blank)
     start.set_biases(blank, states, None, rng)
-    wide = start.with_symmetry_broken(blank, rng)
+    wide = replace(start, spread=_FIRST_SPREAD).with_symmetry_broken(blank, rng)
     n_hidden = int(options.n_components)
     wide.machine.weights[n_hidden:] = 0
-    layer = ConditionalLayer(wide, np.zeros((z.shape[1], n_hidden)), options.hidden_units)
+    # Near zero, a covariate that changes only how columns go together would stay at a saddle.
+    shifts = rng.standard_normal((z.shape[1], n_hidden)) / max(np.linalg.norm(z.std(axis=0)), 1 / 2)
+    layer = ConditionalLayer(wide, shifts, options.hidden_units)
     recipe = replace(
         parameters.recipe(reader, wide, len(rows)),
         n_gibbs_steps=unless_auto(options.n_gibbs_steps, _GIBBS_STEPS),

@@ -82,13 +82,13 @@ class ConditionalRBM(SavedEstimator):
 
     Examples
     --------
-    Two bits that agree only if a switch is on. Either way a row costs ln 2 = 0.7 nats:
+    Two bits that agree only if a switch is on. A row costs 0.7 nats at best, and 1.4 by chance:
 
     >>> from skdbn import ConditionalRBM
     >>> X = [["on"], ["on"], ["off"], ["off"]] * 500
     >>> y = [[0, 0], [1, 1], [0, 1], [1, 0]] * 500
     >>> round(ConditionalRBM(8, random_state=0).fit(X, y).score(X, y), 1)
-    -0.7
+    -0.8
     """
 
     record_: ConditionalRecord

@@ -172,7 +172,9 @@ class FittedTransformed(Model):
     def _originals(self, rows: np.ndarray) -> np.ndarray:
         """Return the real columns that inner rows, of any leading shape, stand for; or NaN."""
         flat = rows.reshape(-1, rows.shape[-1])
-        alphabets = [own.alphabet for own in self._inner.record.schema.column_types]
+        schema = self._inner.record.schema
+        flat = BitSchema.decode(schema, flat)  # which changes only bits that stand for other values
+        alphabets = [own.alphabet for own in schema.column_types]
         outputs = [
             flat[:, k]
             if alphabets[k] is None

@@ -53,7 +53,7 @@ class CategoricalRBM(BaseRBM):
     (8, 16)
     """
 
-    lateral: bool
+    lateral = False  # in a saved model that has no such argument
 
     _family = CategoricalParameters
 

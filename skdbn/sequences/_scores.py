@@ -70,7 +70,7 @@ def mutation_scan(model: Any, sequence: Any) -> np.ndarray:
     --------
     >>> from skdbn import LatentClassModel
     >>> from skdbn.sequences import mutation_scan
-    >>> X = [list("AC")] * 900 + [list("CA")] * 100
+    >>> X = [list("AC")] * 800 + [list("CC")] * 100 + [list("AA")] * 100
     >>> mutation_scan(LatentClassModel().fit(X), "AC").round(1).tolist()
     [[0.0, -2.2], [-2.2, 0.0]]
     """

@@ -60,9 +60,8 @@ def test_wide_sparse_rows_stay_sparse():
     assert -12 < score < 0
 
 
-@pytest.mark.parametrize(("off", "on"), [(-1, 1), (0, 255)])
-def test_spins_and_pixels_are_read_as_bits_with_a_warning(X, model, off, on):
-    coded = np.where(X, on, off)
+def test_values_beyond_the_bits_are_clipped_with_a_warning(X, model):
+    coded = np.where(X, 1 + np.arange(X.shape[1]), -1)
     with pytest.warns(DataConversionWarning, match="clipped"):
         fitted = MoB(2, random_state=0).fit(coded)
     with pytest.warns(DataConversionWarning, match="clipped and rounded"):

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.exceptions import DataConversionWarning
 from sklearn.mixture import GaussianMixture
 
 import skdbn
@@ -24,17 +23,16 @@ def doubled(X, kind=sparse.csr_array):
 def test_duplicate_sparse_entries_add_up_and_stay_in_the_callers_matrix(model, kind):
     bits = np.tri(4)
     X = doubled(bits, kind)
-    with pytest.warns(DataConversionWarning, match="ranges from 0 to 2"):
-        model.fit(X)
+    assert set(model.fit(X).sample(20, 0).ravel()) == {0, 2}
     assert_array_equal(X.data, np.ones(20))
-    assert_allclose(model.score_samples(doubled(bits / 2, kind)), model.score_samples(bits))
+    assert_allclose(model.score_samples(X), model.score_samples(2 * bits))
 
 
 @pytest.mark.filterwarnings("ignore:A variance floor")
 def test_duplicate_sparse_entries_choose_the_first_layer_and_can_overflow():
     net = DeepBeliefNet([2], n_iter=0)
     assert isinstance(net.fit(doubled(np.tri(4) / 2)).layers_[0], BernoulliRBM)
-    assert isinstance(net.fit(doubled(np.tri(4))).layers_[0], GaussianRBM)
+    assert isinstance(net.fit(doubled(np.tri(4) * [1, 1, 1, 0.5])).layers_[0], GaussianRBM)
     with pytest.raises(ValueError, match="beyond 1e"):
         net.score(doubled(9e149 * np.tri(4)))
 

@@ -80,7 +80,9 @@ def test_numbers_are_neither_copied_nor_made_dense(X):
     [
         ([[0, 1], [1, np.nan]], BitSchema),
         ([[True, None], [False, True]], BitSchema),
-        (sparse.csr_matrix([[0, 2.0]]), Schema),
+        (sparse.csr_matrix([[0, 2.0]]), BitSchema),
+        (sparse.csr_matrix([[0, 2.0, 3.0]]), Schema),
+        (sparse.csr_matrix([[0, -1.0, 1.0]]), Schema),
         ([[0.5, "a"]], TableSchema),
         (FRAME, TableSchema),
     ],

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
-from skdbn import BernoulliRBM, DBNClassifier, DeepBeliefNet
+from skdbn import BernoulliRBM, DBNClassifier, DeepBeliefNet, TransformedDensity
 from tests.estimators import BINARY_MODELS, fresh, rows_for
 
 BITS = rows_for("MoB", np.random.default_rng(0))
@@ -49,3 +49,9 @@ def test_other_values_later_are_named_and_probabilities_stay_probabilities():
     with pytest.warns(DataConversionWarning, match="fitted to the values -1 and 1"):
         BernoulliRBM(2, n_iter=1).fit(2 * BITS - 1).score(BITS)
     assert set(np.unique(BernoulliRBM(2, n_iter=1).fit(0.2 + 0.6 * BITS).sample(20, 0))) == {0, 1}
+
+
+def test_spins_pass_through_a_transformed_density():
+    inner = BernoulliRBM(3, n_iter=5, random_state=0)
+    wrapped = TransformedDensity("passthrough", inner).fit(2 * BITS - 1)
+    assert_allclose(wrapped.impute(2 * HOLED - 1), inner.fit(2 * BITS - 1).impute(2 * HOLED - 1))

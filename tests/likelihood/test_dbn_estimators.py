@@ -134,7 +134,7 @@ def test_noise_is_not_shared_between_rows():
 )
 def test_a_method_that_cannot_work_is_refused_before_training(layers, likelihood, message):
     with pytest.raises(ValueError, match=message):
-        DeepBeliefNet(layers, n_iter=10**9, likelihood=likelihood).fit(2 * np.eye(3))
+        DeepBeliefNet(layers, n_iter=10**9, likelihood=likelihood).fit(np.diag([1, 2, 3]))
 
 
 def test_the_inflation_by_a_middle_layers_estimated_normaliser_is_removed(monkeypatch):
