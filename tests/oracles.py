@@ -120,7 +120,11 @@ def parameters_of(rbm):
     names = ["components", "intercept_visible", "intercept_hidden", "sigma", "lateral"]
     names += ["correlation", "filters", "pooling", "base_precision", "mean"]
     names += ["gate_shapes"] * (getattr(rbm, "gates", None) == "gamma")
-    layer = {name: getattr(rbm, f"{name}_") for name in names if hasattr(rbm, f"{name}_")}
+    layer = {
+        name: getattr(rbm, f"{name}_")
+        for name in names
+        if getattr(rbm, f"{name}_", None) is not None
+    }
     if isinstance(rbm, skdbn.CategoricalRBM):
         layer["categories"] = [list(labels) for labels in rbm.categories_]
     return layer

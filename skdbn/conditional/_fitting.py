@@ -63,7 +63,9 @@ def fit_conditional(
     n_hidden = int(options.n_components)
     wide.machine.weights[n_hidden:] = 0
     # Near zero, a covariate that changes only how columns go together would stay at a saddle.
-    shifts = rng.standard_normal((z.shape[1], n_hidden)) / max(np.linalg.norm(z.std(axis=0)), 1 / 2)
+    shifts = rng.standard_normal((z.shape[1], n_hidden)) / max(
+        float(np.linalg.norm(z.std(axis=0))), 1 / 2
+    )
     layer = ConditionalLayer(wide, shifts, options.hidden_units)
     recipe = replace(
         parameters.recipe(reader, wide, len(rows)),
