@@ -91,12 +91,22 @@ def check_is_categorical(
 
 
 def is_beyond_labels(labels: Sequence[Any], n_rows: int) -> bool:
-    """Tell whether these are identifiers, free text or written dates, without a gap's marker."""
-    if any(str(label).strip().casefold() in _GAP_MARKERS for label in labels):
-        return False
-    if n_rows >= _MIN_ROWS_TO_JUDGE and len(labels) > _SUSPECT_SHARE * n_rows:
+    """Tell whether these are identifiers, free text or written dates.
+
+    Numbers that were saved as text are not: the checks that refuse those say how to read them.
+    """
+    texts = [str(label).strip() for label in labels]
+    if are_written_dates(labels):
         return True
-    are_dates = (_misreading(label) == list(_MISREADINGS).index(_DATE) for label in labels)
+    if n_rows < _MIN_ROWS_TO_JUDGE or len(labels) <= _SUSPECT_SHARE * n_rows:
+        return False
+    if all(text.isdecimal() for text in texts):
+        return len(labels) >= _IDENTIFIER_SHARE * n_rows
+    return sum(_misreading(text) >= 0 for text in texts) < _MISREAD_SHARE * len(texts)
+
+
+def are_written_dates(labels: Sequence[Any]) -> bool:
+    are_dates = (isinstance(label, str) and re.fullmatch(_DATE, label.strip()) for label in labels)
     return len(labels) > _MOST_NUMBERED_LABELS and all(are_dates)
 
 

@@ -9,8 +9,9 @@ from skdbn._data.checks import check_names, read_table, unchecked_names
 from skdbn._data.column_types import Labels, Numbers, learn_types
 from skdbn._data.columns import Column
 from skdbn._data.frames import split_columns
-from skdbn._data.labels import is_beyond_labels
+from skdbn._data.labels import are_written_dates, is_beyond_labels
 from skdbn._data.schema import Batch, Schema
+from skdbn._runtime.warn import warn
 
 _MOST_LABELS = 2000  # each costs every row of training as much as a number does
 
@@ -42,6 +43,12 @@ class ReadableColumns(Schema):
             raise ValueError(
                 "X has no column to learn from: each is empty, or holds identifiers or free text."
             )
+        for column in columns:
+            if column.holds_labels() and are_written_dates(column.factorised()[0]):
+                warn(
+                    f"{column.name} holds dates as text, and is skipped. To use it, convert it, "
+                    "or read it with parse_dates in pandas.read_csv."
+                )
         kept = [columns[k] for k in places]
         found = learn_types(kept, None, len(columns[0]), "auto", "from_dtype")
         types = [

@@ -96,3 +96,17 @@ def test_rows_without_a_label_serve_pretraining_only(form, names):
 def test_targets_that_are_all_gaps_are_refused(kind):
     with pytest.raises(ValueError, match="nothing but gaps"):
         kind().fit(np.eye(4), np.full(4, np.nan))
+
+
+@pytest.mark.parametrize("form", ["${:.2f}", "{:,.0f}", "{:.3f}"])
+def test_numbers_saved_as_text_are_not_skipped_as_identifiers(form):
+    X, y = orders(100)
+    with pytest.raises(ValueError, match=r"'total' holds numbers.*read_csv"):
+        DBNRegressor(**QUICK).fit(X.assign(total=[form.format(1e5 * (1 + v)) for v in y]), y)
+
+
+def test_dates_saved_as_text_are_skipped_with_a_warning_and_serial_numbers_without():
+    X, y = orders(100)
+    with pytest.warns(UserWarning, match="'day' holds dates as text") as caught:
+        DBNRegressor(**QUICK).fit(X.astype({"day": str}).assign(tag=X.index.astype(str)), y)
+    assert len(caught) == 1
