@@ -10,9 +10,10 @@ variance follows the evidence (MacKay, 1992), so a column pays only for the grou
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import log_softmax, ndtri
+from scipy.special import ndtri
 
 from skdbn._data.cells import Cells
+from skdbn._kernels.inverses import inverted
 
 _N_COSINES = 8
 N_SMOOTH_FEATURES = 4 + _N_COSINES
@@ -88,7 +89,9 @@ class Shapes:
     def log_probabilities(self, theta: np.ndarray | None = None) -> np.ndarray:
         """Return an array of shape (columns, distributions, cells)."""
         theta = self.theta if theta is None else theta
-        return log_softmax(self.offsets[:, None] + theta @ self.features.swapaxes(1, 2), axis=2)
+        logits = self.offsets[:, None] + theta @ self.features.swapaxes(1, 2)
+        logits -= logits.max(axis=2, keepdims=True)
+        return logits - np.log(np.exp(logits).sum(axis=2, keepdims=True))
 
     def fitted(self, counts: np.ndarray, n_steps: int) -> "Shapes":
         """Take Newton steps towards `counts`, of shape (columns, distributions, cells)."""
@@ -112,7 +115,7 @@ class Shapes:
         hessians = (centred * expected[..., None]).swapaxes(2, 3) @ centred
         # The last term keeps huge counts from drowning the prior in rounding errors.
         diagonals = precisions + 1e-12 * hessians.diagonal(axis1=2, axis2=3)
-        covariances = np.linalg.inv(hessians + diagonals[..., None] * np.eye(features.shape[2]))
+        covariances = inverted(hessians + diagonals[..., None] * np.eye(features.shape[2]))[0]
         gradient = (counts - expected) @ features - precisions * self.theta
         step = (covariances @ gradient[..., None])[..., 0]
 

@@ -16,10 +16,10 @@ from skdbn._runtime.thread_pool import no_product_threads
 
 # All in nominal seconds.
 _TASK_SECONDS = 0.4  # Ctrl-C is felt between tasks
-_BLOCK_STEP_SECONDS = 2e-4  # spreads the calls' overhead thinly, and stays in the cache
+_BLOCK_STEP_SECONDS = 5e-4  # spreads the calls' overhead thinly, and stays in the cache
 _MIN_STEP_SECONDS_FOR_THREADS = 4e-5  # below it, threads queue for the GIL
 _MIN_RUN_SECONDS_FOR_THREADS = 0.04  # below it, starting them costs too much
-_BLOCK_CHAINS = 64, 256
+_BLOCK_CHAINS = 64, 512
 
 
 class Run(NamedTuple):
@@ -65,10 +65,7 @@ class Annealer:
         seconds = path_seconds(path)
         block = _block_size(n_chains, seconds)
         blocks = row_slices(n_chains, 1, block)
-        threads_pay = (
-            block * seconds > _MIN_STEP_SECONDS_FOR_THREADS
-            and n_steps * n_chains * seconds > _MIN_RUN_SECONDS_FOR_THREADS
-        )
+        pays = threads_pay(path, block, n_steps * n_chains)
         steps_per_task = int(_TASK_SECONDS / (max(block, MIN_CHARGED_CHAINS) * seconds))
 
         windows = np.arange(n_steps, dtype=np.int64) * N_WINDOWS // n_steps
@@ -83,7 +80,7 @@ class Annealer:
             tasks = [
                 (path.for_chains(b), states[b], hidden[b], streams[b], *stretch) for b in blocks
             ]
-            results = run_tasks(_walk, tasks, self.n_jobs, threads_pay=threads_pay)
+            results = run_tasks(_walk, tasks, self.n_jobs, threads_pay=pays)
             for rows, (ends, parts) in zip(blocks, results, strict=True):
                 states[rows], hidden[rows], streams[rows] = ends
                 for total, part in zip(sums, parts, strict=True):
@@ -95,6 +92,13 @@ class Annealer:
         if not np.isfinite(increments).all():
             raise ValueError("The parameters are too large to anneal: float32 overflows.")
         return Run(states, increments.T, visible_sum / n_steps, hidden_sum / n_steps)
+
+
+def threads_pay(path: Path, block: int, n_steps: int) -> bool:
+    """Tell whether to share out blocks of so many chains, which take `n_steps` between them."""
+    seconds = path_seconds(path)
+    is_long = n_steps * seconds > _MIN_RUN_SECONDS_FOR_THREADS
+    return is_long and block * seconds > _MIN_STEP_SECONDS_FOR_THREADS
 
 
 def _block_size(n_chains: int, seconds: float) -> int:

@@ -39,7 +39,9 @@ class FactorialPath(Path):
         """Start from independent units with these means, taken over `n_rows` states."""
         visible_base = machine.visible.field_for_mean(np.atleast_2d(visible), n_rows)
         hidden_base = machine.hidden.field_for_mean(np.atleast_2d(hidden), n_rows)
-        return cls(machine, visible_base.astype(np.float32), hidden_base.astype(np.float32))
+        return cls(
+            machine, machine.without_impossible(visible_base), hidden_base.astype(np.float32)
+        )
 
     @classmethod
     def matched_to(cls, machine: Machine, states: np.ndarray) -> "FactorialPath":

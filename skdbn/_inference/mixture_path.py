@@ -44,9 +44,10 @@ class MixturePath(Path):
 
         Shared hidden biases would pull every cluster towards the middle, and empty the outer ones.
         """
-        hidden_base = machine.hidden_field(machine.visible.mean(mixture.fields)).astype(np.float32)
+        fields = machine.without_impossible(mixture.fields)
+        hidden_base = machine.hidden_field(machine.visible.mean(fields)).astype(np.float32)
         flat = np.zeros((N_WINDOWS + 1, len(hidden_base)))
-        return cls(machine, mixture.fields, hidden_base, mixture.log_weights, flat)
+        return cls(machine, fields, hidden_base, mixture.log_weights, flat)
 
     @classmethod
     def joining(cls, path: Path, fields: np.ndarray, weights: np.ndarray) -> "MixturePath":

@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 
 from skdbn._kernels.compile import helper, kernel
+from skdbn._kernels.lanes import MOST_LANES, TILE, count_below, new_lanes, turn, whole_tiles
 from skdbn._kernels.random import next_key, spread, uniform, uniforms
 from skdbn._kernels.scalar import LARGEST_PRODUCT, exp, f32
+from skdbn._kernels.vectors import use_widest_vectors
 
 _SAFE_LOGIT = 50  # within this, `exp` needs no shift by each unit's largest logit
 
@@ -70,32 +72,42 @@ def draw_one_hot(
     out: np.ndarray,
 ) -> None:
     """Draw one state of each unit from the logits `scale * drive + bias`."""
-    share = len(drive) // len(bias)
+    use_widest_vectors()
+    n_rows, width = drive.shape
+    share = n_rows // len(bias)
     gain = f32(scale)
-    terms = np.empty(drive.shape[1], f32)
-    points = np.empty(len(edges) - 1, f32)
-    for row in range(len(drive)):
-        key = next_key(streams, row)
-        group = row // share
-        for j in range(len(terms)):
-            terms[j] = gain * drive[row, j] + bias[group, j]
-        for j in range(len(terms)):
-            out[row, j] = 0
-        for unit in range(len(points)):
-            points[unit] = uniform(key, unit)
-        exponentiate(terms, edges)
-        for unit in range(len(points)):
-            first = np.uint64(edges[unit])  # unsigned, which spares a test for negative places
-            size = edges[unit + 1] - edges[unit]
-            total = f32(0)
-            for k in range(size):
-                total += terms[first + np.uint64(k)]
-                terms[first + np.uint64(k)] = total
-            point = points[unit] * total
-            chosen = first
-            for k in range(size - 1):
-                chosen += np.uint64(terms[first + np.uint64(k)] < point)
-            out[row, chosen] = 1
+    logits, lanes = new_lanes(n_rows, width)
+    peaks, totals = np.empty(MOST_LANES, f32), np.empty(MOST_LANES, f32)
+    keys, chosen = np.zeros(MOST_LANES, np.uint64), np.empty(MOST_LANES, np.int32)
+    for top in range(0, n_rows, MOST_LANES):
+        n = min(MOST_LANES, n_rows - top)
+        n_lanes = whole_tiles(n)
+        for r in range(n):
+            row = top + r
+            keys[r] = next_key(streams, row)
+            group = row // share
+            for j in range(width):
+                logits[r % TILE, j] = gain * drive[row, j] + bias[group, j]
+            for j in range(width):
+                out[row, j] = 0
+            if (r + 1) % TILE == 0 or r + 1 == n:
+                turn(logits, lanes, r - r % TILE)
+        for unit in range(len(edges) - 1):
+            first, end = np.uint64(edges[unit]), np.uint64(edges[unit + 1])
+            for r in range(n_lanes):
+                peaks[r], totals[r] = lanes[first, r], 0
+            for j in range(first, end):
+                for r in range(n_lanes):
+                    peaks[r] = lanes[j, r] if lanes[j, r] > peaks[r] else peaks[r]
+            for j in range(first, end):
+                for r in range(n_lanes):
+                    totals[r] += exp(lanes[j, r] - peaks[r])
+                    lanes[j, r] = totals[r]
+            for r in range(n_lanes):
+                totals[r] *= uniform(keys[r], unit)
+            count_below(lanes, first, edges[unit + 1] - 1, totals, chosen, n_lanes)
+            for r in range(n):
+                out[top + r, first + np.uint64(chosen[r])] = 1
 
 
 def _add_log_softmax_sums(logits: np.ndarray, edges: np.ndarray, total: np.ndarray) -> None:

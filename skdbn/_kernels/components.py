@@ -4,9 +4,11 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from skdbn._kernels.compile import kernel
+from skdbn._kernels.lanes import MOST_LANES, TILE, count_below, new_lanes, turn, whole_tiles
 from skdbn._kernels.log_sums import write_terms
 from skdbn._kernels.random import next_key, uniform, uniforms
-from skdbn._kernels.scalar import f32
+from skdbn._kernels.scalar import exp, f32
+from skdbn._kernels.vectors import use_widest_vectors
 
 _LEAST_SHARE = 1e-17  # smaller ones would be slow denormals in a product
 
@@ -59,22 +61,44 @@ def reweigh_and_pick(
 
     `log_weights` has a row for each. Then draw each row's k by its share of the new sum.
     """
-    logits = np.empty(log_weights.shape[1])
-    terms = np.empty(len(logits), f32)
-    for row in range(len(total)):
-        for k in range(len(logits)):
-            logits[k] = log_weights[0, k] + old * fits[row, k]
-        old_peak, old_sum = write_terms(logits, terms)
-        for k in range(len(logits)):
-            logits[k] = log_weights[1, k] + new * fits[row, k]
-        new_peak, new_sum = write_terms(logits, terms)
-        total[row] += (new_peak - old_peak) + np.log(np.float64(new_sum) / old_sum)
-        rest = uniform(next_key(streams, row), 0) * new_sum
-        label = 0
-        while label < len(terms) - 1 and rest > terms[label]:
-            rest -= terms[label]
-            label += 1
-        labels[row] = label
+    use_widest_vectors()
+    n_rows, width = fits.shape
+    rows, lanes = new_lanes(n_rows, width)
+    old_peaks, new_peaks = np.empty(MOST_LANES), np.empty(MOST_LANES)
+    old_sums, new_sums = np.empty(MOST_LANES, f32), np.empty(MOST_LANES, f32)
+    chosen = np.empty(MOST_LANES, np.int32)
+    for top in range(0, n_rows, MOST_LANES):
+        n = min(MOST_LANES, n_rows - top)
+        n_lanes = whole_tiles(n)
+        for r in range(n):
+            for k in range(width):
+                rows[r % TILE, k] = fits[top + r, k]
+            if (r + 1) % TILE == 0 or r + 1 == n:
+                turn(rows, lanes, r - r % TILE)
+        for r in range(n_lanes):
+            old_peaks[r] = new_peaks[r] = -np.inf
+            old_sums[r] = new_sums[r] = 0
+        for k in range(width):
+            before, after = log_weights[0, k], log_weights[1, k]
+            for r in range(n_lanes):
+                a, b = before + old * lanes[k, r], after + new * lanes[k, r]
+                old_peaks[r] = a if a > old_peaks[r] else old_peaks[r]
+                new_peaks[r] = b if b > new_peaks[r] else new_peaks[r]
+        for k in range(width):
+            before, after = log_weights[0, k], log_weights[1, k]
+            for r in range(n_lanes):
+                a = f32(before + old * lanes[k, r] - old_peaks[r])
+                b = f32(after + new * lanes[k, r] - new_peaks[r])
+                old_sums[r] += exp(a)
+                new_sums[r] += b if np.isnan(b) else exp(b)
+                lanes[k, r] = new_sums[r]
+        for r in range(n):
+            rise = np.log(np.float64(new_sums[r]) / old_sums[r])
+            total[top + r] += (new_peaks[r] - old_peaks[r]) + rise
+            new_sums[r] *= uniform(next_key(streams, top + r), 0)
+        count_below(lanes, 0, width - 1, new_sums, chosen, n_lanes)
+        for r in range(n):
+            labels[top + r] = chosen[r]
 
 
 def _blend_biases(

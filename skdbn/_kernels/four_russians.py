@@ -47,7 +47,7 @@ def _pack_bits(states: np.ndarray, words: np.ndarray, is_binary: np.ndarray) -> 
 @kernel(_pack_bits)
 def pack_bits(states: np.ndarray, words: np.ndarray, is_binary: np.ndarray) -> int:
     """Mark and count the equal groups of rows that hold only 0 and 1. Write their `words`."""
-    levels = np.zeros((2, _WORD), np.float32)
+    levels = np.zeros((2, states.shape[1]), np.float32)
     levels[1] = 1
     size = len(states) // len(is_binary)
     n_binary = 0
@@ -57,8 +57,9 @@ def pack_bits(states: np.ndarray, words: np.ndarray, is_binary: np.ndarray) -> i
             for word in range(words.shape[1]):
                 first = word * _WORD
                 count = min(_WORD, states.shape[1] - first)
-                words[row, word] = differing_bits(states, row, first, levels, 0, 0, count)
-                others |= words[row, word] & differing_bits(states, row, first, levels, 1, 0, count)
+                words[row, word] = differing_bits(states, row, first, levels, 0, first, count)
+                not_ones = differing_bits(states, row, first, levels, 1, first, count)
+                others |= words[row, word] & not_ones
             if others:
                 break
         is_binary[group] = not others

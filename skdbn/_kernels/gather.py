@@ -33,17 +33,22 @@ _ROWS_PER_PASS = 128  # bounds the memory of the lists
 
 
 def _strip(width: int, may_be_cut: bool) -> Any:
-    """Return a function that adds the listed rows of `matrix` to `width` entries of `out`."""
+    """Return a function that adds the listed rows of `matrix` to `width` entries of `out`.
+
+    One that `may_be_cut` stops at the edge of `out`, and leaves out the first `n_done` entries.
+    """
 
     def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
         matrices = Matrices(context, b, signature, args)
         place = matrices.place
         matrix, index, change, out = range(4)
-        n, length, row, column, out_column = args[4:]
+        n, length, row, column, out_column, n_done = args[4:]
         vector = ir.VectorType(ir.FloatType(), width)
         start = place(out, row, out_column, vector)
         n_lanes = b.sub(matrices.shape(out)[1], out_column) if may_be_cut else row.type(width)
-        within = ir.IntType(32)(4), first_lanes(b, n_lanes, width)  # an alignment and a mask
+        is_new = b.not_(first_lanes(b, n_done if may_be_cut else row.type(0), width))
+        mask = b.and_(is_new, first_lanes(b, n_lanes, width))
+        within = ir.IntType(32)(4), mask  # with an alignment
         before = call_masked(b, "load", vector, start, *within, ir.Constant(vector, None))
         total = cgutils.alloca_once_value(b, before)
         with cgutils.for_range(b, length) as loop:
@@ -66,8 +71,9 @@ def _strip(width: int, may_be_cut: bool) -> Any:
         row: Any,
         column: Any,
         out_column: Any,
+        n_done: Any,
     ) -> Any:
-        return types.none(matrix, index, change, out, *[types.intp] * 5), emit
+        return types.none(matrix, index, change, out, *[types.intp] * 6), emit
 
     return as_intrinsic(typed)
 
@@ -92,10 +98,10 @@ def _list_rows(states: Any, known: Any, first: Any, count: Any) -> Any:
 
 @helper
 def _pack(matrix: Any, column: Any, strip: Any) -> None:
-    """Copy the columns from `column` on to `strip`, and zeros past the matrix's edge."""
+    """Copy the columns from `column` on to `strip`, and zeros where a vector reaches past them."""
     first = np.uint64(column)  # unsigned, so that the loop vectorises
     width = np.uint64(min(strip.shape[1], matrix.shape[1] - column))
-    if width < strip.shape[1]:
+    if width < _NARROW:
         strip.fill(0)  # stray denormal numbers would be slow
     for i in range(len(strip)):
         for j in range(width):
@@ -108,16 +114,21 @@ def _add_strip(lists: Any, matrix: Any, column: Any, strip: Any, out: Any, row: 
     index, change, lengths, n_listed = lists
     width = min(_WIDE, matrix.shape[1] - column)
     source, first = matrix, column
-    if width % _NARROW or n_listed >= _MIN_PACKED_READS * len(matrix):
+    if matrix.shape[1] < _NARROW or (
+        width == _WIDE and n_listed >= _MIN_PACKED_READS * len(matrix)
+    ):
         _pack(matrix, column, strip)
         source, first = strip, 0
     if width == _WIDE:
         for n in range(len(lengths)):
-            _wide_strip(source, index, change, out, n, lengths[n], row + n, first, column)
+            _wide_strip(source, index, change, out, n, lengths[n], row + n, first, column, 0)
         return
-    for j in range(0, width, _NARROW):
+    for j in range(column, column + width, _NARROW):
+        start = max(min(j, matrix.shape[1] - _NARROW), 0)  # the last strip overlaps the one before
         for n in range(len(lengths)):
-            _narrow_strip(source, index, change, out, n, lengths[n], row + n, first + j, column + j)
+            _narrow_strip(
+                source, index, change, out, n, lengths[n], row + n, start, start, j - start
+            )
 
 
 def _count_changes(states: np.ndarray, known: np.ndarray, stride: int) -> tuple[int, int]:

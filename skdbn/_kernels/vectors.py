@@ -105,7 +105,10 @@ def differing_bits(left: Any, i: Any, j: Any, right: Any, k: Any, m: Any, count:
     bits = np.int64(0)
     for n in range(0, count - _COMPARED + 1, _COMPARED):
         bits |= _compare(left, i, j + n, right, k, m + n) << n
-    for n in range(count - count % _COMPARED, count):
+    n_done, last = count - count % _COMPARED, count - _COMPARED
+    if n_done < count and min(j, m) + last >= 0:  # a last vector, which reaches back
+        return bits | (_compare(left, i, j + last, right, k, m + last) >> (n_done - last)) << n_done
+    for n in range(n_done, count):
         bits |= np.int64(left[i, j + n] != right[k, m + n]) << n
     return bits
 

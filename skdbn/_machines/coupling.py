@@ -24,6 +24,7 @@ _ROWS_LOOKED_AT = 8
 # Tables of sums cost this share of a dense product, and their making as much as this many rows.
 _TABLE_SHARE, _TABLE_ROWS = 0.2, 18
 _MIN_TABLED_WEIGHTS = 3000  # fewer do not repay the packing of the states
+_MIN_WORK_OF_A_ROW = 2**21  # multiplications, that repay calls of its own
 _MAX_AGE = 64  # updates by changes, after which their rounding errors are cleared
 
 # Given a centre of the visible states or None, and the sum of the hidden rows, it writes
@@ -57,12 +58,12 @@ class Coupling:
         elif visible.ndim == 2 and _suits_kernels(visible):
             _dense_drive(self.upward, drive).update(visible)
         else:
-            np.matmul(visible, self.upward, out=drive)
+            return product(visible, self.upward)
         return drive
 
     def down(self, hidden: np.ndarray) -> np.ndarray:
         """Return W'y."""
-        return hidden @ self.weights
+        return product(hidden, self.weights)
 
     def up_drive(self, shape: tuple[int, ...]) -> "Drive":
         """Return a buffer that follows Wx, for states of this leading shape."""
@@ -124,9 +125,22 @@ def new_drive(matrix: np.ndarray, shape: tuple[int, ...], is_sparse: bool = Fals
     beside it: a last bit may decide a draw.
     """
     values = np.empty((*shape, matrix.shape[1]), matrix.dtype)
-    if _may_gather(matrix, is_sparse):
-        return (_Gathered if len(shape) == 1 else _GatheredByRow)(matrix, values)
+    if len(shape) == 1:
+        return (_Gathered if _may_gather(matrix, is_sparse) else _dense_drive)(matrix, values)
+    if _may_gather(matrix, is_sparse) and shape[1] * matrix.size >= _MIN_WORK_OF_A_ROW:
+        return _GatheredByRow(matrix, values)
+    if is_sparse and _suits_kernels(matrix):
+        return _GatheredAfresh(matrix, as_rows(values))
     return _dense_drive(matrix, values)
+
+
+def product(states: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Return `states @ matrix`. Of states of shape (rows, any, units), each row rounds alone."""
+    if states.ndim != 3 or not (states.size and _suits_kernels(states) and _may_table(matrix)):
+        return states @ matrix
+    values = np.empty((*states.shape[:2], matrix.shape[1]), np.float32)
+    _dense_drive(matrix, values).update(as_rows(states))
+    return values
 
 
 def _suits_kernels(matrix: np.ndarray) -> bool:
@@ -143,7 +157,8 @@ def _may_table(matrix: np.ndarray) -> bool:
 
 def _dense_drive(matrix: np.ndarray, values: np.ndarray) -> Drive:
     plain = (Drive if values.ndim == 2 else _Stacked)(matrix, values)
-    pays = _may_table(matrix) and _table_cost(values.shape[-2]) < 1
+    # Rows share their tables, but the choice must not depend on how many there are.
+    pays = _may_table(matrix) and (values.ndim > 2 or _table_cost(len(values)) < 1)
     return _Tabled(plain, values.shape[-2]) if pays else plain
 
 
@@ -200,6 +215,11 @@ class _Gathered(Drive):
             self._known[:] = states
         else:
             self._add_changes(self.matrix, states, self._known, self.values, is_fresh=not self._age)
+
+
+class _GatheredAfresh(Drive):
+    def update(self, states: np.ndarray) -> None:
+        gather_rows(self.matrix, states, self.values)
 
 
 class _Stacked(Drive):

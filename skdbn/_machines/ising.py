@@ -17,6 +17,7 @@ from skdbn._kernels.products import row_dots
 from skdbn._kernels.random import as_rows
 from skdbn._kernels.sweeps import BINARY, GAUSSIAN, ONE_HOT, mean_field_sweep, mixed_sweep
 from skdbn._machines.conditional import Conditional
+from skdbn._machines.coupling import product
 from skdbn._runtime.sums import log_mean, log_sum_products
 from skdbn._units.base import Units, count_states, list_states
 from skdbn._units.binary import Binary
@@ -45,7 +46,7 @@ class Pairwise(Conditional):
         return self.lateral
 
     def lateral_term(self, visible: np.ndarray) -> np.ndarray:
-        return row_dots(visible, visible @ self.lateral) / 2
+        return row_dots(visible, product(visible, self.lateral)) / 2
 
     def local_field(self, field: np.ndarray, visible: np.ndarray) -> np.ndarray:
         return field + visible @ self.lateral

@@ -25,6 +25,8 @@ from skdbn._machines.given import Given
 from skdbn._machines.samples import Arrays, Centres, Samples
 from skdbn._units.base import Units, draw_under
 
+IMPOSSIBLE = -1e6  # the bias of a state that is ruled out: no hidden state can make up for it
+
 Self = TypeVar("Self", bound="Machine")
 
 
@@ -95,6 +97,10 @@ class Machine(ABC):
         machine.hidden_bias = given.hidden_bias.astype(self.weights.dtype, order="C")
         vars(machine).pop("conditional", None)  # which holds the visible units
         return machine
+
+    def without_impossible(self, fields: np.ndarray) -> np.ndarray:
+        """Return visible fields from which no chain starts in a state that is ruled out."""
+        return np.where(self.visible_bias == IMPOSSIBLE, IMPOSSIBLE, fields).astype(np.float32)
 
     def hidden_field(self, visible: np.ndarray) -> np.ndarray:
         return self.coupling.up(visible) + self.hidden_bias

@@ -9,13 +9,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_softmax
 
 from skdbn._kernels.components import write_posterior
 from skdbn._machines.coupling import Coupling
 from skdbn._mixtures.starts import kmeans_plusplus
 from skdbn._runtime.blas import single_threaded_blas
 from skdbn._runtime.blocks import CACHED_ELEMENTS, row_slices
+from skdbn._runtime.sums import log_sum
 from skdbn._units.base import Units, draw_under
 from skdbn._units.categorical import Categorical
 from skdbn._units.gaps import FreeUnits, Gaps
@@ -68,8 +68,10 @@ class UnitMixture:
     def given(self, gaps: Gaps) -> "UnitMixture":
         """Return the mixture of the gaps, with the components' posterior as each row's weights."""
         fields = self.fields.astype(np.float64)
-        fits = gaps.log_sums(fields) - self.units.log_partition(fields)
-        log_weights = np.maximum(log_softmax(fits + self.log_weights, axis=1), _LEAST_LOG_WEIGHT)
+        fits = gaps.log_sums(fields)
+        fits += self.log_weights - self.units.log_partition(fields)
+        fits -= log_sum(fits)[:, None]
+        log_weights = np.maximum(fits, _LEAST_LOG_WEIGHT)
         return UnitMixture(gaps.free, self.fields, log_weights.astype(np.float32))
 
     @cached_property

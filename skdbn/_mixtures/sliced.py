@@ -6,6 +6,7 @@ the row, and adds its covariance to the second moments (Ghahramani and Jordan, 1
 
 import numpy as np
 
+from skdbn._kernels.inverses import inverted
 from skdbn._units.slices import Slices
 
 
@@ -19,13 +20,13 @@ class SlicedGaussians:
         scores = ((slices.origin - means[:, None]) @ roots)[..., None, :]
         slopes = (self._directions @ roots).reshape(len(means), n_rows, n_gaps, width)
         precisions = slopes @ slopes.swapaxes(2, 3) + slices.padding
-        self.covariances = np.linalg.inv(precisions)
+        self.covariances, log_determinants = inverted(precisions)
         shifts = -(scores @ slopes.swapaxes(2, 3)) @ self.covariances
         self.means = slices.points(shifts)[..., 0, :]
         # From the conditional mean to the component's, squared, in the component's own metric
         self.distances = np.square(scores + shifts @ slopes).sum(axis=(2, 3))
         # The log of the integral over the slice, relative to the peak there
-        self.log_widths = (slices.n_free * np.log(2 * np.pi) - np.linalg.slogdet(precisions)[1]) / 2
+        self.log_widths = (slices.n_free * np.log(2 * np.pi) - log_determinants) / 2
 
     def moments(self, of_means: np.ndarray, of_covariances: np.ndarray) -> np.ndarray:
         """Return each component's weighted sum of second moments, of the rows and a last 1."""

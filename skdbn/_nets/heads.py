@@ -12,8 +12,9 @@ from scipy.special import log_expit, ndtri
 
 from skdbn._data.coding import Coding
 from skdbn._data.shapes import NO_CELL, smooth_basis
-from skdbn._kernels.categorical import log_softmax_sums, softmaxes
+from skdbn._kernels.categorical import log_softmax_sums
 from skdbn._runtime.records import Record
+from skdbn._units.categorical import Categorical
 
 _RANK = 16  # smooth functions of a column's cells
 # Of the logistics. Each moves in its own units, or training's noise would blur a narrow one.
@@ -116,7 +117,8 @@ class Labels:
         sizes = coding.n_labels[units]
         self.units = units
         self.input_units = self.output_units = np.repeat(units, sizes)
-        self.edges = np.append(0, np.cumsum(sizes))
+        self._labels = Categorical(sizes)
+        self.edges = self._labels.edges
 
     def encode(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         one_hot = np.zeros((len(values), self.edges[-1]), np.float32)
@@ -131,7 +133,7 @@ class Labels:
         return np.sum(outputs * targets, axis=1, dtype=np.float64) - log_sums
 
     def slopes(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        return targets - softmaxes(outputs, self.edges)
+        return targets - self._labels.mean(outputs)
 
     def log_table(self, outputs: np.ndarray) -> np.ndarray:
         return _log_softmax(outputs, 1)

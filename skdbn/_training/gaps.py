@@ -113,11 +113,12 @@ class CompletedRows:
         return np.arange(counts.sum()) + np.repeat(self._ends[index] - np.cumsum(counts), counts)
 
     def _keep(self, index: np.ndarray, rows: np.ndarray) -> None:
-        self._fills[self._places(index)] = rows[np.isnan(dense(self.X[index], None))]
+        gaps = np.flatnonzero(np.isnan(dense(self.X[index], None)))  # a mask is far slower
+        self._fills[self._places(index)] = rows.take(gaps)
 
     def __getitem__(self, index: np.ndarray) -> np.ndarray:
         rows = dense(self.X[index])
-        rows[np.isnan(rows)] = self._fills[self._places(index)]
+        rows.put(np.flatnonzero(np.isnan(rows)), self._fills[self._places(index)])
         return rows
 
     def advance(self, index: np.ndarray) -> None:

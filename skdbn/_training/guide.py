@@ -7,9 +7,9 @@ it never finds a small cluster that it lacked at first. EM sums the gaps out exa
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
 from skdbn._codecs.diagonal import SIGMA_FLOOR, Scales
+from skdbn._kernels.components import write_posterior
 from skdbn._machines.layer import Layer
 from skdbn._mixtures.of_units import Clusters, UnitMixture
 
@@ -38,19 +38,19 @@ def fit_guide(blank: Layer, rows: np.ndarray, rng: np.random.Generator) -> Guide
     real = slice(np.size(blank.scales.parameters().get("log_sigma", ())))
     squares = np.square(standard[:, real]).sum(axis=0)
 
-    posterior = rng.dirichlet(np.ones(n_components), len(rows))  # (rows, components)
+    both = np.hstack([standard, is_seen], dtype=np.float32)  # for one product in place of two
+    posterior = rng.dirichlet(np.ones(n_components), len(rows)).astype(np.float32)
     for _ in range(_EM_STEPS):
-        counts = posterior.T @ is_seen + _PRIOR_ROWS
-        means = (posterior.T @ standard + _PRIOR_ROWS * overall) / counts
+        sums, counts = np.hsplit((posterior.T @ both).astype(float), 2)
+        counts += _PRIOR_ROWS
+        means = (sums + _PRIOR_ROWS * overall) / counts
         variances = (squares - np.sum(counts * means**2, axis=0)[real]) / n_seen[real]
         scales = Scales(np.log(np.maximum(variances, SIGMA_FLOOR**2)) / 2)
-        sizes = posterior.sum(axis=0) + np.finfo(np.float32).tiny
+        sizes = posterior.sum(axis=0, dtype=float) + np.finfo(np.float32).tiny
         mixture = UnitMixture.of(units, Clusters(scales.encode(means), sizes))
         fields = mixture.fields.astype(np.float64)
-        states = scales.encode(standard)
-        fits = states @ fields.T - is_seen @ units.log_partitions(fields).T + mixture.log_weights
-        fits -= (
-            units.density * is_seen @ (1 / counts).T
-        )  # what a row gains from its own part in a mean
-        posterior = softmax(fits, axis=1)
+        # The last term is what a row gains from its own part in a mean.
+        costs = units.log_partitions(fields) + units.density / counts
+        fits = both @ np.hstack([scales.encode(fields), -costs], dtype=np.float32).T
+        write_posterior(fits, mixture.log_weights, posterior)
     return Guide(Layer(blank.machine, blank.standardiser, scales).working_copy(), mixture)

@@ -227,6 +227,10 @@ class Learner:
 
 
 def held_out_score(net: Net, rows: Rows) -> float:
+    return float(np.average(row_scores(net, rows), weights=rows.weight))
+
+
+def row_scores(net: Net, rows: Rows) -> np.ndarray:
     """Gaps get the same random numbers at every call, so that scores compare."""
     scores = np.empty(len(rows.index))
     rng = np.random.default_rng(0)
@@ -242,7 +246,7 @@ def held_out_score(net: Net, rows: Rows) -> float:
                 new_streams(rng, len(holed[some])),
             )
             scores[part][holed[some]] = filtered(net, gaps, _JUDGING_PARTICLES, streams).log_sums
-    return float(np.average(scores, weights=rows.weight))
+    return scores
 
 
 class Best(NamedTuple):

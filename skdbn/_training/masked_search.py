@@ -1,8 +1,8 @@
 """Choose the size, the penalty and the length of a mixture of masked nets, and train it.
 
 1. Train the first order's net until held-out rows stop gaining, or its time is up.
-2. If it had time left, try stronger or weaker penalties, and then a net without hidden layers.
-3. Train a net for each order on all rows, as the best run was trained.
+2. If it overfitted with time left, try other penalties, and then a net without hidden layers.
+3. Train nets for more orders on all rows, as the best run was trained, while the mixture gains.
 
 Time is counted in nominal seconds of one core, so a fit is the same on any machine.
 """
@@ -16,8 +16,9 @@ import numpy as np
 from skdbn._data.coding import Coding
 from skdbn._nets.made import Masked, Net
 from skdbn._runtime.rows import Rows
+from skdbn._runtime.sums import log_mean
 from skdbn._training.loop import Tick
-from skdbn._training.masked import Best, Learner, Settings, new_net, stopped_early
+from skdbn._training.masked import Best, Learner, Settings, new_net, row_scores, stopped_early
 
 _UNITS_PER_COLUMN = 8  # in each of two hidden layers
 _LAYER_SIZES = 128, 512
@@ -26,9 +27,12 @@ _BATCH_SIZE = 128
 _USUAL_PENALTY = 0.012  # over the root of the rows, as a gradient's noise is
 _PENALTY_FACTOR = 3.0
 _MOST_PENALTY_STEPS = 3
+# Nats by which training rows outscore held-out ones. Below it, a penalty or more rows gain little.
+_SMALL_OPTIMISM = 0.75
 
 _HELD_OUT_SHARE = 0.15
 _MOST_HELD_OUT = 3000
+_JUDGED_ROWS = 1000  # of the training rows
 _FEWEST_ROWS = 20  # to hold any out
 _UPDATES_ON_FEWER = 32
 _LONGER = 1.3
@@ -38,6 +42,7 @@ _RUN_SECONDS = 6, 90  # a run may take the first, and up to the second to finish
 _USUAL_EPOCHS = 40
 _MIXTURE_SECONDS = 25
 _N_ORDERS = 2, 6
+_LEAST_GAIN = 0.02  # nats a row, for which one more net is trained
 
 
 class Wishes(NamedTuple):
@@ -102,6 +107,8 @@ class Search:
         nets, settings, n_updates = trained
         n_orders = wishes.n_orders
         n_averaged = int(np.ceil(_AVERAGED_SHARE * n_updates))
+        judged = rows.as_copies().split(min(_JUDGED_ROWS, len(rows)), np.random.default_rng(0))[0]
+        scores: list[np.ndarray] = []
         while len(nets) != n_orders:
             learner = self.learner(settings, rows, len(nets))
             seconds = _update_seconds(learner.net, settings.batch_size) * max(n_updates, 1)
@@ -109,18 +116,27 @@ class Search:
             tick = self._ticks((1 - (wishes.n_epochs is None) / 2) / n_orders, n_updates)
             learner.averaged(n_updates - n_averaged, n_updates, tick)
             nets.append(learner.averaged(n_averaged, n_updates, tick))
+            if wishes.n_orders is None and 1 < len(nets) < n_orders:
+                new = map(learner.net.with_parameters, nets[len(scores) :])
+                scores += [row_scores(net, judged) for net in new]
+                if _gain_of_one_more(np.transpose(scores)) < _LEAST_GAIN:
+                    break
         return trained
 
     def _searched(self, settings: Settings, rows: Rows) -> Trained:
-        """Return the best settings and their length, with the run's net if it used all its time."""
+        """Return the best settings and their length, and the run's net if it cannot gain much."""
         n_held = min(int(_HELD_OUT_SHARE * len(rows)), _MOST_HELD_OUT)
         held, rest = rows.as_copies().split(n_held, np.random.default_rng(self.seed))
         learner = self.learner(settings, rest, 0)
         limits = np.divide(_RUN_SECONDS, _update_seconds(learner.net, settings.batch_size))
         limit = int(np.ceil(np.clip(_USUAL_EPOCHS * rest.n_batches(settings.batch_size), *limits)))
+        blank = learner.net.with_parameters(learner.net.masked.astype(np.float32))
         best = stopped_early(learner, held, limit, self._ticks(1 / 4, limit))
         if best.n_updates > limit / 2:
             return Trained([best.masked], settings, limit)
+        seen = rest.split(min(_MOST_HELD_OUT, len(rest)), np.random.default_rng(0))[0]
+        if best.n_updates and _most_optimism(blank, best.masked, seen, held) < _SMALL_OPTIMISM:
+            return Trained([best.masked], settings, int(_LONGER * best.n_updates))
 
         def takes(trial: Settings) -> bool:
             nonlocal best, settings
@@ -140,3 +156,15 @@ class Search:
             takes(settings._replace(hidden_sizes=()))
         # More rows take more updates, and so does a falling rate.
         return Trained([], settings, int(_LONGER * best.n_updates))
+
+
+def _most_optimism(blank: Net, masked: Masked, seen: Rows, held: Rows) -> float:
+    """Return how much more training may have gained on its own rows than on the held-out ones."""
+    net = blank.with_parameters(masked)
+    own, other = (row_scores(net, rows) - row_scores(blank, rows) for rows in (seen, held))
+    return own.mean() - other.mean() + np.sqrt(own.var() / len(own) + other.var() / len(other))
+
+
+def _gain_of_one_more(scores: np.ndarray) -> float:
+    """Forecast from `scores`, of shape (rows, nets): k nets gain 1 - 1/k of what any number can."""
+    return float(log_mean(scores).mean() - scores.mean()) / (scores.shape[1] ** 2 - 1)

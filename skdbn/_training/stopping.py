@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+from scipy.stats import linregress
 from sklearn.exceptions import ConvergenceWarning
 
 from skdbn._inference.scores import POOR_MIXING_ADVICE
@@ -16,6 +18,10 @@ from skdbn._training.run import Run
 _FIRST_LOOK = 24  # updates; each later look comes after half as many again
 _PATIENCE = 2  # looks that overfit
 _PAST_A_SADDLE = 0.5  # nats that the training rows have gained since the best checkpoint
+_LEVEL_LOOKS = 4
+# A curve is level if a look gains less than this share of the gain so far, and than these nats.
+_LEVEL_SHARE, _LEVEL_NATS = 0.015, 0.06
+_SADDLE_UPDATES = 800  # for which it may still be at a saddle
 # The updates that follow the best checkpoint, as a multiple of those before it.
 _SHARE_AFTER_BEST = 0.5
 _SHARE_UNDER_DECAY = 2
@@ -28,17 +34,20 @@ _SETBACK = 0.05
 
 
 def stop_early(run: Run, rest: Rows, all_rows: Rows, total: int) -> None:
-    """Train on `rest` until the held-out rows suffer, then let the rate fall on all rows."""
+    """Train on `rest` until the held-out rows stop gaining, then let the rate fall on all rows."""
     end = int(FULL_RATE_SHARE * total)
-    best, overfitted = _search(run, rest, end)
-    n_updates = _go_back(run, best, overfitted) if overfitted else total - end
+    best, last, is_overfitted = _search(run, rest, end)
+    if is_overfitted:
+        n_updates = _go_back(run, best, last)
+    else:
+        n_updates = (total - end) * min(last.n_updates, end) // max(end, 1)
     run.curve.is_leaked = True
     last = run.follow_schedule(all_rows, n_updates, FULL_RATE_SHARE)
     _undo_collapse(run, last, max(best, run.start, key=lambda point: point.train_score))
 
 
-def _search(run: Run, rows: Rows, end: int) -> tuple[Checkpoint, Checkpoint | None]:
-    """Return the best checkpoint, and the last one if more rows are needed to gain more.
+def _search(run: Run, rows: Rows, end: int) -> tuple[Checkpoint, Checkpoint, bool]:
+    """Return the best checkpoint and the last, and whether more rows are needed to gain more.
 
     A doubt about overfitting outlasts `end`.
     """
@@ -46,10 +55,12 @@ def _search(run: Run, rows: Rows, end: int) -> tuple[Checkpoint, Checkpoint | No
     best = last = early = run.start
     first = run.recipe
     strikes = 0
-    while last.n_updates < end or 0 < strikes < _PATIENCE:
+    looks = [run.start]
+    while (last.n_updates < end and not _is_level(looks)) or 0 < strikes < _PATIENCE:
         n_more = max(_FIRST_LOOK, last.n_updates // 2)
         n_left = end - last.n_updates
         last = run.look(rows, batches, min(n_more, n_left) if n_left > 0 else n_more)
+        looks.append(last)
         best = max(best, last, key=lambda point: point.scores.mean())
         # A decay that follows the overfitting needs time to act, and leaves no cause to stop.
         is_unanswered = not run.recipe.is_decay_raised and last.overfits(best, len(rows))
@@ -62,7 +73,19 @@ def _search(run: Run, rows: Rows, end: int) -> tuple[Checkpoint, Checkpoint | No
         # Under real units a few outliers would decide the optimism.
         if run.recipe.may_raise_decay and not run.recipe.has_wide_start:
             run.trainer.set_decay(next_decay(first, run.recipe, last.layer, optimism(last, early)))
-    return best, last if strikes else None
+    return best, last, strikes > 0
+
+
+def _is_level(looks: list[Checkpoint]) -> bool:
+    """Tell whether the held-out score has surely stopped moving.
+
+    One that swings or falls has not: its chains lag behind, and need a long, slow end.
+    """
+    if looks[-1].n_updates < _SADDLE_UPDATES:
+        return False
+    gains = [own.scores.mean() - looks[0].scores.mean() for own in looks[-_LEVEL_LOOKS:]]
+    line = linregress(np.arange(len(gains)), gains)
+    return abs(line.slope) + line.stderr < min(_LEVEL_SHARE * np.mean(gains), _LEVEL_NATS)
 
 
 def _go_back(run: Run, best: Checkpoint, overfitted: Checkpoint) -> int:

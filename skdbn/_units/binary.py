@@ -11,7 +11,7 @@ from skdbn._kernels.logistic import (
     reweigh_and_draw,
     softplus_sums,
 )
-from skdbn._kernels.random import draw_bits
+from skdbn._kernels.random import as_rows, draw_bits
 from skdbn._units.base import Units
 from skdbn._units.binary_form import BinaryForm
 
@@ -49,7 +49,11 @@ class Binary(Units):
         return np.maximum(field, 0) + np.log1p(np.exp(-np.abs(field)))
 
     def mean(self, field: np.ndarray) -> np.ndarray:
-        return expit(field)
+        if field.dtype != np.float32 or not field.size:
+            return expit(field)
+        rows, means = as_rows(np.ascontiguousarray(field)), np.empty(field.shape, np.float32)
+        activate(rows, np.zeros_like(rows[:1]), as_rows(means))
+        return means
 
     def field_for_mean(self, mean: np.ndarray, n_rows: float) -> np.ndarray:
         """Add half a row of each value, as Jeffreys' prior does. Rounding may overshoot 0 or 1."""

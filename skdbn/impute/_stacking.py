@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import nnls
-from sklearn.base import clone
 
 from skdbn._data.frames import with_gaps
 from skdbn._data.steps import column_grids
@@ -22,7 +21,7 @@ from skdbn._mixtures.em import are_crowded
 from skdbn._runtime.blas import single_threaded_blas
 from skdbn._runtime.blocks import dense, row_slices
 from skdbn._runtime.rows import Rows, as_counts
-from skdbn.baselines.latent_class import LatentClassModel
+from skdbn.baselines.latent_class import LatentClassModel, fits_of_sizes
 from skdbn.impute._blend import Blend, ColumnFacts, Team
 from skdbn.impute._gaussians import GaussianFiller, Relations
 from skdbn.impute._guesses import Entries, guess_of
@@ -144,11 +143,10 @@ def _team(
     coded: dict[str, Any] = {"categorical_features": n_labels > 0, "categories": stated or "auto"}
     n_rows = len(Rows.of(rows, weight))
     rbm = rbm or _rbm(n_rows, rng).set_params(**coded).fit(rows, sample_weight=weight)
-    models: list[Any] = [rbm]
     blank = LatentClassModel(max_iter=_EM_STEPS, tol=0, **coded)
-    for n_classes in np.clip(_CLASSES, 1, max(1, len(rows) // _ROWS_PER_CLASS)).tolist():
-        model = clone(blank).set_params(n_components=n_classes, random_state=draw_seed(rng))
-        models.append(_without_lone_classes(model.fit(rows, sample_weight=weight), len(rows)))
+    sizes = np.clip(_CLASSES, 1, max(1, len(rows) // _ROWS_PER_CLASS)).tolist()
+    mixtures = fits_of_sizes(blank, sizes, rows, weight, rng)
+    models = [rbm, *(_without_lone_classes(model, len(rows)) for model in mixtures)]
     team = Team(models, [])
     n_numeric = len(facts.centre)
     if not 0 < n_numeric <= _MOST_GAUSSIAN_COLUMNS:

@@ -15,6 +15,7 @@ from skdbn._data.table_schema import ColumnArguments, TableSchema
 from skdbn._inference.couplings import LabelMoves
 from skdbn._machines.bipartite import Bipartite
 from skdbn._machines.layer import Layer
+from skdbn._machines.machine import IMPOSSIBLE
 from skdbn._training.recipe import Recipe
 from skdbn._training.start import Start
 from skdbn.rbm._parameters import Parameters, check_is_finite, no_weights
@@ -22,7 +23,6 @@ from skdbn.rbm._real import RealParameters, given_columns, measured_columns
 from skdbn.rbm._smooth_steps import SmoothBlock, SmoothSteps, smooth_parameters
 from skdbn.rbm._table_layout import TableLayout
 
-_IMPOSSIBLE = -1e6  # a bias that no hidden state can make up for
 _SPARE_DRAWS = 8  # make a second round of drawing unlikely
 
 Self = TypeVar("Self", bound="TableParameters")
@@ -57,7 +57,7 @@ class TableParameters(Parameters):
     def drawing_layer(self) -> Layer:
         layer = self.layer()
         bias = layer.machine.visible_bias.copy()
-        bias[self.layout.rare_states] = _IMPOSSIBLE
+        bias[self.layout.rare_states] = IMPOSSIBLE
         return replace(layer, machine=layer.machine.with_parameters({"visible_bias": bias}))
 
     def with_layer(self: Self, layer: Layer) -> Self:

@@ -25,6 +25,7 @@ from skdbn._kernels import (
     updates,
 )
 from skdbn._kernels.compile import COMPILED
+from skdbn._kernels.inverses import invert_in_place
 from skdbn._kernels.log_sums import write_log_sums
 from skdbn._kernels.pairs import write_pair_sums
 
@@ -67,6 +68,7 @@ def arguments(n_rows, width, n_groups, seed):
             0 * labels,
             total,
         ),
+        invert_in_place: (roots @ roots.swapaxes(1, 2) + np.eye(width), total),
         components.write_posterior: (field, bias[0], out),
         components.blend_biases: (bias, labels, field[0], 0.3, out),
         logistic.reweigh_and_draw: (field, 0.6, bias[::-1] + 1, 0.7, bias, streams, out, total),

@@ -105,7 +105,8 @@ class Planner:
             effort = self._effort(size, self.n_draws or is_empty * _CHAINS_FOR_NOTHING)
             method = partial(Annealed, target, machines[single], clusters, centre, size, effort)
             rows = index[(kinds == [size, is_empty, single]).all(axis=1)]
-            yield from self._cut(rows, method, effort.first.n_chains)
+            # Few rows of a job need longer runs, and on few rows threads would queue for the GIL.
+            yield from self._cut(rows, method, effort.first.n_chains, BLOCK_ELEMENTS)
 
     def _effort(self, n_clusters: int, n_wanted: int) -> Effort:
         usual = FOR_GAPS if self.target.is_scoring or n_wanted else FOR_MEANS
@@ -125,7 +126,14 @@ class Planner:
         """Return how many numbers it takes to hold this many states of any of these rows."""
         return self.target.layer.numbers_per_row(int(self.counts[index].max()), n_states)
 
-    def _cut(self, index: np.ndarray, method: Callable[..., Posterior], n_states: int) -> list[Job]:
+    def _cut(
+        self,
+        index: np.ndarray,
+        method: Callable[..., Posterior],
+        n_states: int,
+        n_elements: int = CACHED_ELEMENTS,
+    ) -> list[Job]:
         n_numbers = self._numbers(index, max(n_states, self.n_draws))
-        parts = row_slices(len(index), n_numbers, CACHED_ELEMENTS)
+        half = (len(index) + 1) // 2 * n_numbers  # work for two threads
+        parts = row_slices(len(index), n_numbers, min(n_elements, max(half, CACHED_ELEMENTS)))
         return [Job(index[part], method) for part in parts]
