@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import softmax
-from sklearn.utils.extmath import randomized_svd
 
 from skdbn._inference import enumeration
 from skdbn._inference.annealing import Annealer, threads_pay
@@ -43,7 +42,8 @@ _CHAINS_PER_TASK = 512
 # Between a chain's samples, in the slowest direction. Means there vary up to twice as much as
 # those of independent samples.
 _MOST_CORRELATION = 1 / 3
-_N_AXES = 8
+_N_AXES = 12
+_POWER_STEPS = 6
 
 
 @dataclass
@@ -116,12 +116,12 @@ class Sampler:
         self, path: Path, mixture: UnitMixture, states: np.ndarray, most_rounds: int
     ) -> int | None:
         """Return the rounds in which the chains forget these states, unless they are too many."""
-        axes = randomized_svd(states - states.mean(axis=0), _N_AXES, random_state=0)[2]
+        axes = _wide_axes(states, self.rng)
         later, n_rounds = states, 0
         while n_rounds < most_rounds:
             n_more = max(_ROUNDS_PER_LOOK, n_rounds // 3)
             later, n_rounds = self._moved(path, mixture, later, n_more), n_rounds + n_more
-            features = (np.hstack([own, own @ axes.T]) for own in (states, later))
+            features = (np.hstack([own, own @ axes]) for own in (states, later))
             if _sure_correlations(*features).max() < _MOST_CORRELATION:
                 return n_rounds
         return None
@@ -159,6 +159,15 @@ def _take_rounds(
             chains.draw_hidden()
             path.move_visible(chains, 1.0, chains.visible_bias, chains.hidden_bias)
     return chains.visible
+
+
+def _wide_axes(states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return about the first principal axes, as columns. Slow modes lie along them."""
+    centred = states - states.mean(axis=0, dtype=float)
+    axes = rng.standard_normal((states.shape[1], _N_AXES))
+    for _ in range(_POWER_STEPS):
+        axes = np.linalg.qr(centred.T @ (centred @ axes))[0]
+    return axes
 
 
 def _sure_correlations(before: np.ndarray, after: np.ndarray) -> np.ndarray:

@@ -174,6 +174,7 @@ class _MixtureWalk:
         self._labels = np.empty(len(chains.visible), np.int64)
         self._biases = np.empty_like(chains.visible), np.empty_like(chains.hidden)
         self._log_weights = np.empty((2, path.n_components))  # before a step and after it
+        self._t: float | None = None  # after the last step
 
     def reweigh(self, old: float, new: float, log_weights: np.ndarray) -> None:
         path, chains = self.path, self.chains
@@ -183,7 +184,8 @@ class _MixtureWalk:
         fits = of_visible.values + of_hidden.values
         fits -= path.log_partitions  # log q(x | k) + log q(y | k)
         weights = self._log_weights
-        weights[0], weights[1] = path.log_weights_at(old), path.log_weights_at(new)
+        weights[0] = weights[1] if old == self._t else path.log_weights_at(old)
+        weights[1], self._t = path.log_weights_at(new), new
         reweigh_and_pick(fits, weights, 1 - old, 1 - new, chains.streams, self._labels, log_weights)
         add_dots(chains.hidden, chains.up, new - old, log_weights)
         add_dots(chains.hidden, chains.hidden_bias, new - old, log_weights)

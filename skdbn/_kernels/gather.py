@@ -13,6 +13,7 @@ from skdbn._kernels.compile import COMPILED, helper, kernel
 from skdbn._kernels.products import list_changes
 from skdbn._kernels.vectors import (
     IN_ORDER,
+    LANES,
     Matrices,
     as_intrinsic,
     call_masked,
@@ -22,12 +23,11 @@ from skdbn._kernels.vectors import (
 )
 
 if COMPILED:
-    from llvmlite import binding, ir
+    from llvmlite import ir
     from numba import types
     from numba.core import cgutils
 
-_LANES = 16 if COMPILED and "+avx512f" in binding.get_host_cpu_features().flatten() else 8
-_WIDE, _NARROW = 8 * _LANES, 4 * _LANES  # columns of a strip
+_WIDE, _NARROW = 8 * LANES, 4 * LANES  # columns of a strip
 _MIN_PACKED_READS = 4  # a strip that is read this often repays a copy
 _ROWS_PER_PASS = 128  # bounds the memory of the lists
 

@@ -8,11 +8,12 @@ import numpy as np
 from skdbn._kernels.compile import COMPILED, helper
 
 if COMPILED:
-    from llvmlite import ir
+    from llvmlite import binding, ir
     from numba import types
     from numba.core import cgutils
     from numba.extending import intrinsic
 
+LANES = 16 if COMPILED and "+avx512f" in binding.get_host_cpu_features().flatten() else 8
 _CACHE_LINE = 64  # bytes
 FLOATS_PER_LINE = _CACHE_LINE // 4
 # numba lets an operation with no flags be reordered. A row's rounding would depend on its place.

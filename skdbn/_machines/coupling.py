@@ -15,6 +15,8 @@ from skdbn._kernels.gather import add_changes, count_changes, gather_rows
 from skdbn._kernels.moments import centre_rows
 from skdbn._kernels.products import transpose
 from skdbn._kernels.random import as_rows
+from skdbn._kernels.tiles import tiled_product
+from skdbn._kernels.vectors import LANES
 from skdbn._runtime.products import matmul, over_columns, over_rows
 from skdbn._units.base import Units
 
@@ -25,6 +27,7 @@ _ROWS_LOOKED_AT = 8
 _TABLE_SHARE, _TABLE_ROWS = 0.2, 18
 _MIN_TABLED_WEIGHTS = 3000  # fewer do not repay the packing of the states
 _MIN_WORK_OF_A_ROW = 2**21  # multiplications, that repay calls of its own
+_MOST_TILED_WORK = 2**21
 _MAX_AGE = 64  # updates by changes, after which their rounding errors are cleared
 
 # Given a centre of the visible states or None, and the sum of the hidden rows, it writes
@@ -79,11 +82,12 @@ class Coupling:
 
 def _dense_gradient(visible: np.ndarray, hidden: np.ndarray) -> Gradient:
     centred = np.empty_like(visible)
+    multiply = _multiplier(visible, hidden.shape[1])
 
     def write(centre: np.ndarray | None, total: np.ndarray, out: np.ndarray) -> None:
         if centre is not None:
             centre_rows(visible, centre, centred)
-        matmul(hidden.T, visible if centre is None else centred, out)
+        multiply(hidden.T, visible if centre is None else centred, out)
 
     return write
 
@@ -110,12 +114,13 @@ class Drive:
     def __init__(self, matrix: np.ndarray, values: np.ndarray) -> None:
         self.matrix = matrix
         self.values = values
+        self._multiply = _multiplier(matrix, len(values))
 
     def forget(self) -> None:
         """Say that the matrix or the values were changed from outside."""
 
     def update(self, states: np.ndarray) -> None:
-        matmul(states, self.matrix, self.values)
+        self._multiply(states, self.matrix, self.values)
 
 
 def new_drive(matrix: np.ndarray, shape: tuple[int, ...], is_sparse: bool = False) -> Drive:
@@ -145,6 +150,13 @@ def product(states: np.ndarray, matrix: np.ndarray) -> np.ndarray:
 
 def _suits_kernels(matrix: np.ndarray) -> bool:
     return COMPILED and matrix.dtype == np.float32 and matrix.flags.c_contiguous
+
+
+def _multiplier(matrix: np.ndarray, n_rows: int) -> Callable[..., None]:
+    """Return the quickest dense product of so many rows with a matrix like this one."""
+    # With narrower vectors, masks are slow and BLAS is as quick.
+    is_small = LANES == 16 and n_rows * matrix.size <= _MOST_TILED_WORK
+    return tiled_product if is_small and _suits_kernels(matrix) else matmul
 
 
 def _may_gather(matrix: np.ndarray, is_sparse: bool) -> bool:
@@ -198,7 +210,7 @@ class _Gathered(Drive):
         self._dense = _dense_drive(matrix, values)
         self._known = np.zeros((len(values), len(matrix)), np.float32)
         self._add_changes = over_rows(add_changes, len(values), matrix.size)
-        self._stride = max(1, len(values) // _ROWS_LOOKED_AT)
+        self._stride = len(values) // _ROWS_LOOKED_AT | 1  # odd, or it may follow a picture's edge
         self._most_changes = _MAX_SHARE * self._dense.cost * self._known[:: self._stride].size
         self._age = _MAX_AGE
 

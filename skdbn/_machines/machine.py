@@ -140,8 +140,8 @@ class Machine(ABC):
         """Follow these steps in place, and carry any that were about the centres to the origin."""
         self.coupling.follow_weights()
         if centres:
-            self.visible_bias -= centres.hidden @ steps["weights"]
-            self.hidden_bias -= steps["weights"] @ centres.visible
+            self.visible_bias -= centres.hidden.dot(steps["weights"])
+            self.hidden_bias -= steps["weights"].dot(centres.visible)
 
 
 @runtime_checkable

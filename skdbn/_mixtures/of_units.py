@@ -113,19 +113,19 @@ class UnitMixture:
         return draw_under(self._labels, field, streams).argmax(axis=1)
 
     def sample(self, streams: np.ndarray) -> np.ndarray:
-        return draw_under(self.units, self.fields[self.draw_labels(streams)], streams)
+        return draw_under(self.units, self.fields.take(self.draw_labels(streams), 0), streams)
 
     def offer(self, states: np.ndarray, streams: np.ndarray) -> np.ndarray:
         """Draw new states, but let real units keep their offset from their component's mean.
 
         A cluster may be much wider than those units are. Gaps are simply drawn afresh.
         """
-        fields = self.fields[self.draw_labels(streams)]
+        fields = self.fields.take(self.draw_labels(streams), 0)
         offered = draw_under(self.units, fields, streams)
         is_real = self.units.is_unit_gaussian
         if isinstance(self.units, FreeUnits) or not is_real.any():
             return offered
-        left = self.fields[self.draw_labels(streams, states)]
+        left = self.fields.take(self.draw_labels(streams, states), 0)
         return np.where(is_real, states - left + fields, offered)
 
 

@@ -25,7 +25,7 @@ class Damping(NamedTuple):
     def shorten(self, parameters: Arrays, steps: Arrays) -> None:
         """Take back part of the `steps` that the `parameters` have just taken, in both."""
         for name in "weights", "visible_bias":
-            excess = steps[name] @ self.axes @ self.cuts
+            excess = steps[name].dot(self.axes).dot(self.cuts)  # `@` takes longer to call
             parameters[name] -= excess
             steps[name] -= excess
 

@@ -12,7 +12,6 @@ from skdbn._inference.proposal import independence_step
 from skdbn._machines.layer import Layer
 from skdbn._machines.machine import Chains
 from skdbn._mixtures.of_units import Clusters, UnitMixture, find_clusters, refitted
-from skdbn._units.base import TiedUnits
 
 _STEPS_PER_JUMP = 2  # Gibbs steps that a jump replaces, at about the same cost
 _GOOD_ACCEPTANCE = 0.05  # above it, jumps renew the chains faster than one more Gibbs step would
@@ -126,7 +125,7 @@ class IndependenceSampler:
             self._interval = shortest if self.mode_search.was_surprised else grown
             self._next_search = self._n_updates + int(self._interval)
         if self.mixture and self.is_due:
-            if isinstance(self.mixture.units, TiedUnits):
+            if layer.mixes_columns:
                 self.mixture = replace(self.mixture)  # whose normalisers moved with the filters
             accepted = independence_step(chains, self.mixture)
             self.acceptance = accepted + _ACCEPTANCE_MEMORY * (self.acceptance - accepted)

@@ -19,7 +19,7 @@ from skdbn._training.trainer import Trainer
 
 # Points of the learning curve. One with a likelihood costs an annealing run.
 _MAX_POINTS = 20
-_MAX_SCORED_POINTS = 4
+_MAX_SCORED_POINTS = 3
 _UPDATES_PER_SCORED_POINT = 300
 _WATCHING_EFFORT = 1 / 8  # of the updates since the last point; for the final point, of all
 

@@ -22,6 +22,7 @@ _LEVEL_LOOKS = 4
 # A curve is level if a look gains less than this share of the gain so far, and than these nats.
 _LEVEL_SHARE, _LEVEL_NATS = 0.015, 0.06
 _SADDLE_UPDATES = 800  # for which it may still be at a saddle
+_LEAST_SHARE = 1 / 8  # of the updates planned: many rows repay a long, slow end
 # The updates that follow the best checkpoint, as a multiple of those before it.
 _SHARE_AFTER_BEST = 0.5
 _SHARE_UNDER_DECAY = 2
@@ -56,7 +57,7 @@ def _search(run: Run, rows: Rows, end: int) -> tuple[Checkpoint, Checkpoint, boo
     first = run.recipe
     strikes = 0
     looks = [run.start]
-    while (last.n_updates < end and not _is_level(looks)) or 0 < strikes < _PATIENCE:
+    while (last.n_updates < end and not _is_level(looks, end)) or 0 < strikes < _PATIENCE:
         n_more = max(_FIRST_LOOK, last.n_updates // 2)
         n_left = end - last.n_updates
         last = run.look(rows, batches, min(n_more, n_left) if n_left > 0 else n_more)
@@ -76,12 +77,12 @@ def _search(run: Run, rows: Rows, end: int) -> tuple[Checkpoint, Checkpoint, boo
     return best, last, strikes > 0
 
 
-def _is_level(looks: list[Checkpoint]) -> bool:
+def _is_level(looks: list[Checkpoint], end: int) -> bool:
     """Tell whether the held-out score has surely stopped moving.
 
     One that swings or falls has not: its chains lag behind, and need a long, slow end.
     """
-    if looks[-1].n_updates < _SADDLE_UPDATES:
+    if looks[-1].n_updates < max(_SADDLE_UPDATES, _LEAST_SHARE * end):
         return False
     gains = [own.scores.mean() - looks[0].scores.mean() for own in looks[-_LEVEL_LOOKS:]]
     line = linregress(np.arange(len(gains)), gains)

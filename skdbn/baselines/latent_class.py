@@ -1,7 +1,6 @@
 """The latent class model."""
 
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -20,7 +19,6 @@ from skdbn._mixtures.em import PSEUDOCOUNT, VARIANCE_FLOOR, Run, block_rows, run
 from skdbn._mixtures.independent import IndependentColumns, SplitRows, start
 from skdbn._mixtures.ordered import OrderedColumns
 from skdbn._mixtures.starts import start_sample
-from skdbn._runtime.blas import single_threaded_blas
 from skdbn._runtime.rows import Blocks, Rows, as_counts
 from skdbn.baselines._docs import with_shared_docs
 from skdbn.baselines._latent_class_record import (
@@ -269,15 +267,3 @@ def _inherited(
             )
             tables.append(table / table.sum(axis=1, keepdims=True))
     return tables
-
-
-def fits_of_sizes(
-    blank: LatentClassModel, sizes: list[int], X: Any, weight: Any, rng: np.random.Generator
-) -> list[LatentClassModel]:
-    """Return a copy of `blank` for each number of classes. Their columns are read only once."""
-    schema, batch = blank._read_training(X, weight)
-    models = [copy(blank).set_params(n_components=size) for size in sizes]
-    with single_threaded_blas():
-        for model in models:
-            model.record_, _ = model._fit(schema, batch, rng)
-    return models

@@ -21,7 +21,8 @@ from skdbn._mixtures.em import are_crowded
 from skdbn._runtime.blas import single_threaded_blas
 from skdbn._runtime.blocks import dense, row_slices
 from skdbn._runtime.rows import Rows, as_counts
-from skdbn.baselines.latent_class import LatentClassModel, fits_of_sizes
+from skdbn.baselines._sizes import fits_of_sizes
+from skdbn.baselines.latent_class import LatentClassModel
 from skdbn.impute._blend import Blend, ColumnFacts, Team
 from skdbn.impute._gaussians import GaussianFiller, Relations
 from skdbn.impute._guesses import Entries, guess_of

@@ -70,7 +70,21 @@ def dbn_score():
         yield f"{width} units, {n_rows} rows", score
 
 
-JOBS = [plain_fit, default_fit, gaussian_fit, annealing, dbn_score]
+def table():
+    """Default jobs on a table of skewed counts and amounts, in a few kinds of row."""
+    rng = np.random.default_rng(0)
+    factors = (
+        rng.normal(size=(10_000, 3)) + 2 * rng.normal(size=(5, 3))[rng.integers(5, size=10_000)]
+    )
+    X = np.exp(factors @ rng.normal(size=(3, 14)) / 4 + rng.normal(2, 0.3, (10_000, 14))).round(1)
+    model = skdbn.MixedRBM(random_state=0).fit(X)
+    holed = np.where(rng.random(X.shape) < 0.2, np.nan, X)[:1000]
+    yield "fit", lambda n: skdbn.MixedRBM(n_jobs=n, random_state=0).fit(X)
+    yield "10,000 samples", lambda n: model.set_params(n_jobs=n).sample(10_000, 0)
+    yield "1,000 rows with gaps", lambda n: model.set_params(n_jobs=n).score(holed)
+
+
+JOBS = [plain_fit, default_fit, gaussian_fit, annealing, dbn_score, table]
 
 
 def seconds(work, n_jobs):

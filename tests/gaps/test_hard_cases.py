@@ -95,6 +95,7 @@ def test_answers_depend_on_the_row_alone_and_memory_not_on_the_rows(kind, monkey
         assert_allclose(method(X[:30])[[17, 3]], method(X[[17, 3]]), rtol=1e-9)
     model.set_params(n_jobs=1)
     monkeypatch.setattr(plan, "FOR_GAPS", Effort(Size(64, 2), Size(64, 4), 0.1))
+    monkeypatch.setattr(plan, "BLOCK_ELEMENTS", 2**18)
     sizes = (60, 240) if kind == "gated" else (300, 1200)  # each more than a block
     small, large = (peak_bytes(lambda n=n: model.free_energy(X[:n])) for n in sizes)
     assert large < 1.5 * small

@@ -28,6 +28,7 @@ from skdbn._kernels.compile import COMPILED
 from skdbn._kernels.inverses import invert_in_place
 from skdbn._kernels.log_sums import write_log_sums
 from skdbn._kernels.pairs import write_pair_sums
+from skdbn._kernels.tiles import tiled_product
 
 pytestmark = pytest.mark.skipif(not COMPILED, reason="without numba the kernels are their twins")
 
@@ -69,6 +70,7 @@ def arguments(n_rows, width, n_groups, seed):
             total,
         ),
         invert_in_place: (roots @ roots.swapaxes(1, 2) + np.eye(width), total),
+        tiled_product: ([field, np.asfortranarray(field)][n_groups % 2], coupling, out),
         components.write_posterior: (field, bias[0], out),
         components.blend_biases: (bias, labels, field[0], 0.3, out),
         logistic.reweigh_and_draw: (field, 0.6, bias[::-1] + 1, 0.7, bias, streams, out, total),
@@ -211,3 +213,16 @@ def test_gamma_draws_follow_their_distribution(draw):
     draw(shapes, rates, random.new_streams(np.random.default_rng(0), len(out)), out)
     for shape, column in zip(shapes, out.T, strict=True):
         assert stats.kstest(column, stats.gamma(shape, scale=0.4).cdf).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("width", [63, 100, 128, 129, 200, 293])
+def test_gathering_covers_each_column_once(width):
+    rng = np.random.default_rng(width)
+    matrix = rng.standard_normal((40, width), f32)
+    states, known = (rng.random((2, 90, 40)) < 0.2).astype(f32)
+    assert_same_effect(gather.add_changes, (matrix, states, known, known @ matrix, False))
+
+
+def test_draws_of_more_rows_than_lanes_equal_their_twins():
+    for kernel in categorical.draw_one_hot, components.reweigh_and_pick, invert_in_place:
+        assert_same_effect(kernel, arguments(150, 20, 3, 0)[kernel])

@@ -84,3 +84,14 @@ def test_the_decay_spares_a_wide_start_whose_tails_fit_outliers(monkeypatch):
     spared = model.fit(X).score(outliers)
     monkeypatch.setattr(stopping, "_OUTGROWN", 0)
     assert spared > model.fit(X).score(outliers) + 1
+
+
+def test_a_fit_that_has_learned_all_there_is_stops_long_before_its_plan():
+    rng = np.random.default_rng(0)
+    chances = np.where(rng.random((3, 12)) < 0.5, 0.1, 0.9)
+    X = rng.random((25_000, 12)) < chances[rng.integers(3, size=25_000)]
+    train, test = X[:20_000], X[20_000:]
+    truth = np.log(np.where(test[:, None], chances, 1 - chances).prod(axis=2).mean(axis=1)).mean()
+    model = BernoulliRBM(8, random_state=0).fit(train)
+    assert model.n_iter_ < 100
+    assert model.score(test) > truth - 0.02
