@@ -36,7 +36,7 @@ from skdbn.rbm.mixed import MixedRBM
 from skdbn.rbm.semi_restricted import SemiRestrictedRBM
 from skdbn.rbm.unit_type import UnitType
 
-__version__ = "0.1.0"
+__version__ = "1.0.0"
 
 __all__ = [
     "AIS",
