@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -14,7 +15,8 @@ from skdbn.dbn._backprop import Backprop, Network, remedy
 from skdbn.dbn._tasks import Task
 
 _MIN_UPDATES_PER_ROUND = 20
-_MIN_HELD_OUT = 10
+_ENOUGH_HELD_OUT = 100  # rows, over all folds
+_MOST_FOLDS = 10
 _SATURATED_STEP = 200
 _REVIEWED_ROWS = 500
 _LARGE_RISE = 0.5  # of a squared error that starts at 1 or less
@@ -35,6 +37,11 @@ class Plan:
     patience: int
 
 
+class Fold(NamedTuple):
+    held_out: "Labelled"
+    rest: "Labelled"
+
+
 @dataclass(frozen=True)
 class Labelled:
     """Weighted rows with their targets, which cover all of `rows.data`."""
@@ -43,14 +50,22 @@ class Labelled:
     targets: np.ndarray
     task: Task
 
-    def split(self, fraction: float, rng: np.random.Generator) -> tuple["Labelled", "Labelled"]:
-        """Return `fraction` of each stratum, and the rest, which lacks none."""
+    def folds(self, fraction: float, rng: np.random.Generator) -> list[Fold]:
+        """Hold out `fraction` of each stratum, from a rest that lacks none.
+
+        A few rows would judge by luck, so other rows take their turn until enough have.
+        """
         labels = self.task.strata(self.targets[self.rows.index])
         order = rng.permutation(len(labels))
         order = order[np.argsort(labels[order], kind="stable")]
+        is_free = np.ones(len(order), bool)
+        is_free[np.unique(labels[order], return_index=True)[1]] = False
         is_held = np.diff(np.floor(fraction * np.arange(len(order) + 1))) > 0
-        is_held[np.unique(labels[order], return_index=True)[1]] = False
-        return self._only(order[is_held]), self._only(order[~is_held])
+        if not is_held.any():
+            return []
+        n_folds = min(-(-_ENOUGH_HELD_OUT // is_held.sum()), int(1 / fraction), _MOST_FOLDS)
+        turns = (np.roll(is_held, -k) & is_free for k in range(n_folds))
+        return [Fold(self._only(order[own]), self._only(order[~own])) for own in turns if own.any()]
 
     def thinned(self, most: int) -> "Labelled":
         n_rows = len(self.rows.index)
@@ -88,12 +103,12 @@ def tune(
 
     The finish starts from the best network found, and is as long as the way to it.
     """
-    held_out, rest = data.split(plan.validation_fraction, rng)
+    folds = data.folds(plan.validation_fraction, rng)
     with training("Fine-tuning", plan.max_epochs, n_jobs, verbose) as tick:
         run = _Run(network, data.task, plan, rng, tick)
         n_left = plan.max_epochs
-        if len(held_out.rows.index) >= _MIN_HELD_OUT and plan.max_epochs > 1:
-            n_left = run.search(rest, held_out)
+        if folds and plan.max_epochs > 1:
+            n_left = run.search(folds)
         run.finish(data, n_left)
     _warn_if_astray(network, run.trainer.network, data, plan)
     curve = {name: np.array(values) for name, values in run.curve.items()}
@@ -142,18 +157,30 @@ class _Run:
             self._record(epoch=self.epoch, loss=self.trainer.total_loss / len(updates))
             yield
 
-    def search(self, data: Labelled, held_out: Labelled) -> int:
-        """Train until the held-out rows stop gaining, go back to the best, and return its epoch."""
+    def search(self, folds: list[Fold]) -> int:
+        """Train until the held-out rows stop gaining, go back to the best, and return its epoch.
+
+        Each fold has a network of its own. They are judged together, and the first is kept.
+        """
+        start = self.trainer.network
+        runs = [self] + [
+            _Run(start, self.task, self.plan, self.rng, lambda n: None) for _ in folds[1:]
+        ]
+        n_epochs = self.plan.max_epochs // 2
+        rounds = [
+            run._rounds(fold.rest, n_epochs, falling=False)
+            for run, fold in zip(runs, folds, strict=True)
+        ]
         best = self.trainer.network
         best_epoch = 0
         best_score = np.inf
         strikes = 0
-        for _ in self._rounds(data, self.plan.max_epochs // 2, falling=False):
-            measures = _assess(self.trainer.network, held_out)
+        for _ in zip(*rounds, strict=False):
+            measures = _assess([run.trainer.network for run in runs], [f.held_out for f in folds])
             self._record(validation_epoch=self.epoch, **measures)
             score = next(iter(measures.values()))
             strikes += 1
-            if data.task.is_better(score, best_score):
+            if self.task.is_better(score, best_score):
                 best = self.trainer.network.astype(np.float32)
                 best_epoch = self.epoch
                 best_score = score
@@ -168,15 +195,17 @@ class _Run:
             pass
 
 
-def _assess(network: Network, data: Labelled) -> dict[str, float]:
-    """Return the means of the task's measures."""
-    rows = data.rows
-    shares = (np.ones(len(rows.index)) if rows.weight is None else rows.weight) / rows.total_weight
+def _assess(networks: list[Network], parts: list[Labelled]) -> dict[str, float]:
+    """Return the means of the task's measures over all parts, each under its own network."""
+    total_weight = sum(data.rows.total_weight for data in parts)
     means: dict[str, float] = {}
-    for block in row_slices(len(shares), max(network.widths), BLOCK_ELEMENTS):
-        states, targets = data.read(rows.index[block])
-        for name, values in data.task.measures(network.outputs(states), targets).items():
-            means[name] = means.get(name, 0.0) + float(shares[block] @ values)
+    for network, data in zip(networks, parts, strict=True):
+        rows = data.rows
+        shares = (np.ones(len(rows.index)) if rows.weight is None else rows.weight) / total_weight
+        for block in row_slices(len(shares), max(network.widths), BLOCK_ELEMENTS):
+            states, targets = data.read(rows.index[block])
+            for name, values in data.task.measures(network.outputs(states), targets).items():
+                means[name] = means.get(name, 0.0) + float(shares[block] @ values)
     return means
 
 
@@ -185,7 +214,7 @@ def _warn_if_astray(start: Network, end: Network, data: Labelled, plan: Plan) ->
     pairs = zip(start.weights, end.weights, strict=True)
     advice = remedy(plan.learning_rate)
     some = data.thinned(_REVIEWED_ROWS)
-    first, last = (next(iter(_assess(network, some).values())) for network in (start, end))
+    first, last = (next(iter(_assess([network], [some]).values())) for network in (start, end))
     if max(np.abs(after - before).max() for before, after in pairs) > _SATURATED_STEP:
         warn(f"Fine-tuning diverged: the units are saturated. {advice}", ConvergenceWarning)
     elif last > first + _LARGE_RISE:

@@ -40,8 +40,8 @@ class DBNRegressor(MultiOutputMixin, RegressorMixin, FineTunedNet):
     weight_decay : float, default=0.0
         Strength of the L2 penalty on the weights in fine-tuning, per row.
     validation_fraction : float, default=0.1
-        Share of the rows held out for early stopping. If that is under 10 rows, as with 0, all
-        `max_iter` epochs are run.
+        Share of the rows held out for early stopping. If that is under 100 rows, several folds
+        take turns. If it is under one row, as with 0, all `max_iter` epochs are run.
     n_iter_no_change : int, default=10
         Checks without a lower held-out error that end the search. A check follows each epoch,
         but no sooner than 20 updates after the last.

@@ -101,3 +101,13 @@ def test_a_target_follows_a_skewed_feature_into_its_tail_but_not_a_wild_value():
 def test_a_rate_far_too_high_warns_before_the_units_saturate():
     with pytest.warns(ConvergenceWarning, match="worse than a constant. Lower learning_rate"):
         clone(QUICK).set_params(learning_rate=30, max_iter=2).fit(X[:200], Y[:200])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_few_noisy_rows_are_not_learned_by_heart(seed):
+    """The true line has an R^2 of 0.5."""
+    rng = np.random.default_rng(seed)
+    rows = rng.normal(size=(2040, 4))
+    targets = rows[:, 0] + rng.normal(size=len(rows))
+    model = DBNRegressor(random_state=0).fit(rows[:40], targets[:40])
+    assert model.score(rows[40:], targets[40:]) > 0.25

@@ -94,12 +94,16 @@ def labelled(states, labels):
     return Labelled(Rows.of(states.astype(np.float32)), labels, Classes())
 
 
-def test_split_is_stratified_and_leaves_every_class_to_train_on():
+def test_folds_are_stratified_and_disjoint_and_leave_every_class_to_train_on():
     labels = np.repeat([0, 1, 2, 3], [100, 49, 1, 50])
-    data = labelled(np.arange(200.0)[:, None], labels)
-    held_out, rest = data.split(0.1, np.random.default_rng(0))
-    assert sorted([*held_out.rows.index, *rest.rows.index]) == list(range(200))
-    assert np.bincount(labels[held_out.rows.index]).tolist() == [10, 4, 0, 5]
+    folds = labelled(np.arange(200.0)[:, None], labels).folds(0.1, np.random.default_rng(0))
+    for held_out, rest in folds:
+        assert sorted([*held_out.rows.index, *rest.rows.index]) == list(range(200))
+        counts = np.bincount(labels[held_out.rows.index])
+        assert np.abs(counts - [10, 4.5, 0, 5]).max() <= 1
+        assert not counts[2]
+    judges = np.concatenate([fold.held_out.rows.index for fold in folds])
+    assert len(set(judges)) == len(judges) > 90
 
 
 def test_batches_keep_rows_with_their_labels_and_cover_an_epoch():
