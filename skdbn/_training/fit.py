@@ -81,11 +81,14 @@ def train(
 
 
 def _damped(recipe: Recipe, damping: Damping | None) -> Recipe:
-    """The usual rate aims at a size of step in the hidden fields, so it makes up for damping."""
-    if damping and recipe.learning_rate == recipe.usual_rate:
-        rate = min(recipe.usual_rate / damping.shrinkage, HIGHEST_USUAL_RATE)
-        recipe = replace(recipe, learning_rate=rate, usual_rate=rate)
-    return replace(recipe, damping=damping)
+    """The usual rate aims at a size of step in the hidden fields, so it makes up for damping.
+
+    A stated rate could not, and damping alone leaves the modes' shares to lag. So it gets none.
+    """
+    if not damping:
+        return recipe
+    rate = min(recipe.usual_rate / damping.shrinkage, HIGHEST_USUAL_RATE)
+    return replace(recipe, damping=damping, learning_rate=rate, usual_rate=rate)
 
 
 def _for_gaps(recipe: Recipe, share: float) -> Recipe:

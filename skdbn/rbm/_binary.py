@@ -58,7 +58,7 @@ class BernoulliParameters(Parameters):
 
     def recipe(self, options: Any, layer: Layer, n_rows: int) -> Recipe:
         recipe = super().recipe(options, layer, n_rows)
-        recipe = replace(recipe, may_damp=not recipe.is_plain)
+        recipe = replace(recipe, may_damp=not recipe.is_plain and options.learning_rate == "auto")
         is_too_high = _excess_rate(options) > 0
         return replace(recipe, learning_rate=_HIGHEST_AUTO_RATE) if is_too_high else recipe
 

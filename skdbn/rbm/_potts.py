@@ -98,7 +98,7 @@ class CategoricalParameters(TableParameters):
         # Large weights on rare labels would pass for couplings.
         recipe = replace(recipe, may_spare_large=False)
         if not options.lateral:
-            return replace(recipe, may_damp=not recipe.is_plain)
+            return replace(recipe, may_damp=not recipe.is_plain and options.learning_rate == "auto")
         share = 1 if recipe.is_plain else min(1, _COLUMNS_AT_FULL_RATE / self.schema.n_features)
         return replace(
             recipe,
