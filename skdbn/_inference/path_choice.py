@@ -14,7 +14,9 @@ from skdbn._inference.cost import path_seconds
 from skdbn._inference.flips import can_flip
 from skdbn._inference.mixture_path import MixturePath
 from skdbn._inference.modes.references import References
+from skdbn._inference.partition.runs import Runs
 from skdbn._inference.path import Path
+from skdbn._inference.schedules import rebalanced
 from skdbn._mixtures.of_units import UnitMixture
 
 _N_CHAINS = 48  # each way
@@ -25,6 +27,7 @@ _SMALL_DISSIPATION = 0.5  # nats, below which no other path is tried
 # Another path's dissipation, as a multiple of the plain one's, under which it is taken. What slow
 # mixing causes shrinks in a longer run, and fastest on the plain path.
 _CLEAR_WIN = 0.7
+_MUCH_LONGER = 3  # times the trial's steps
 _N_FLIPS = 2  # in each step
 
 
@@ -41,9 +44,7 @@ def choose_path(
 
     def dissipation(path: Path) -> float:
         n_steps = int(_PLAIN_STEPS * path_seconds(plain) / path_seconds(path))
-        schedule = path.schedule(max(_LEAST_STEPS, n_steps))
-        _, forward = annealer.forward(path, _N_CHAINS, schedule)
-        return float(annealer.reverse(path, data, schedule).mean() - np.median(forward))
+        return _dissipation(path, path.schedule(max(_LEAST_STEPS, n_steps)), data, annealer)
 
     dissipations: dict[Path, float] = {plain: dissipation(plain)}
     if dissipations[plain] < _SMALL_DISSIPATION:
@@ -58,3 +59,24 @@ def choose_path(
     best = min(dissipations, key=dissipations.__getitem__)
     # Behind such barriers the machine's modes need not have the data's shares.
     return mixed.reweighted(annealer, _LEAST_STEPS) if best is mixed else best
+
+
+def steps_that_favour_plain(plain: Path, runs: Runs, annealer: Annealer) -> int | None:
+    """Return the steps of a plain run that beats these `runs` at their cost, if one does.
+
+    A mixture that wins the short trial may lose a long one, since its own dissipation has a floor.
+    """
+    n_steps = int(runs.n_steps * path_seconds(runs.path) / path_seconds(plain))
+    if not isinstance(runs.path, MixturePath) or n_steps < _MUCH_LONGER * _PLAIN_STEPS:
+        return None
+    data = runs.reverse_starts[runs.in_equilibrium]
+    pilot = plain.schedule(_PLAIN_STEPS)
+    run, _ = annealer.forward(plain, _N_CHAINS, pilot)
+    schedule = rebalanced(pilot, run.increments, n_steps)
+    is_beaten = runs.dissipation > _CLEAR_WIN * _dissipation(plain, schedule, data, annealer)
+    return n_steps if is_beaten else None
+
+
+def _dissipation(path: Path, schedule: np.ndarray, data: np.ndarray, annealer: Annealer) -> float:
+    _, forward = annealer.forward(path, _N_CHAINS, schedule)
+    return float(annealer.reverse(path, data, schedule).mean() - np.median(forward))

@@ -51,12 +51,13 @@ def warn_if_astray(learner: Learner, curve: Curve) -> None:
         warn_if_units_died(learner, curve.train)
 
 
-def warn_if_out_of_equilibrium(last_gain: float) -> None:
-    """Warn if the last round of Monte Carlo maximum likelihood still gained many nats a row."""
-    if last_gain > _NOTABLE_LOSS:
+def warn_if_out_of_equilibrium(searched_gain: float) -> None:
+    """Warn if the final search found much mass astray. The next search then often finds more."""
+    if searched_gain > _NOTABLE_LOSS:
         warn(
-            "Training ended out of equilibrium: the last check of the modes' shares found them "
-            f"{last_gain:.1f} nats a row from the data's, so samples may favour the wrong ones. "
+            "Training ended out of equilibrium: a search found the modes' shares "
+            f"{searched_gain:.1f} nats a row from the data's. It corrected those that it reached, "
+            "but samples may still favour the wrong ones. "
             "Try fewer hidden units, more weight_decay or more n_gibbs_steps.",
             ConvergenceWarning,
         )

@@ -76,14 +76,14 @@ def train(
         else:
             run.follow_schedule(rest, total)
     warn_if_astray(run.trainer, curve)
-    warn_if_out_of_equilibrium(run.tilter.last_gain)
+    warn_if_out_of_equilibrium(run.tilter.searched_gain)
     return Fit(run.trainer, int(np.ceil(round(run.epoch, 6))), curve.as_arrays())
 
 
 def _damped(recipe: Recipe, damping: Damping | None) -> Recipe:
     """The usual rate aims at a size of step in the hidden fields, so it makes up for damping.
 
-    A stated rate could not, and damping alone leaves the modes' shares to lag. So it gets none.
+    A stated rate could not, so its steps are not damped.
     """
     if not damping:
         return recipe

@@ -8,7 +8,6 @@ exp(d . x), so the likelihood can be maximised over d without sampling again (Ge
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import svdvals
@@ -53,20 +52,13 @@ _MOST_OVERREACH = 1.0  # nats by which a tilt may raise a row more than it raise
 Anneal = Callable[[Machine], tuple[np.ndarray, np.ndarray]]
 
 
-class Gains(NamedTuple):
-    """What the first and the last tilt surely gained, in nats a row."""
-
-    first: float
-    last: float
-
-
 @dataclass
 class BiasTilter:
     """Tilts a machine at each look of a fit. In the end it spends more, if those showed a need."""
 
     annealer: Annealer
     was_needed: bool = False
-    last_gain: float = 0.0  # nats a row, of the last searched tilt
+    searched_gain: float = 0.0  # nats a row, that a search found after the quick tilts
 
     def tilt(
         self, machine: Machine, data: np.ndarray, clusters: Clusters, n_chains: int
@@ -77,7 +69,7 @@ class BiasTilter:
             return None
         n_chains = min(max(n_chains, _FEWEST_CHAINS), _MOST_CHAINS)
         anneal = from_clusters(clusters, n_chains, self.annealer)
-        gain = monte_carlo_ml(machine, data, anneal, axes, *_QUICK_ROUNDS).first
+        gain = monte_carlo_ml(machine, data, anneal, axes, *_QUICK_ROUNDS)
         self.was_needed |= gain > 0
         return gain
 
@@ -90,7 +82,7 @@ class BiasTilter:
             return
         if gain > _GAIN_FOR_SEARCH:
             anneal = by_search(data, clusters, seconds, self.annealer)
-            self.last_gain = monte_carlo_ml(machine, data, anneal, None, *_SEARCHED_ROUNDS).last
+            self.searched_gain = monte_carlo_ml(machine, data, anneal, None, *_SEARCHED_ROUNDS)
         else:
             anneal = from_clusters(clusters, _MOST_CHAINS, self.annealer)
             monte_carlo_ml(machine, data, anneal, principal_axes(clusters), *_QUICK_ROUNDS)
@@ -164,12 +156,12 @@ def monte_carlo_ml(
     axes: np.ndarray | None,
     n_rounds: int,
     enough: float,
-) -> Gains:
+) -> float:
     """Change the visible biases in place, to raise the likelihood of the states `data`.
 
     The change keeps to any `axes`, which few samples suffice for. After a gain of over `enough`
     nats the samples stand poorly for the new machine, so more join them. The old ones stay, or a
-    mode that only they reached could grow back.
+    mode that only they reached could grow back. Return what the first tilt surely gained.
     """
     centre = data.mean(axis=0, dtype=float).astype(np.float32)
     states, log_weights, gains = data[:0], np.empty(0), []
@@ -190,7 +182,7 @@ def monte_carlo_ml(
         log_weights += states @ change
         if gain < enough:
             break
-    return Gains(gains[0], gains[-1])
+    return gains[0]
 
 
 def _best_tilt(offsets: np.ndarray, log_weights: np.ndarray) -> tuple[np.ndarray, float, float]:

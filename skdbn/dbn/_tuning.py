@@ -142,7 +142,7 @@ class _Run:
         for name, value in point.items():
             self.curve.setdefault(name, []).append(value)
 
-    def _rounds(self, data: Labelled, n_epochs: int, falling: bool) -> Iterator[None]:
+    def rounds(self, data: Labelled, n_epochs: int, falling: bool) -> Iterator[None]:
         """Train for `n_epochs`, and pause after each round: an epoch, or several short ones."""
         per_epoch = data.rows.n_batches(self.plan.batch_size)
         batches = data.batches(self.plan.batch_size, self.rng)
@@ -168,7 +168,7 @@ class _Run:
         ]
         n_epochs = self.plan.max_epochs // 2
         rounds = [
-            run._rounds(fold.rest, n_epochs, falling=False)
+            run.rounds(fold.rest, n_epochs, falling=False)
             for run, fold in zip(runs, folds, strict=True)
         ]
         best = self.trainer.network
@@ -191,7 +191,7 @@ class _Run:
         return best_epoch
 
     def finish(self, data: Labelled, n_epochs: int) -> None:
-        for _ in self._rounds(data, n_epochs, falling=True):
+        for _ in self.rounds(data, n_epochs, falling=True):
             pass
 
 

@@ -49,8 +49,7 @@ def balanced(given, X, searches=False):
         anneal = by_search(states, clusters, 1.0, annealer)
     has_risen = (
         are_stuck(layer.machine, states, axes, annealer)
-        and monte_carlo_ml(layer.machine, states, anneal, None if searches else axes, 3, 0.5).first
-        > 0
+        and monte_carlo_ml(layer.machine, states, anneal, None if searches else axes, 3, 0.5) > 0
     )
     parameters = model.record_.parameters.with_layer(layer.astype(np.float64))
     model.record_ = replace(model.record_, parameters=parameters)
@@ -87,7 +86,7 @@ def test_a_heavy_mode_far_from_the_data_is_found_and_lowered():
     assert oracles.log_p(layer, X).mean() > oracles.log_p(sound, X).mean() - 0.5
 
 
-def test_a_fit_warns_if_its_last_check_still_found_the_shares_far_off(monkeypatch):
+def test_a_fit_warns_if_its_search_found_the_shares_far_off(monkeypatch):
     X = oracles.draw(walled("bernoulli", [0.3, 0.7]), 500)
     model = BernoulliRBM(4, n_iter=60, random_state=0)
     model.fit(X)  # any warning is an error here

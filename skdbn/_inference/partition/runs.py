@@ -54,14 +54,18 @@ class Runs:
         """Which forward chains stand for far more than their share of the mass."""
         return self.forward > log_mean(self.forward) + np.log(_HEAVY_WEIGHT)
 
+    @property
+    def dissipation(self) -> float:
+        """How far the log-weights of reverse chains from samples lie above the forward ones."""
+        return float(self.reverse[self.in_equilibrium].mean() - np.median(self.forward))
+
     def judge_by_dissipation(self) -> None:
         """Record the last run's variance as the reverse chains show it, if that is larger.
 
         Forward weights that miss a tail are too even, and would make more steps seem useless. For
         Gaussian log-weights, the variance is also the work that both directions dissipate.
         """
-        dissipation = self.reverse[self.in_equilibrium].mean() - np.median(self.forward)
-        self.history[-1] = (self.n_steps, float(max(dissipation, self.forward.var())))
+        self.history[-1] = (self.n_steps, float(max(self.dissipation, self.forward.var())))
 
     def lengthen(self, factor: float) -> None:
         self.schedule = rebalanced(self.schedule, self.run.increments, round(factor * self.n_steps))

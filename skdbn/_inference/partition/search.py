@@ -30,7 +30,7 @@ from skdbn._inference.partition.rare_units import log_missed_share
 from skdbn._inference.partition.report import MAX_RELIABLE_ERROR, MAX_RELIABLE_MISSING, report
 from skdbn._inference.partition.runs import Runs, weigh
 from skdbn._inference.path import Path
-from skdbn._inference.path_choice import choose_path
+from skdbn._inference.path_choice import choose_path, steps_that_favour_plain
 from skdbn._inference.results import PartitionEstimate
 from skdbn._inference.schedules import rebalanced
 from skdbn._machines.machine import Machine
@@ -63,7 +63,11 @@ class Search:
         self._first_run()
         if self.effort.check:
             self._start_reverse_chains()
-            self._reach_the_data()
+            if n_steps := steps_that_favour_plain(self.plain, runs, self.annealer):
+                runs.history.clear()
+                self._restart(self.plain, self.effort.n_steps or n_steps)
+            else:
+                self._reach_the_data()
         while self._follow_outliers() or self._follow_heavy_chains() or self._refine():
             pass
         by_unit = log_missed_share(runs, self.annealer.rng) if self.effort.check else -np.inf
