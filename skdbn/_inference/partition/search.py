@@ -54,7 +54,7 @@ class Search:
         n_chains = effort.n_chains or TUNING.first_chains
         self.runs = Runs(path, schedule, n_chains, reference[:0], np.empty(0, bool))
         self.missing = np.empty(0)  # log shares of Z that the outliers' modes may hold
-        self.light: list[float] = []  # and those of dismissed modes in which data lies
+        self.light = -np.inf  # and that of all light modes in which data lies
         self.rounds_left = TUNING.max_rounds
         self.heavy_rounds_left = TUNING.max_heavy_rounds
 
@@ -141,18 +141,19 @@ class Search:
         """Dismiss the outliers whose modes are light. Tell whether the rest led to a new run."""
         runs = self.runs
         mass = weigh(runs)
-        self.missing = np.empty(0)
+        self.missing, self.light = np.empty(0), -np.inf
         if not mass.outliers.any():
             return False
         modes = self._modes_of(runs.reverse_starts[mass.outliers])
         log_weights = runs.reverse[mass.outliers]
         missing = missing_log_shares(modes, log_weights, mass.forward, runs.n_chains)
         matters = missing > np.log(NEGLIGIBLE_SHARE)
-        # Each is light, but where the data lies in many, they add up.
+        # Each is light, but where the data lies in many, they add up. Their chains stay, since a
+        # longer run may reach them, and then they must not count twice.
         is_light = runs.in_equilibrium[mass.outliers] & ~matters
-        self.light.append(log_share_of_all(modes.visible_mean[is_light], missing[is_light]))
+        self.light = log_share_of_all(modes.visible_mean[is_light], missing[is_light])
         is_kept = ~mass.outliers
-        is_kept[mass.outliers] = matters
+        is_kept[mass.outliers] = matters | is_light
         runs.keep_reverse_chains(is_kept)
         self.missing = missing[matters]
         if not matters.any():
