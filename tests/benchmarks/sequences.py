@@ -60,7 +60,7 @@ def lactamase(folder):
     rest, held = next(
         GroupShuffleSplit(1, test_size=0.15, random_state=0).split(X, groups=families)
     )
-    rough = AIS(64, 1000, check=False)
+    rough = AIS(tol=0.3, budget=120)  # unchecked runs miss modes here, and score nats too high
     scores = {}
     for decay in (0.003, 0.01, 0.03):
         model = CategoricalRBM(200, categories=labels, weight_decay=decay, n_iter=100)
