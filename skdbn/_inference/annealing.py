@@ -8,7 +8,7 @@ import numpy as np
 
 from skdbn._inference.cost import MIN_CHARGED_CHAINS, path_seconds
 from skdbn._inference.path import Path, anneal
-from skdbn._inference.schedules import N_WINDOWS
+from skdbn._inference.schedules import N_WINDOWS, rebalanced
 from skdbn._kernels.random import new_streams
 from skdbn._runtime.blocks import row_slices
 from skdbn._runtime.parallel import run_tasks
@@ -52,6 +52,14 @@ class Annealer:
     def reverse(self, path: Path, states: np.ndarray, schedule: np.ndarray) -> np.ndarray:
         """Anneal `states` to the base. Return the log-weights that the forward run would give."""
         return path.log_base_sum - self.run(path, states, schedule[::-1]).log_ratios
+
+    def shaped_schedule(
+        self, path: Path, n_chains: int, pilot_steps: int, n_steps: int
+    ) -> np.ndarray:
+        """Return a schedule that spends its `n_steps` where a short pilot run had trouble."""
+        pilot = path.schedule(pilot_steps)
+        run, _ = self.forward(path, n_chains, pilot)
+        return rebalanced(pilot, run.increments, n_steps)
 
     def relax(self, path: Path, states: np.ndarray, n_steps: int) -> Run:
         """Take Gibbs steps under the machine itself."""

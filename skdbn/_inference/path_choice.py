@@ -16,7 +16,7 @@ from skdbn._inference.mixture_path import MixturePath
 from skdbn._inference.modes.references import References
 from skdbn._inference.partition.runs import Runs
 from skdbn._inference.path import Path
-from skdbn._inference.schedules import rebalanced
+from skdbn._inference.weights import dissipation
 from skdbn._mixtures.of_units import UnitMixture
 
 _N_CHAINS = 48  # each way
@@ -42,20 +42,20 @@ def choose_path(
     data = starts[np.arange(_N_CHAINS) % len(starts)]
     data = annealer.relax(plain, data, _RELAXING_STEPS).states
 
-    def dissipation(path: Path) -> float:
+    def trial(path: Path) -> float:
         n_steps = int(_PLAIN_STEPS * path_seconds(plain) / path_seconds(path))
         return _dissipation(path, path.schedule(max(_LEAST_STEPS, n_steps)), data, annealer)
 
-    dissipations: dict[Path, float] = {plain: dissipation(plain)}
+    dissipations: dict[Path, float] = {plain: trial(plain)}
     if dissipations[plain] < _SMALL_DISSIPATION:
         return plain
     _, clusters = references.both(machine, annealer.rng)
     mixed = MixturePath.of(machine, UnitMixture.of(machine.visible, clusters))
     mixed = mixed.levelled(annealer, _LEAST_STEPS)
-    dissipations[mixed] = dissipation(mixed) / _CLEAR_WIN
+    dissipations[mixed] = trial(mixed) / _CLEAR_WIN
     if can_flip(machine):
         flipping = replace(plain, n_flips=_N_FLIPS)
-        dissipations[flipping] = dissipation(flipping) / _CLEAR_WIN
+        dissipations[flipping] = trial(flipping) / _CLEAR_WIN
     best = min(dissipations, key=dissipations.__getitem__)
     # Behind such barriers the machine's modes need not have the data's shares.
     return mixed.reweighted(annealer, _LEAST_STEPS) if best is mixed else best
@@ -70,13 +70,11 @@ def steps_that_favour_plain(plain: Path, runs: Runs, annealer: Annealer) -> int 
     if not isinstance(runs.path, MixturePath) or n_steps < _MUCH_LONGER * _PLAIN_STEPS:
         return None
     data = runs.reverse_starts[runs.in_equilibrium]
-    pilot = plain.schedule(_PLAIN_STEPS)
-    run, _ = annealer.forward(plain, _N_CHAINS, pilot)
-    schedule = rebalanced(pilot, run.increments, n_steps)
+    schedule = annealer.shaped_schedule(plain, _N_CHAINS, _PLAIN_STEPS, n_steps)
     is_beaten = runs.dissipation > _CLEAR_WIN * _dissipation(plain, schedule, data, annealer)
     return n_steps if is_beaten else None
 
 
 def _dissipation(path: Path, schedule: np.ndarray, data: np.ndarray, annealer: Annealer) -> float:
     _, forward = annealer.forward(path, _N_CHAINS, schedule)
-    return float(annealer.reverse(path, data, schedule).mean() - np.median(forward))
+    return dissipation(forward, annealer.reverse(path, data, schedule))

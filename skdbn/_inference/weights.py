@@ -43,3 +43,8 @@ def picks(shares: np.ndarray, points: np.ndarray) -> np.ndarray:
 def take(values: np.ndarray, numbers: np.ndarray) -> np.ndarray:
     """Return the entries with these numbers from each row."""
     return values[np.arange(len(numbers))[:, None], numbers]
+
+
+def dissipation(forward: np.ndarray, reverse: np.ndarray) -> float:
+    """Return how far the log-weights of reverse chains from samples lie above the forward ones."""
+    return float(reverse.mean() - np.median(forward))

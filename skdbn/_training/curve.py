@@ -12,7 +12,7 @@ from skdbn._inference.factorial_path import FactorialPath
 from skdbn._inference.mixture_path import MixturePath
 from skdbn._inference.path import Path
 from skdbn._inference.schedules import rebalanced, resized
-from skdbn._inference.weights import bennett, effective_size
+from skdbn._inference.weights import bennett, dissipation, effective_size
 from skdbn._machines.layer import Layer
 from skdbn._mixtures.of_units import UnitMixture
 from skdbn._runtime.sums import log_mean
@@ -197,9 +197,8 @@ class Curve:
             return _Estimate(float(log_mean(forward)), error, 0.0)
         # Both directions together are far steadier where the weights have heavy tails.
         reverse = self.annealer.reverse(path, samples, schedule)
-        dissipation = reverse.mean() - np.median(forward)
         floor = float(log_mean(forward)) - _MARKOV_MARGIN
-        return _Estimate(bennett(forward, reverse), error, dissipation, floor)
+        return _Estimate(bennett(forward, reverse), error, dissipation(forward, reverse), floor)
 
     def as_arrays(self) -> dict[str, np.ndarray]:
         return {name: np.array([point[name] for point in self.points]) for name in self.points[0]}

@@ -162,7 +162,7 @@ class _Run:
 
         Each fold has a network of its own. They are judged together, and the first is kept.
         """
-        start = self.trainer.network
+        best = start = self.trainer.network
         runs = [self] + [
             _Run(start, self.task, self.plan, self.rng, lambda n: None) for _ in folds[1:]
         ]
@@ -171,7 +171,6 @@ class _Run:
             run.rounds(fold.rest, n_epochs, falling=False)
             for run, fold in zip(runs, folds, strict=True)
         ]
-        best = self.trainer.network
         best_epoch = 0
         best_score = np.inf
         strikes = 0

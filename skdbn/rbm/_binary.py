@@ -19,7 +19,7 @@ from skdbn._runtime.limits import check_fits_in_memory
 from skdbn._training.recipe import Recipe
 from skdbn._training.start import Start
 from skdbn._units.binary import Binary
-from skdbn.rbm._parameters import MOMENTUM, SMALL_SPREAD, Parameters, no_weights
+from skdbn.rbm._parameters import MOMENTUM, SMALL_SPREAD, Parameters, no_weights, with_damping
 
 # scikit-learn's users pass rates such as 0.06 and 0.1. Adam takes whole steps on the faintest
 # gradient, and above this rate they switch hidden units off.
@@ -58,7 +58,7 @@ class BernoulliParameters(Parameters):
 
     def recipe(self, options: Any, layer: Layer, n_rows: int) -> Recipe:
         recipe = super().recipe(options, layer, n_rows)
-        recipe = replace(recipe, may_damp=not recipe.is_plain and options.learning_rate == "auto")
+        recipe = with_damping(recipe, options)
         is_too_high = _excess_rate(options) > 0
         return replace(recipe, learning_rate=_HIGHEST_AUTO_RATE) if is_too_high else recipe
 

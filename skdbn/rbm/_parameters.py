@@ -296,3 +296,8 @@ def log_z_offset(layer: Layer) -> float:
 def adam_rate(visible: Units) -> float:
     n_active = visible.density * visible.width
     return float(np.clip(_ADAM_FIELD_STEP / np.sqrt(n_active), *_ADAM_RATES))
+
+
+def with_damping(recipe: Recipe, options: Any) -> Recipe:
+    """Allow damped steps under Adam at its automatic rate, which can make up for them."""
+    return replace(recipe, may_damp=not recipe.is_plain and options.learning_rate == "auto")

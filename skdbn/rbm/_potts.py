@@ -14,7 +14,7 @@ from skdbn._machines.layer import Layer
 from skdbn._runtime.limits import check_fits_in_memory
 from skdbn._training.recipe import Recipe
 from skdbn._training.start import Start
-from skdbn.rbm._parameters import Parameters
+from skdbn.rbm._parameters import Parameters, with_damping
 from skdbn.rbm._tabular import TableParameters
 
 # Adam moves all couplings at once, which beyond this many columns shifts whole modes.
@@ -98,7 +98,7 @@ class CategoricalParameters(TableParameters):
         # Large weights on rare labels would pass for couplings.
         recipe = replace(recipe, may_spare_large=False)
         if not options.lateral:
-            return replace(recipe, may_damp=not recipe.is_plain and options.learning_rate == "auto")
+            return with_damping(recipe, options)
         share = 1 if recipe.is_plain else min(1, _COLUMNS_AT_FULL_RATE / self.schema.n_features)
         return replace(
             recipe,

@@ -97,6 +97,7 @@ def labelled(states, labels):
 def test_folds_are_stratified_and_disjoint_and_leave_every_class_to_train_on():
     labels = np.repeat([0, 1, 2, 3], [100, 49, 1, 50])
     folds = labelled(np.arange(200.0)[:, None], labels).folds(0.1, np.random.default_rng(0))
+    assert np.bincount(labels[folds[0].held_out.rows.index]).tolist() == [10, 4, 0, 5]
     for held_out, rest in folds:
         assert sorted([*held_out.rows.index, *rest.rows.index]) == list(range(200))
         counts = np.bincount(labels[held_out.rows.index])

@@ -7,7 +7,7 @@ import numpy as np
 from skdbn._inference.annealing import Annealer, Run
 from skdbn._inference.path import Path
 from skdbn._inference.schedules import rebalanced
-from skdbn._inference.weights import bennett, effective_size
+from skdbn._inference.weights import bennett, dissipation, effective_size
 from skdbn._runtime.sums import log_mean
 
 # The weights' variance should fall as one over the steps. Across a barrier its power is less.
@@ -56,8 +56,7 @@ class Runs:
 
     @property
     def dissipation(self) -> float:
-        """How far the log-weights of reverse chains from samples lie above the forward ones."""
-        return float(self.reverse[self.in_equilibrium].mean() - np.median(self.forward))
+        return dissipation(self.forward, self.reverse[self.in_equilibrium])
 
     def judge_by_dissipation(self) -> None:
         """Record the last run's variance as the reverse chains show it, if that is larger.

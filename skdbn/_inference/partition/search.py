@@ -32,7 +32,6 @@ from skdbn._inference.partition.runs import Runs, weigh
 from skdbn._inference.path import Path
 from skdbn._inference.path_choice import choose_path, steps_that_favour_plain
 from skdbn._inference.results import PartitionEstimate
-from skdbn._inference.schedules import rebalanced
 from skdbn._machines.machine import Machine
 
 
@@ -90,9 +89,9 @@ class Search:
         """Run forward until the weights are even enough to judge reverse chains by."""
         runs = self.runs
         if self.effort.check and runs.n_steps > 2 * TUNING.first_steps:
-            pilot = runs.path.schedule(TUNING.first_steps)
-            run, _ = self.annealer.forward(runs.path, TUNING.pilot_chains, pilot)
-            runs.schedule = rebalanced(pilot, run.increments, runs.n_steps)
+            runs.schedule = self.annealer.shaped_schedule(
+                runs.path, TUNING.pilot_chains, TUNING.first_steps, runs.n_steps
+            )
         runs.anneal_forward(self.annealer)
         while not self.effort.n_steps and runs.steps_help:
             variance = runs.forward.var()
