@@ -7,7 +7,8 @@ from itertools import chain, product
 
 import numpy as np
 from scipy.linalg import block_diag
-from scipy.special import comb, expit, gammaln, logsumexp
+from scipy.special import comb, expit, gammaln, logsumexp, softmax
+from scipy.stats import norm
 
 import skdbn
 from tests.binomial import Binomial
@@ -29,6 +30,23 @@ GATED = {
     "gamma, more filters": ("gamma", 2),
 }
 EVERY_KIND = [*KINDS, *TABLES, "binomial", "correlated"]
+# Machines whose hidden states cannot be listed, or are no help, so their rows are listed instead:
+# the visible kind, and the hidden units. Only an RBM on its own may be of these kinds.
+LISTED = {
+    "gaussian hidden": ("bernoulli", "gaussian"),
+    "relu": ("bernoulli", "relu"),
+    "semi, relu": ("semi", "relu"),
+    "labels, gaussian hidden": ("categorical", "gaussian"),
+    "labels, relu": ("categorical", "relu"),
+    "potts": ("coupled labels", None),
+    "potts, bits": ("coupled labels", "bernoulli"),
+}
+# The log of one hidden unit's sum or integral, under a field.
+LOG_SUMS = {
+    "bernoulli": lambda field: np.logaddexp(0, field),
+    "gaussian": lambda field: -norm.logpdf(field),
+    "relu": lambda field: norm.logcdf(field) - norm.logpdf(field),
+}
 N_TRIALS = 3
 
 
@@ -40,6 +58,15 @@ def random_layer(kind, n_visible, n_hidden, seed=0, strength=0.8):
     rng = np.random.default_rng(seed)
     if kind in GATED:
         return random_gated_layer(*GATED[kind], n_visible, n_hidden, rng, strength)
+    if kind in LISTED:
+        visible, hidden = LISTED[kind]
+        layer = random_layer(visible, n_visible, n_hidden if hidden else 0, seed, 0.6 * strength)
+        return layer | {"hidden_units": hidden or "bernoulli"}
+    if kind == "coupled labels":
+        layer = random_layer("categorical", n_visible, n_hidden, seed, strength)
+        own = block_diag(*(np.ones((len(labels),) * 2) for labels in layer["categories"]))
+        upper = np.triu(1.5 * strength * rng.standard_normal(own.shape), 1) * (1 - own)
+        return layer | {"lateral": upper + upper.T}
     sizes = np.resize(TABLES.get(kind, [0]), n_visible)
     n_visible = np.maximum(sizes, 1).sum()
     layer = {
@@ -110,6 +137,10 @@ def build(net, X=None, random_state=0, **params):
     if "categories" in net[0] and "sigma" in net[0]:
         is_categorical = [labels is not None for labels in net[0]["categories"]]
         net = [net[0] | {"categorical_features": is_categorical}, *net[1:]]
+    if "categories" in net[0] and "lateral" in net[0]:
+        model = skdbn.CategoricalRBM.from_parameters(**net[0] | {"lateral": True}, **params)
+        model.lateral_ = net[0]["lateral"]
+        return model
     if len(net) == 1:
         return estimator_class(net[0]).from_parameters(**net[0], **params)
     layers = [estimator_class(layer).from_parameters(**layer) for layer in net]
@@ -127,6 +158,9 @@ def parameters_of(rbm):
     }
     if isinstance(rbm, skdbn.CategoricalRBM):
         layer["categories"] = [list(labels) for labels in rbm.categories_]
+    hidden_units = getattr(rbm, "hidden_units", "bernoulli")
+    if hidden_units != "bernoulli" or {"categories", "lateral"} <= layer.keys():
+        layer["hidden_units"] = hidden_units
     return layer
 
 
@@ -241,17 +275,51 @@ def support(layer, step=0.5, reach=16):
     return rows.astype(float), step ** columns.count(None)
 
 
+def states_of(layer, rows):
+    """Return rows of bits as they are, and rows of labels as one-hot states."""
+    if "categories" not in layer:
+        return np.asarray(rows, float)
+    pairs = zip(rows.T, layer["categories"], strict=True)
+    return np.hstack([column[:, None] == labels for column, labels in pairs]).astype(float)
+
+
+def hidden_field(layer, rows):
+    return states_of(layer, rows) @ layer["components"].T + layer["intercept_hidden"]
+
+
+def log_marginal(layer, rows):
+    """Return the unnormalised log probability of each row."""
+    if "hidden_units" not in layer:
+        y = all_states(len(layer["components"]))
+        return logsumexp(negative_energy(layer, np.asarray(rows, float), y), axis=1)
+    x = states_of(layer, rows)
+    own = x @ layer["intercept_visible"]
+    if "lateral" in layer:
+        own += (x @ layer["lateral"] * x).sum(axis=1) / 2
+    return own + LOG_SUMS[layer["hidden_units"]](hidden_field(layer, rows)).sum(axis=1)
+
+
+def hidden_means(layer, rows):
+    if "hidden_units" not in layer:
+        y = all_states(len(layer["components"]))
+        return softmax(negative_energy(layer, rows, y), axis=1) @ y
+    log_sum, field = LOG_SUMS[layer["hidden_units"]], hidden_field(layer, rows)
+    return (log_sum(field + 1e-4) - log_sum(field - 1e-4)) / 2e-4
+
+
 def log_z(layer):
+    if "hidden_units" in layer:
+        return logsumexp(log_marginal(layer, support(layer)[0]))
     return logsumexp(log_hidden_marginal(layer))
 
 
 def log_p(net, X):
     """Return the exact log-likelihood of each row."""
     first, *above = [net] if isinstance(net, dict) else net
+    if not above:
+        return log_marginal(first, X) - log_z(first)
     y = all_states(len(first["components"]))
     joint = negative_energy(first, np.asarray(X, float), y)
-    if not above:
-        return logsumexp(joint, axis=1) - log_z(first)
     return logsumexp(joint - log_hidden_marginal(first) + log_p(above, y), axis=1)
 
 
@@ -259,6 +327,9 @@ def draw(net, n_rows, seed=0):
     """Return exact samples."""
     rng = np.random.default_rng(seed)
     first, *above = [net] if isinstance(net, dict) else net
+    if "hidden_units" in first:
+        rows = support(first)[0]
+        return rows[rng.choice(len(rows), n_rows, p=softmax(log_marginal(first, rows)))]
     y = all_states(len(first["components"]))
     prior = log_p(above, y) if above else log_hidden_marginal(first) - log_z(first)
     return draw_given(first, y[rng.choice(len(y), n_rows, p=np.exp(prior - logsumexp(prior)))], rng)
@@ -311,8 +382,8 @@ def side_by_side(layers):
     joined = {}
     for name in layers[0]:
         parts = [layer[name] for layer in layers]
-        if name in ("units", "categories"):
-            joined[name] = parts[0] if name == "units" else list(chain(*parts))
+        if name in ("units", "hidden_units", "categories"):
+            joined[name] = list(chain(*parts)) if name == "categories" else parts[0]
         else:
             joined[name] = block_diag(*parts) if parts[0].ndim == 2 else np.concatenate(parts)
     return joined

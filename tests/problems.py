@@ -25,7 +25,8 @@ from skdbn import (
     SemiRestrictedRBM,
 )
 from skdbn.images import PatchPreprocessor, sample_patches
-from tests import deep_oracles, discrete_oracles, oracles
+from tests import deep_oracles, oracles
+from tests.conditional_oracles import conditional_log_p
 from tests.tables.kinds import KINDS, log_p_by_hidden_states, rows_of
 
 N_ROWS = 100
@@ -185,18 +186,16 @@ def listed_blocks(read, width, blank, seed=0):
     """Return trained blocks as one fitted machine, their training rows, and those rows' log p."""
     parts = [read(width, own) for own in block_seeds(seed)]
     models = [clone(blank).set_params(random_state=seed).fit(X) for X in parts]
-    X = np.hstack([part[:N_ROWS] for part in parts])
-    log_p = sum(
-        discrete_oracles.log_p(m, part[:N_ROWS]) for m, part in zip(models, parts, strict=True)
-    )
-    return discrete_oracles.side_by_side(models, X, random_state=seed), X, log_p
+    nets = [[oracles.parameters_of(model)] for model in models]
+    net, X, log_p = oracles.wide_problem(nets, N_ROWS, rows=[part[:N_ROWS] for part in parts])
+    return oracles.build(net, X, seed), X, log_p
 
 
 def conditional(hidden_units, seed=0):
     """Return a model of 15 pixels given 16 others, some rows of both, and their log p."""
     X, Y = np.hsplit(digit_bits(31, seed), [16])
     model = ConditionalRBM(40, hidden_units=hidden_units, n_iter=60, random_state=seed).fit(X, Y)
-    return model, (X[:20], Y[:20]), discrete_oracles.conditional_log_p(model, X[:20], Y[:20])
+    return model, (X[:20], Y[:20]), conditional_log_p(model, X[:20], Y[:20])
 
 
 def catalogue():

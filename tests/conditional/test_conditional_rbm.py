@@ -11,18 +11,19 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from skdbn import ConditionalRBM, LikelihoodWarning, MoB, compare_models, log_likelihood
 from skdbn._inference import conditional
 from skdbn._inference.estimate import Effort, Size
-from tests.discrete_oracles import conditional_log_p
+from tests.conditional_oracles import conditional_log_p
 from tests.oracles import all_states, assert_frequencies
 from tests.test_sklearn_compatibility import expected_failures
 
 
-def failures(model):
-    names = "check_methods_subset_invariance", "check_methods_sample_order_invariance"
-    return expected_failures(model) | dict.fromkeys(names, "They call score_samples without Y.")
+class PredictionsOnly(ConditionalRBM):
+    """Two checks would call `score_samples` without y. Its rows' independence is tested below."""
+
+    score_samples = property()
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@parametrize_with_checks([ConditionalRBM(3, n_iter=2)], expected_failed_checks=failures)
+@parametrize_with_checks([PredictionsOnly(3, n_iter=2)], expected_failed_checks=expected_failures)
 def test_estimator_checks(estimator, check):
     check(estimator)
 

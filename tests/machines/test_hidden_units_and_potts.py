@@ -1,4 +1,4 @@
-"""Real-valued hidden units, and coupled labels, against sums over all rows."""
+"""What is particular to real hidden units and coupled labels. `test_machines` has the rest."""
 
 import numpy as np
 import pytest
@@ -6,19 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.integrate import quad
-from scipy.special import logsumexp, softmax
+from scipy.special import logsumexp
 from scipy.stats import kstest, truncnorm
 from sklearn.base import clone
 
 import skdbn
 from skdbn import AIS, BernoulliRBM, CategoricalRBM, MixedRBM, SemiRestrictedRBM
-from skdbn._inference import enumeration
 from skdbn._kernels.random import new_streams
-from skdbn._machines.samples import Samples
 from skdbn._units.base import draw_under
 from skdbn._units.rectified import Rectified
-from tests import discrete_oracles as exact
-from tests.oracles import assert_frequencies
+from tests import oracles
 
 LABELS = {"categories": [0, 1, 2]}
 KINDS = {
@@ -69,92 +66,50 @@ def test_a_rectified_mean_gives_its_field_back(field):
     )
 
 
-def test_scores_follow_the_documented_energy_and_beat_independent_columns(model):
-    rows, X = exact.every_row(model), rows_for(model, seed=1)
-    assert_allclose(model.score_samples(rows), exact.log_p(model, rows), atol=1e-9)
-    assert model.score(X) > skdbn.LatentClassModel().fit(X).score(X) + 0.3
+def test_a_fit_beats_independent_columns(model):
+    X = rows_for(model, seed=1)
+    truth = oracles.log_p(oracles.parameters_of(model), X)
+    assert_allclose(model.score_samples(X), truth, atol=1e-9)
+    assert truth.mean() > skdbn.LatentClassModel().fit(X).score(X) + 0.3
 
 
-def test_the_gradient_is_that_of_the_free_energy(model):
-    layer = model.record_.layer()
-    working = layer.working_copy()
-    states = layer.codec.encode(rows_for(model)[:6].astype(float))
-    samples = Samples(working.machine.coupling, 3, 3)
-    samples.visible[:], samples.hidden[:] = states, layer.machine.hidden_mean(states)
-    gradient = {name: np.zeros_like(values) for name, values in working.parameters().items()}
-    working.gradient(samples, None, gradient)
-    for name, values in layer.parameters().items():
-        direction = np.random.default_rng(0).normal(size=values.shape)
-        if name == "lateral":
-            direction = (direction + direction.T) * (values != 0)
-        ends = [
-            layer.with_parameters(layer.parameters() | {name: values + h * direction})
-            for h in (-1e-5, 1e-5)
-        ]
-        slope = (
-            np.diff([samples.share @ end.machine.log_marginal(states) for end in ends])[0] / 2e-5
-        )
-        assert np.sum(gradient[name] * direction) / (1 + (name == "lateral")) == pytest.approx(
-            slope, abs=1e-4
-        )
-
-
-def test_gibbs_steps_and_annealed_samples_keep_the_distribution(model, monkeypatch):
-    rows = exact.every_row(model)
-    chances = np.exp(exact.log_p(model, rows))
-    drawn = rows[np.random.default_rng(0).choice(len(rows), 20_000, p=chances)]
-    assert_frequencies(model.gibbs(drawn, 3, random_state=0), rows, chances)
-    monkeypatch.setattr(enumeration, "CHEAP_WORK", 0)
-    assert_frequencies(model.sample(1000, 0), rows, chances)
-
-
-@pytest.mark.parametrize("name", ["gaussian", "relu", "labels, relu", "potts"])
-def test_annealing_agrees_with_exact_sums_with_and_without_gaps(name):
-    block = fitted(name)
-    parts = [rows_for(block, 12, seed=seed) for seed in range(6)]
-    X = np.hstack(parts).astype(float)
-    wide = exact.side_by_side([block] * 6, X, partition=AIS(tol=0.03), random_state=0)
-    for n_kept in 6, 1:
-        X[:, 4 * n_kept :] = np.nan
-        estimate = skdbn.log_likelihood(wide, X)
-        truth = sum(exact.log_p(block, part).mean() for part in parts[:n_kept])
-        assert estimate.reliable and abs(estimate.mean - truth) < 4 * estimate.mc_error < 0.2
+@pytest.mark.parametrize("name", ["gaussian hidden", "relu", "labels, relu", "potts"])
+def test_annealing_sums_out_whole_blocks_of_gaps(name):
+    blocks = [oracles.random_layer(name, 4, 3, seed) for seed in range(6)]
+    net, X, _ = oracles.wide_problem([[block] for block in blocks], 12)
+    wide = oracles.build(net, X, partition=AIS(tol=0.03))
+    X[:, 4:] = np.nan
+    estimate, truth = skdbn.log_likelihood(wide, X), oracles.log_p(blocks[0], X[:, :4]).mean()
+    assert estimate.reliable and abs(estimate.mean - truth) < 4 * estimate.mc_error < 0.2
 
 
 def test_couplings_are_second_differences(model):
-    row = rows_for(model)[:1]
-    values = np.unique(exact.every_row(model))
+    row, values = rows_for(model)[:1], np.unique(rows_for(model))
     rows = np.array([[a, b, *row[0, 2:]] for a in values for b in values])
-    table = exact.log_weights(model, rows).reshape(len(values), -1)
+    table = oracles.log_marginal(oracles.parameters_of(model), rows).reshape(len(values), -1)
     centred = table - table.mean(axis=0) - table.mean(axis=1, keepdims=True) + table.mean()
     couplings = model.couplings(row)
     found = couplings[0, 1] / 4 if len(values) == 2 else couplings[:3, 3:6]
     assert_allclose(found, centred[0, 0] if len(values) == 2 else centred, atol=1e-9)
 
 
-def test_features_are_hidden_means_and_go_back(model):
+def test_features_go_back_to_rows(model):
     X = rows_for(model)[:5]
-    field = exact.states_of(model, X) @ model.components_.T + model.intercept_hidden_
-    log_sum = exact.LOG_SUMS[model.hidden_units]
-    assert_allclose(
-        model.transform(X), (log_sum(field + 1e-5) - log_sum(field - 1e-5)) / 2e-5, atol=1e-6
-    )
     assert model.inverse_transform(model.transform(X)).shape == X.shape
 
 
 def test_a_potts_model_matches_the_pair_frequencies_of_its_rows():
-    model = fitted("potts", weight_decay=0)
-    rows, x = exact.every_row(model), exact.states_of(model, rows_for(model))
-    states = exact.states_of(model, rows)
-    assert_allclose(
-        states.T * softmax(exact.log_weights(model, rows)) @ states, x.T @ x / len(x), atol=0.01
-    )
+    layer = oracles.parameters_of(fitted("potts", weight_decay=0))
+    rows = oracles.support(layer)[0]
+    states, x = (oracles.states_of(layer, own) for own in (rows, rows_for(KINDS["potts"])))
+    chances = np.exp(oracles.log_p(layer, rows))
+    assert_allclose(states.T * chances @ states, x.T @ x / len(x), atol=0.01)
 
 
 def test_a_potts_model_keeps_a_rare_state_and_takes_new_labels():
     X = rows_for(KINDS["potts"], width=3)
     model = CategoricalRBM(0, lateral=True, n_iter=50, random_state=0).fit(X)
-    known = logsumexp(model.score_samples(exact.every_row(model)))
+    known = logsumexp(model.score_samples(oracles.support(oracles.parameters_of(model))[0]))
     assert -3 / len(X) < known < 0
     before = model.score(X)
     model.set_params(learning_rate=1e-9).partial_fit(np.vstack([X, [0, 7, 1]]))

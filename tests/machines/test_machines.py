@@ -11,17 +11,22 @@ from skdbn._inference.factorial_path import FactorialPath
 from skdbn._inference.nets.normalisers import log_normalisers
 from skdbn._kernels.random import new_streams
 from skdbn._machines.bipartite import Bipartite
+from skdbn._machines.given import Given
 from skdbn._machines.samples import Centres, Samples
 from skdbn._units.binary import Binary
 from skdbn._units.categorical import Categorical
 from skdbn._units.gaussian import Gaussian
 from tests import oracles
-from tests.oracles import EVERY_KIND, all_states, assert_same_moments, build, random_layer
+from tests.oracles import EVERY_KIND, LISTED, all_states, assert_same_moments, build, random_layer
 
 N = 30_000
 
 
-@pytest.fixture(params=EVERY_KIND)
+# For tests that list the hidden states, or stack layers.
+binary_hidden = pytest.mark.parametrize("kind", EVERY_KIND)
+
+
+@pytest.fixture(params=[*EVERY_KIND, *LISTED])
 def kind(request):
     return request.param
 
@@ -38,11 +43,9 @@ def streams(n_rows, seed=0):
 def test_scores_and_features_follow_the_documented_energy(kind):
     layer = random_layer(kind, 4, 3)
     X = oracles.draw(layer, 30)
-    y = all_states(3)
     model = build(layer, X)
-    joint = np.exp(oracles.negative_energy(layer, X, y))
     np.testing.assert_allclose(model.score_samples(X), oracles.log_p(layer, X), atol=1e-10)
-    np.testing.assert_allclose(model.transform(X), joint @ y / joint.sum(axis=1, keepdims=True))
+    np.testing.assert_allclose(model.transform(X), oracles.hidden_means(layer, X), atol=1e-8)
 
 
 @pytest.mark.parametrize("shape", [(2, 9), (6, 3), (1, 1)])
@@ -93,7 +96,7 @@ def test_samples_follow_the_energy(layer, is_annealed, monkeypatch):
     assert_same_moments(samples, oracles.draw(layer, N, seed=1))
 
 
-@pytest.mark.parametrize("kind", ["bernoulli", "semi", "categorical", "binomial"])
+@pytest.mark.parametrize("kind", ["bernoulli", "semi", "categorical", "binomial", *LISTED])
 @pytest.mark.parametrize("t", [0.0, 0.4, 1.0])
 def test_path_steps_obey_detailed_balance(kind, t):
     given = random_layer(kind, 2, 2, strength=1.5)
@@ -158,6 +161,7 @@ def test_a_mean_that_rounding_took_out_of_range_has_the_field_of_the_nearest_one
     np.testing.assert_allclose(rounded, units.field_for_mean(np.array([1, 0]), 1e5), atol=1e-4)
 
 
+@binary_hidden
 def test_conditional_draws_give_the_marginal(layer):
     fitted = build(layer).record_.layer()
     machine = fitted.machine.working_copy()
@@ -165,6 +169,25 @@ def test_conditional_draws_give_the_marginal(layer):
     hidden = all_states(2)[np.random.default_rng(0).choice(4, N, p=prior)].astype(np.float32)
     drawn = machine.conditional.draw(machine.visible_field(hidden), streams(N), 20)
     assert_same_moments(fitted.codec.decode(drawn), oracles.draw(layer, N, seed=1))
+
+
+def test_chains_under_each_row_s_own_biases_keep_that_row_s_samples_exact(layer):
+    """This is the machine of `ConditionalRBM`. Here half of the rows have other hidden biases."""
+    fitted = build(layer).record_.layer()
+    machine = fitted.machine.working_copy()
+    shifts = np.outer([0, 1], np.linspace(1, -0.5, machine.n_hidden))
+    layers = [layer | {"intercept_hidden": layer["intercept_hidden"] + own} for own in shifts]
+    rows = np.vstack([oracles.draw(own, N // 2) for own in layers])
+    given = Given(
+        machine.visible,
+        np.tile(machine.visible_bias, (N, 1, 1)),
+        machine.hidden_bias + shifts.repeat(N // 2, axis=0)[:, None],
+        np.zeros(N),
+    )
+    chains = machine.condition(given).chains(fitted.codec.encode(rows), streams(N))
+    chains.run(3)
+    for own, moved in zip(layers, np.split(fitted.codec.decode(chains.visible), 2), strict=True):
+        assert_same_moments(moved, oracles.draw(own, N, seed=1))
 
 
 def learnable(layer):
@@ -199,7 +222,7 @@ def test_the_gradient_agrees_with_finite_differences(layer):
             step = np.zeros_like(value)
             step[index] = 1e-5
             if name == "lateral":
-                step = (step + step.T) * (index[0] != index[1])
+                step = (step + step.T) * (value != 0)
             ends = [
                 layer.with_parameters(layer.parameters() | {name: value + sign * step})
                 for sign in (1, -1)
@@ -239,6 +262,7 @@ def test_a_centred_step_changes_the_energy_by_products_of_centred_states(layer):
     assert np.ptp(negative_energy() - before - expected) < 1e-4
 
 
+@binary_hidden
 def test_training_closes_most_of_the_gap_to_the_true_model(kind):
     layer = random_layer(kind, 4, 2, seed=3, strength=2.5)
     for _ in range(30):  # until both hidden units are in use
@@ -253,6 +277,7 @@ def test_training_closes_most_of_the_gap_to_the_true_model(kind):
     assert model.set_params(n_iter=60).fit(X).score(X) - independent > 0.7 * gap > 0.01
 
 
+@binary_hidden
 @pytest.mark.parametrize("likelihood", ["exact", "importance", "chib"])
 def test_any_layer_can_be_the_bottom_of_a_net(kind, likelihood):
     if (kind, likelihood) == ("semi", "chib"):
