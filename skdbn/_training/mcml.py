@@ -43,7 +43,6 @@ _FEWEST_CHAINS = 128
 _MOST_CHAINS = 2048  # which give the shares to about 0.02 in total variation
 _QUICK_ROUNDS = 3, 5.0  # the most, and the gain in nats under which there is no other
 _SEARCHED_ROUNDS = 4, 0.5
-_GAIN_FOR_SEARCH = 1.0  # nats. Chains that erred so much at the data have missed far modes too
 
 _RIDGE = 0.3  # keeps the change small in the directions in which the samples hardly vary
 _MOST_OVERREACH = 1.0  # nats by which a tilt may raise a row more than it raises any sample
@@ -54,38 +53,36 @@ Anneal = Callable[[Machine], tuple[np.ndarray, np.ndarray]]
 
 @dataclass
 class BiasTilter:
-    """Tilts a machine at each look of a fit. In the end it spends more, if those showed a need."""
+    """Tilts a machine whose chains are stuck: quickly at each look, and with care in the end."""
 
     annealer: Annealer
-    was_needed: bool = False
-    searched_gain: float = 0.0  # nats a row, that a search found after the quick tilts
+    was_needed: bool = False  # whether the clusters' shares were ever surely off
+    searched_gain: float = 0.0  # nats a row, that the search found after the quick tilts
 
-    def tilt(
-        self, machine: Machine, data: np.ndarray, clusters: Clusters, n_chains: int
-    ) -> float | None:
-        """Tilt along the clusters' axes. Return the first gain, or None if the chains do mix."""
+    def tilt(self, machine: Machine, data: np.ndarray, clusters: Clusters, n_chains: int) -> bool:
+        """Tilt along the clusters' axes if the chains are stuck, and tell whether they are."""
         axes = principal_axes(clusters)
-        if not are_stuck(machine, data, axes, self.annealer):
-            return None
-        n_chains = min(max(n_chains, _FEWEST_CHAINS), _MOST_CHAINS)
-        anneal = from_clusters(clusters, n_chains, self.annealer)
-        gain = monte_carlo_ml(machine, data, anneal, axes, *_QUICK_ROUNDS)
-        self.was_needed |= gain > 0
-        return gain
+        is_stuck = are_stuck(machine, data, axes, self.annealer)
+        if is_stuck:
+            n_chains = min(max(n_chains, _FEWEST_CHAINS), _MOST_CHAINS)
+            anneal = from_clusters(clusters, n_chains, self.annealer)
+            self.was_needed |= monte_carlo_ml(machine, data, anneal, axes, *_QUICK_ROUNDS) > 0
+        return is_stuck
 
     def finish(
         self, machine: Machine, data: np.ndarray, clusters: Clusters, n_chains: int, seconds: float
     ) -> None:
-        """Tilt, and then again with more chains, or with searches of these nominal `seconds`."""
-        gain = self.tilt(machine, data, clusters, n_chains)
-        if gain is None or not self.was_needed:
+        """Tilt, and then lower the far modes that searches of these nominal `seconds` find.
+
+        Right shares among the clusters tell nothing of such modes, so every stuck machine is
+        searched. A search measures the shares only roughly, so many chains have the last word.
+        """
+        if not self.tilt(machine, data, clusters, n_chains):
             return
-        if gain > _GAIN_FOR_SEARCH:
-            anneal = by_search(data, clusters, seconds, self.annealer)
-            self.searched_gain = monte_carlo_ml(machine, data, anneal, None, *_SEARCHED_ROUNDS)
-        else:
-            anneal = from_clusters(clusters, _MOST_CHAINS, self.annealer)
-            monte_carlo_ml(machine, data, anneal, principal_axes(clusters), *_QUICK_ROUNDS)
+        anneal = by_search(data, clusters, seconds, self.annealer)
+        self.searched_gain = monte_carlo_ml(machine, data, anneal, None, *_SEARCHED_ROUNDS)
+        if self.was_needed:
+            self.tilt(machine, data, clusters, _MOST_CHAINS)
 
 
 def principal_axes(clusters: Clusters) -> np.ndarray:

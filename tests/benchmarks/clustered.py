@@ -3,7 +3,7 @@
 Usage, from the project's root: python -m tests.benchmarks.clustered FOLDER [genomes|retina ...]
 
 FOLDER holds `genomes_805snp.npz` and `retina.npz`. Persons, or repeats of the film, are split 70 to
-15 to 15 for training, choosing the models and testing. Exits 1 if the tuned RBM fails a criterion.
+15 to 15 for training, choosing the models and testing. Exits 1 if the last RBM fails a criterion.
 """
 
 import sys
@@ -19,7 +19,6 @@ from tests.benchmarks.twenty import MARGIN, MIXTURES
 N_SAMPLES = 4000
 MOST_DISTANCE = 0.05
 TUNED = {
-    "genomes": BernoulliRBM(n_iter=300, learning_rate=0.003, weight_decay=0.015),
     "retina": BernoulliRBM(
         n_iter=300,
         batch_size=1000,
@@ -81,8 +80,10 @@ def holds(name, parts, label):
     mixtures = (clone(model).set_params(random_state=0).fit(train) for model in MIXTURES)
     mixture = max(mixtures, key=lambda model: model.score(valid))
     print(f"{name}, MoB({mixture.n_components}): {mixture.score(test):.3f} nats", flush=True)
-    three_seeds(f"{name}, default", BernoulliRBM(), train, test, label)
-    scores, reliable, distances = three_seeds(f"{name}, tuned", TUNED[name], train, test, label)
+    results = three_seeds(f"{name}, default", BernoulliRBM(), train, test, label)
+    if name in TUNED:
+        results = three_seeds(f"{name}, tuned", TUNED[name], train, test, label)
+    scores, reliable, distances = results
     is_level = scores.min() > max(MARGIN * scores.max(), mixture.score(test))
     return is_level and reliable.all() and distances.max() <= MOST_DISTANCE
 

@@ -15,12 +15,8 @@ from skdbn._training import mcml, run
 from skdbn._training.curve import Curve, KnownModes
 from skdbn._training.mcml import (
     _MOST_CHAINS,
+    BiasTilter,
     _best_tilt,
-    are_stuck,
-    by_search,
-    from_clusters,
-    monte_carlo_ml,
-    principal_axes,
 )
 from tests import oracles
 from tests.oracles import build, random_layer
@@ -36,24 +32,21 @@ def walled(kind, shares):
     return layer
 
 
-def balanced(given, X, searches=False):
-    """Return whether `monte_carlo_ml` saw a sure gain, and the layer after it."""
+def balanced(given, X, finishes=False):
+    """Return whether the tilts saw a sure gain, and the layer after them."""
     rng = np.random.default_rng(0)
     model = build(given)
     layer = model.record_.layer().astype(np.float32)
     states = layer.codec.encode(X).astype(np.float32)
     clusters = find_clusters(layer.machine.visible, states, rng)
-    annealer, axes = Annealer(rng, 1), principal_axes(clusters)
-    anneal = from_clusters(clusters, _MOST_CHAINS, annealer)
-    if searches:
-        anneal = by_search(states, clusters, 1.0, annealer)
-    has_risen = (
-        are_stuck(layer.machine, states, axes, annealer)
-        and monte_carlo_ml(layer.machine, states, anneal, None if searches else axes, 3, 0.5) > 0
-    )
+    tilter = BiasTilter(Annealer(rng, 1))
+    if finishes:
+        tilter.finish(layer.machine, states, clusters, 128, 1.0)
+    else:
+        tilter.tilt(layer.machine, states, clusters, _MOST_CHAINS)
     parameters = model.record_.parameters.with_layer(layer.astype(np.float64))
     model.record_ = replace(model.record_, parameters=parameters)
-    return has_risen, given | oracles.parameters_of(model)
+    return tilter.was_needed, given | oracles.parameters_of(model)
 
 
 @pytest.mark.parametrize("kind", ["bernoulli", "gaussian", "categorical"])
@@ -77,12 +70,12 @@ def test_a_lost_cluster_comes_back(kind):
     assert oracles.log_p(layer, X).mean() > oracles.log_p(lost, X).mean() + 1.5
 
 
-def test_a_heavy_mode_far_from_the_data_is_found_and_lowered():
+def test_a_heavy_mode_far_from_the_data_is_lowered_though_the_clusters_have_their_shares():
     sound = walled("bernoulli", [0.3, 0.7])
     X = oracles.draw(sound, 2000)
     given = oracles.with_far_mode(sound, 1, 4.0)
     assert oracles.log_p(given, X).mean() < oracles.log_p(sound, X).mean() - 3.5
-    _, layer = balanced(given, X, searches=True)
+    _, layer = balanced(given, X, finishes=True)
     assert oracles.log_p(layer, X).mean() > oracles.log_p(sound, X).mean() - 0.5
 
 
