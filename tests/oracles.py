@@ -158,6 +158,7 @@ def parameters_of(rbm):
     }
     if isinstance(rbm, skdbn.CategoricalRBM):
         layer["categories"] = [list(labels) for labels in rbm.categories_]
+        del layer["sigma"]  # of no column
     hidden_units = getattr(rbm, "hidden_units", "bernoulli")
     if hidden_units != "bernoulli" or {"categories", "lateral"} <= layer.keys():
         layer["hidden_units"] = hidden_units

@@ -72,7 +72,7 @@ def rbm():
 def dbn():
     top = restricted(2000, 170, UPPER | {"batch_size": 200, "n_gibbs_steps": 3})
     net = study.grow(study.fit(restricted(500, 200), train), top, train)
-    report("DBN 784-500-2000 (published: -84.55)", net)
+    report("DBN 784-500-2000 (published: -84.55)", net, budget=480)
     time_importance_sampling(net, test[:50])
 
 

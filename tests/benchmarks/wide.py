@@ -15,7 +15,7 @@ from skdbn import AIS, BernoulliRBM, log_likelihood
 from tests.benchmarks.fit import timed_fit
 
 N_SAMPLES = 2000
-TUNED = {"weight_decay": 0.009, "n_gibbs_steps": 10}
+TUNED = {"weight_decay": 0.009, "n_gibbs_steps": 40}
 
 
 def read(folder, name, part):
