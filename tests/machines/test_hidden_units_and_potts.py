@@ -12,6 +12,7 @@ from sklearn.base import clone
 
 import skdbn
 from skdbn import AIS, BernoulliRBM, CategoricalRBM, MixedRBM, SemiRestrictedRBM
+from skdbn._inference import enumeration
 from skdbn._kernels.random import new_streams
 from skdbn._units.base import draw_under
 from skdbn._units.rectified import Rectified
@@ -66,21 +67,34 @@ def test_a_rectified_mean_gives_its_field_back(field):
     )
 
 
-def test_a_fit_beats_independent_columns(model):
-    X = rows_for(model, seed=1)
-    truth = oracles.log_p(oracles.parameters_of(model), X)
-    assert_allclose(model.score_samples(X), truth, atol=1e-9)
-    assert truth.mean() > skdbn.LatentClassModel().fit(X).score(X) + 0.3
+def test_a_fit_follows_the_documented_energy_and_beats_independent_columns(model):
+    layer, X = oracles.parameters_of(model), rows_for(model, seed=1)
+    rows = oracles.support(layer)[0].astype(int)
+    assert_allclose(model.score_samples(rows), oracles.log_p(layer, rows), atol=1e-9)
+    assert model.score(X) > skdbn.LatentClassModel().fit(X).score(X) + 0.3
 
 
-@pytest.mark.parametrize("name", ["gaussian hidden", "relu", "labels, relu", "potts"])
-def test_annealing_sums_out_whole_blocks_of_gaps(name):
-    blocks = [oracles.random_layer(name, 4, 3, seed) for seed in range(6)]
-    net, X, _ = oracles.wide_problem([[block] for block in blocks], 12)
-    wide = oracles.build(net, X, partition=AIS(tol=0.03))
-    X[:, 4:] = np.nan
-    estimate, truth = skdbn.log_likelihood(wide, X), oracles.log_p(blocks[0], X[:, :4]).mean()
-    assert estimate.reliable and abs(estimate.mean - truth) < 4 * estimate.mc_error < 0.2
+def test_gibbs_steps_and_annealed_samples_keep_the_chance_of_every_row(model, monkeypatch):
+    layer = oracles.parameters_of(model)
+    rows = oracles.support(layer)[0]
+    chances = np.exp(oracles.log_p(layer, rows))
+    drawn = oracles.draw(layer, 20_000).astype(int)
+    oracles.assert_frequencies(model.gibbs(drawn, 3, random_state=0), rows, chances)
+    monkeypatch.setattr(enumeration, "CHEAP_WORK", 0)
+    oracles.assert_frequencies(model.sample(1000, 0), rows, chances)
+
+
+@pytest.mark.parametrize("name", ["gaussian", "relu", "labels, relu", "potts"])
+def test_annealing_agrees_with_exact_sums_with_and_without_gaps(name):
+    block = oracles.parameters_of(fitted(name))
+    parts = [rows_for(KINDS[name], 12, seed=seed) for seed in range(6)]
+    X = np.hstack(parts).astype(float)
+    wide = oracles.build(oracles.side_by_side([block] * 6), X, partition=AIS(tol=0.03))
+    for n_kept in 6, 1:
+        X[:, 4 * n_kept :] = np.nan
+        estimate = skdbn.log_likelihood(wide, X)
+        truth = sum(oracles.log_p(block, part).mean() for part in parts[:n_kept])
+        assert estimate.reliable and abs(estimate.mean - truth) < 4 * estimate.mc_error < 0.2
 
 
 def test_couplings_are_second_differences(model):
@@ -93,8 +107,10 @@ def test_couplings_are_second_differences(model):
     assert_allclose(found, centred[0, 0] if len(values) == 2 else centred, atol=1e-9)
 
 
-def test_features_go_back_to_rows(model):
+def test_features_are_hidden_means_and_go_back(model):
     X = rows_for(model)[:5]
+    means = oracles.hidden_means(oracles.parameters_of(model), X)
+    assert_allclose(model.transform(X), means, atol=1e-6)
     assert model.inverse_transform(model.transform(X)).shape == X.shape
 
 

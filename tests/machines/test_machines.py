@@ -45,7 +45,8 @@ def test_scores_and_features_follow_the_documented_energy(kind):
     X = oracles.draw(layer, 30)
     model = build(layer, X)
     np.testing.assert_allclose(model.score_samples(X), oracles.log_p(layer, X), atol=1e-10)
-    np.testing.assert_allclose(model.transform(X), oracles.hidden_means(layer, X), atol=1e-8)
+    slack = 1e-8 * (kind in LISTED)  # their oracle is a finite difference
+    np.testing.assert_allclose(model.transform(X), oracles.hidden_means(layer, X), atol=slack)
 
 
 @pytest.mark.parametrize("shape", [(2, 9), (6, 3), (1, 1)])
