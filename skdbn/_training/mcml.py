@@ -161,14 +161,15 @@ def monte_carlo_ml(
     mode that only they reached could grow back. Return what the first tilt surely gained.
     """
     centre = data.mean(axis=0, dtype=float).astype(np.float32)
-    states, log_weights, gains = data[:0], np.empty(0), []
-    for _ in range(n_rounds):
+    states, log_weights, first_gain = data[:0], np.empty(0), 0.0
+    for k in range(n_rounds):
         more_states, more_weights = anneal(machine.working_copy())
         states, log_weights = np.vstack([states, more_states]), np.append(log_weights, more_weights)
         offsets = states - centre if axes is None else states @ axes.T - centre @ axes.T
         tilt, gain, noise = _best_tilt(offsets, log_softmax(log_weights))
         gain -= 2 * noise  # what new samples would show (Akaike, 1974)
-        gains.append(gain if gain > noise else 0.0)
+        if k == 0 and gain > noise:
+            first_gain = gain
         if gain <= 0:
             break
         change = (tilt if axes is None else tilt @ axes).astype(np.float32)
@@ -179,7 +180,7 @@ def monte_carlo_ml(
         log_weights += states @ change
         if gain < enough:
             break
-    return gains[0]
+    return first_gain
 
 
 def _best_tilt(offsets: np.ndarray, log_weights: np.ndarray) -> tuple[np.ndarray, float, float]:
