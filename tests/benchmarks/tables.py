@@ -1,9 +1,10 @@
 """Measure the table models at their defaults, on tables as pandas reads them.
 
-Usage, from the project's root: python -m tests.benchmarks.tables FOLDER [chosen|tried|laws|scale]
+Usage, from the project's root: python -m tests.benchmarks.tables FOLDER [PART ...]
 
 FOLDER holds the files of `FILES`. The defaults were chosen on training rows of the `chosen` tables
-and on Gaussian columns. The `tried` ones had no part in that.
+and on Gaussian columns. The `tried` ones had no part in that. The other parts are `laws`, `scale`
+and `synthesis`.
 """
 
 import sys
@@ -17,8 +18,9 @@ from scipy import stats
 from sklearn import datasets
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import cross_val_score, train_test_split
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from skdbn import AIS, LatentClassModel, MixedRBM, MoG
+from skdbn import AIS, AutoregressiveNet, LatentClassModel, MixedRBM, MoG
 from tests.estimators import peak_bytes
 from tests.tables.kinds import KINDS, rows_of
 
@@ -119,8 +121,46 @@ def scale(_):
         print(f"{type(model).__name__}: ten times the rows {rows}, the columns {columns}")
 
 
+def by_trees(train, n_rows):
+    """Copy each cell from a row in its leaf of a tree on the earlier columns, as synthpop does."""
+    rng = np.random.default_rng(0)
+    ranks = train.rank(method="dense").fillna(0).to_numpy()
+    drawn_ranks, drawn = np.empty((n_rows, train.shape[1])), {}
+    donors = rng.integers(len(train), size=n_rows)
+    for j, (name, column) in enumerate(train.items()):
+        if j:
+            is_number = pd.api.types.is_numeric_dtype(column)
+            kind = DecisionTreeRegressor if is_number else DecisionTreeClassifier
+            tree = kind(min_samples_leaf=5, random_state=0).fit(ranks[:, :j], ranks[:, j])
+            members = train.groupby(tree.apply(ranks[:, :j])).indices
+            leaves = pd.Series(tree.apply(drawn_ranks[:, :j]))
+            for leaf, rows in leaves.groupby(leaves).indices.items():
+                donors[rows] = rng.choice(members[leaf], len(rows))
+        drawn_ranks[:, j] = ranks[donors, j]
+        drawn[name] = column.iloc[donors].reset_index(drop=True)
+    return pd.DataFrame(drawn)
+
+
+def synthesis(folder):
+    """Print the processor time to fit the adult table and draw 10,000 rows, for three splits."""
+    ways = {
+        "trees": by_trees,
+        "AutoregressiveNet": lambda X, n: AutoregressiveNet(random_state=0).fit(X).sample(n, 0),
+        "MixedRBM": lambda X, n: MixedRBM(random_state=0).fit(X).sample(n, 0),
+    }
+    table = read(folder, "adult")
+    for name, draw in ways.items():
+        draw(table[:300], 10)  # loads the compiled kernels
+        for seed in range(3):
+            train, test = train_test_split(table, test_size=10_000, random_state=seed)
+            start = time.process_time()
+            drawn = draw(train, len(test))
+            seconds = time.process_time() - start
+            print(f"{name:18}{seconds:5.1f} s  AUC {detection(test, drawn):.3f}", flush=True)
+
+
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "X holds labels")
-    for part in (chosen, tried, laws, scale):
+    for part in (chosen, tried, laws, scale, synthesis):
         if part.__name__ in sys.argv[2:] or not sys.argv[2:]:
             part(Path(sys.argv[1]))
