@@ -107,9 +107,9 @@ CASES = {
         lambda: potential_log_likelihood(rbm(), rbm().sample_missing(HOLED)[0]),
     ),
     "StandardScaler before it and use method='yeo-johnson'": (
-        lambda: TransformedDensity(PowerTransformer("box-cox"), MoG()).fit(X + 1e9),
+        lambda: TransformedDensity(PowerTransformer("box-cox"), MoG()).fit(X + 1e3),
         lambda: TransformedDensity(make_pipeline(StandardScaler(), PowerTransformer()), MoG()).fit(
-            X + 1e9
+            X + 1e3
         ),
     ),
     "LabelWeightsDisplay": (

@@ -19,8 +19,8 @@ def log_mean(log_values: np.ndarray) -> np.ndarray:
 
 
 def log_sum(log_values: np.ndarray) -> np.ndarray:
-    """Return the log of their sum."""
-    return log_mean(log_values) + np.log(log_values.shape[-1])
+    """Return the log of their sum, in float64, to which NumPy 1 would not promote it."""
+    return np.add(log_mean(log_values), np.log(log_values.shape[-1]), dtype=np.float64)
 
 
 def log_sum_products(left: np.ndarray, right: np.ndarray, offsets: np.ndarray) -> np.ndarray:

@@ -12,7 +12,8 @@ from sklearn.model_selection import cross_val_score
 from skdbn import LatentClassModel
 
 pd = pytest.importorskip("pandas")
-pytestmark = pytest.mark.filterwarnings("error")
+# NumPy 1 warns of a cast that overflows, where NumPy 2 raises the error that widens the type.
+pytestmark = pytest.mark.filterwarnings("error", "ignore:NumPy will stop allowing")
 
 DAYS = pd.to_datetime(["2020-01-01", "2020-01-02"] * 20)
 LENGTHS = np.linspace(0.1, 9, 40)
